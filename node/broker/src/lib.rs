@@ -1,0 +1,1 @@
+//! What every Tercet protocol does, written once

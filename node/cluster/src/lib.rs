@@ -1,0 +1,1 @@
+//! Tercet's Raft groups and the transport between nodes

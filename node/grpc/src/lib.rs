@@ -1,0 +1,1 @@
+//! Tercet's gRPC front end

@@ -1,0 +1,104 @@
+use minicbor::{Decode, Encode};
+
+/// The result of a request.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a request failed: a kind for programs and a message for people.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, Encode, Decode)]
+#[error("{message}")]
+pub struct Error {
+    #[n(0)]
+    kind: ErrorKind,
+    #[n(1)]
+    message: String,
+}
+
+impl Error {
+    /// An error whose `message` names the cause.
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into() }
+    }
+
+    /// An error of kind [`ErrorKind::InvalidArgument`].
+    pub fn invalid(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::InvalidArgument, message)
+    }
+
+    /// An error of kind [`ErrorKind::Unavailable`].
+    pub fn unavailable(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Unavailable, message)
+    }
+
+    /// What went wrong, for programs.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    /// What went wrong, for people.
+    pub fn message(&self) -> &str {
+        &self.message
+    }
+}
+
+/// Every way in which a request can fail. All but `OutcomeUnknown` and `StorageFault` are
+/// refusals: the request changed nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode, strum::EnumString, strum::IntoStaticStr)]
+#[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
+#[cbor(index_only)]
+pub enum ErrorKind {
+    /// A name, setting or other argument is not acceptable.
+    #[n(0)]
+    InvalidArgument,
+    /// The batch is empty or cannot be decoded.
+    #[n(1)]
+    MalformedBatch,
+    /// The batch exceeds [`MAX_BATCH_BYTES`](crate::limits::MAX_BATCH_BYTES).
+    #[n(2)]
+    BatchTooLarge,
+    /// The offset lies past the end of the partition.
+    #[n(3)]
+    OffsetOutOfRange,
+    /// There is no such hub.
+    #[n(4)]
+    HubNotFound,
+    /// The hub has no such partition.
+    #[n(5)]
+    PartitionNotFound,
+    /// The hub has no such consumer group.
+    #[n(6)]
+    GroupNotFound,
+    /// The name is taken.
+    #[n(7)]
+    AlreadyExists,
+    /// There are as many hubs or groups as there may be.
+    #[n(8)]
+    LimitReached,
+    /// Storing the batch would break its producer's order.
+    #[n(9)]
+    OutOfSequence,
+    /// The token is missing, expired or signed with another key.
+    #[n(10)]
+    Unauthenticated,
+    /// The token does not cover the resource.
+    #[n(11)]
+    PermissionDenied,
+    /// The node has more work waiting than it will hold.
+    #[n(12)]
+    Busy,
+    /// No leader with a majority behind it could be reached.
+    #[n(13)]
+    Unavailable,
+    /// The change may or may not have been made.
+    #[n(14)]
+    OutcomeUnknown,
+    /// This node could not read its copy of the data.
+    #[n(15)]
+    StorageFault,
+}
+
+impl ErrorKind {
+    /// Whether the same request may succeed later or on another node.
+    pub fn is_transient(self) -> bool {
+        matches!(self, Self::Busy | Self::Unavailable | Self::OutcomeUnknown | Self::StorageFault)
+    }
+}

@@ -1,0 +1,49 @@
+use std::fmt;
+
+use minicbor::{Decode, Encode};
+
+/// A partition's number within its hub, from 0.
+pub type PartitionId = u32;
+
+/// An event's position within its partition, from 0.
+pub type Offset = u64;
+
+macro_rules! id {
+    ($(#[$doc:meta])* $name:ident($int:ty)) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode)]
+        #[cbor(transparent)]
+        pub struct $name(pub $int);
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.0.fmt(f)
+            }
+        }
+    };
+}
+
+id! {
+    /// A node, as numbered by the cluster's configuration.
+    NodeId(u32)
+}
+
+id! {
+    /// A Raft group.
+    ShardId(u32)
+}
+
+id! {
+    /// A hub. Never reused, so a hub that is created again inherits nothing.
+    HubId(u64)
+}
+
+id! {
+    /// A consumer group. Never reused within its hub.
+    GroupId(u64)
+}
+
+impl ShardId {
+    /// The group that holds the catalog.
+    pub const CATALOG: Self = Self(0);
+}

@@ -1,0 +1,179 @@
+//! A node's configuration file.
+
+use std::collections::BTreeSet;
+use std::net::{IpAddr, Ipv4Addr};
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use bytesize::ByteSize;
+use serde::{Deserialize, Serialize};
+
+const MAX_SHARDS: u32 = 64;
+const MIN_KEY_LEN: usize = 16;
+
+#[derive(Clone, Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Config {
+    /// Which of `cluster.nodes` this one is.
+    pub node: u32,
+    /// Relative to the configuration file.
+    pub data_dir: PathBuf,
+    /// The interface on which this node's client and peer ports are bound.
+    #[serde(default = "loopback")]
+    pub listen: IpAddr,
+    /// Threads that serve requests. Default: half the cores.
+    pub threads: Option<NonZeroUsize>,
+    pub cluster: ClusterConfig,
+    #[serde(default)]
+    pub storage: StorageConfig,
+}
+
+/// The part that is the same on every node.
+#[derive(Clone, Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct ClusterConfig {
+    pub name: String,
+    /// The secret of the root key.
+    pub key: String,
+    /// Raft groups that hold partitions. Default: one per node.
+    pub shards: Option<u32>,
+    pub nodes: Vec<NodeConfig>,
+}
+
+#[derive(Clone, Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct NodeConfig {
+    pub id: u32,
+    pub zone: String,
+    /// `HOST:PORT` at which clients reach the node.
+    pub client: String,
+    /// `HOST:PORT` at which the other nodes reach it.
+    pub peer: String,
+}
+
+#[derive(Clone, Default, Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct StorageConfig {
+    /// Disk space is taken and given back in files of this size.
+    pub segment_size: Option<ByteSize>,
+    /// How much Raft log a shard keeps for a replica that is behind.
+    pub catch_up_size: Option<ByteSize>,
+}
+
+fn loopback() -> IpAddr {
+    Ipv4Addr::LOCALHOST.into()
+}
+
+impl Config {
+    /// Reads and checks a configuration file.
+    pub(crate) fn load(path: &Path) -> Result<Self> {
+        let text = std::fs::read_to_string(path)
+            .with_context(|| format!("cannot read {}", path.display()))?;
+        let mut config = Self::parse(&text).with_context(|| path.display().to_string())?;
+        config.data_dir = path.parent().unwrap_or(path).join(&config.data_dir);
+        Ok(config)
+    }
+
+    fn parse(text: &str) -> Result<Self> {
+        // The library's own rendering quotes the line, which may hold the key.
+        let config: Self = toml::from_str(text).map_err(|error| {
+            let before = &text.as_bytes()[..error.span().map_or(0, |span| span.start)];
+            let line = before.iter().filter(|&&byte| byte == b'\n').count() + 1;
+            anyhow!("line {line}: {}", error.message())
+        })?;
+        config.check()?;
+        Ok(config)
+    }
+
+    fn check(&self) -> Result<()> {
+        let ClusterConfig { name, key, nodes, .. } = &self.cluster;
+        ensure!(!name.is_empty(), "cluster.name is empty");
+        ensure!(
+            key.len() >= MIN_KEY_LEN && key.chars().all(|c| c.is_ascii_graphic() && c != ';'),
+            "cluster.key needs {MIN_KEY_LEN} or more ASCII characters, without spaces or ';'; \
+             `openssl rand -base64 32` makes one"
+        );
+        ensure!(
+            matches!(nodes.len(), 1 | 3),
+            "cluster.nodes lists {} nodes; a cluster has 1 or 3",
+            nodes.len()
+        );
+        ensure!(distinct(nodes.iter().map(|node| node.id)), "two of cluster.nodes share an id");
+        ensure!(distinct(nodes.iter().map(|node| &node.zone)), "two of cluster.nodes share a zone");
+        let addresses = nodes.iter().flat_map(|node| [&node.client, &node.peer]);
+        ensure!(distinct(addresses.clone()), "cluster.nodes uses one address twice");
+        for address in addresses {
+            port_of(address)?;
+        }
+        self.this_node()?;
+        ensure!(
+            (1..=MAX_SHARDS).contains(&self.shard_count()),
+            "cluster.shards must lie between 1 and {MAX_SHARDS}"
+        );
+        let segment_sizes = ByteSize::mib(2)..=ByteSize::gib(1);
+        ensure!(
+            self.storage.segment_size.is_none_or(|size| segment_sizes.contains(&size)),
+            "storage.segment_size must lie between 2 MiB and 1 GiB"
+        );
+        Ok(())
+    }
+
+    /// This node's entry in `cluster.nodes`.
+    pub(crate) fn this_node(&self) -> Result<&NodeConfig> {
+        let entry = self.cluster.nodes.iter().find(|node| node.id == self.node);
+        entry.with_context(|| format!("node = {} is not the id of any of cluster.nodes", self.node))
+    }
+
+    pub(crate) fn shard_count(&self) -> u32 {
+        self.cluster.shards.unwrap_or(self.cluster.nodes.len() as u32)
+    }
+}
+
+/// The port of a `HOST:PORT` address.
+pub(crate) fn port_of(address: &str) -> Result<u16> {
+    let parts = address.rsplit_once(':').filter(|(host, _)| !host.is_empty() && !host.contains('/'));
+    let port = parts.and_then(|(_, port)| port.parse().ok()).filter(|&port| port != 0);
+    port.with_context(|| format!("the address {address:?} in cluster.nodes is not HOST:PORT"))
+}
+
+fn distinct(mut values: impl Iterator<Item: Ord>) -> bool {
+    let mut seen = BTreeSet::new();
+    values.all(|value| seen.insert(value))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const FILE: &str = r#"node = 1
+data_dir = "data"
+
+[cluster]
+name = "test"
+key = "0123456789abcdef"
+nodes = [{ id = 1, zone = "a", client = "localhost:5672", peer = "localhost:7672" }]
+"#;
+
+    fn refusal(from: &str, to: &str) -> String {
+        Config::parse(&FILE.replace(from, to)).err().expect("refused").to_string()
+    }
+
+    #[test]
+    fn listens_on_loopback_by_default_however_the_file_was_saved() {
+        for text in [FILE.to_owned(), format!("\u{feff}{}", FILE.replace('\n', "\r\n"))] {
+            assert!(Config::parse(&text).unwrap().listen.is_loopback());
+        }
+    }
+
+    #[test]
+    fn a_mistake_is_named_and_the_key_is_not_shown() {
+        let misspelt = refusal("key =", "kye =");
+        assert!(misspelt.starts_with("line 6: unknown field `kye`"), "{misspelt}");
+        assert!(!misspelt.contains("0123456789"));
+        assert!(refusal("node = 1", "node = 2").contains("node = 2"));
+        assert!(refusal("0123456789", "").contains("cluster.key"));
+        assert!(refusal(":7672", "").contains("HOST:PORT"));
+        assert!(refusal(":7672", ":5672").contains("twice"));
+    }
+}

@@ -1,0 +1,3 @@
+//! The commands that run nodes.
+
+pub(crate) mod config;

@@ -1,0 +1,1 @@
+//! A Tercet replica's storage: segment files and RocksDB

@@ -1,0 +1,27 @@
+use std::error::Error;
+use std::path::PathBuf;
+
+use prost::Message;
+use prost_types::field_descriptor_proto::Type;
+
+fn main() -> Result<(), Box<dyn Error>> {
+    println!("cargo::rerun-if-changed=tercet");
+    let mut files = protox::compile(["tercet/v1/cluster.proto", "tercet/v1/hubs.proto"], ["."])?;
+    let out_dir = PathBuf::from(std::env::var("OUT_DIR")?);
+    std::fs::write(out_dir.join("descriptors.bin"), files.encode_to_vec())?;
+
+    // A message field and a bytes field are the same on the wire. Rust sees batches as bytes, so
+    // they travel from socket to disk and back without being decoded.
+    let messages = files.file.iter_mut().flat_map(|file| &mut file.message_type);
+    for field in messages.flat_map(|message| &mut message.field) {
+        if field.type_name() == ".tercet.v1.EventBatch" {
+            field.type_name = None;
+            field.set_type(Type::Bytes);
+        }
+    }
+    tonic_prost_build::configure()
+        .bytes(".")
+        .btree_map(".")
+        .compile_fds(files)?;
+    Ok(())
+}

@@ -1,0 +1,227 @@
+//! Encoded `EventBatch` messages, handled without decoding their events.
+//!
+//! A batch is its events back to back, each behind a tag and a length. Any run of whole events is
+//! therefore a batch too.
+
+use bytes::{Buf, BufMut, Bytes};
+use prost::Message;
+use prost::encoding::{self, DecodeContext, WireType};
+use tercet_model::limits::MAX_BATCH_BYTES;
+use tercet_model::{Error, ErrorKind, Result};
+
+use crate::v1::Event;
+
+const EVENTS: u32 = 1;
+
+/// The bytes that `event` adds to a batch.
+pub fn encoded_len(event: &Event) -> usize {
+    encoding::message::encoded_len(EVENTS, event)
+}
+
+/// Adds `event` to the end of `batch`.
+pub fn push(batch: &mut impl BufMut, event: &Event) {
+    encoding::message::encode(EVENTS, event, batch);
+}
+
+/// Decodes and removes the first event of a batch that is not empty. The body is not copied.
+pub fn pop(batch: &mut Bytes) -> Result<Event> {
+    let mut rest = &batch[..];
+    let event_len = next_event(&mut rest).map_err(malformed)?.len();
+    batch.advance(batch.len() - rest.len() - event_len);
+    Event::decode(batch.split_to(event_len)).map_err(malformed)
+}
+
+/// The `take` events that follow the first `skip`.
+pub fn slice(batch: &Bytes, skip: u64, take: u64) -> Result<Bytes> {
+    let mut rest = &batch[..];
+    let mut pass = |events| {
+        (0..events).try_for_each(|_| next_event(&mut rest).map(drop)).map_err(malformed)?;
+        Ok(batch.len() - rest.len())
+    };
+    Ok(batch.slice(pass(skip)?..pass(take)?))
+}
+
+/// Checks in one pass that every reader will be able to decode `batch`, shows `on_key` each
+/// event's key, and counts the events.
+pub fn validate(mut batch: &[u8], mut on_key: impl FnMut(&str)) -> Result<u32> {
+    if batch.len() > MAX_BATCH_BYTES {
+        let message =
+            format!("the batch takes {} bytes; the limit is {MAX_BATCH_BYTES}", batch.len());
+        return Err(Error::new(ErrorKind::BatchTooLarge, message));
+    }
+    if batch.is_empty() {
+        return Err(malformed("it holds no events"));
+    }
+    let mut count = 0;
+    while !batch.is_empty() {
+        let key = next_event(&mut batch)
+            .and_then(check_event)
+            .map_err(|flaw| malformed(format!("event {count}: {flaw}")))?;
+        key.map(&mut on_key);
+        count += 1;
+    }
+    Ok(count)
+}
+
+fn malformed(cause: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::MalformedBatch, format!("the batch is malformed: {cause}"))
+}
+
+type Checked<T> = std::result::Result<T, &'static str>;
+
+const BROKEN: &str = "a field is cut short or is not Protocol Buffers";
+const WRONG_TYPE: &str = "a field has the wrong type";
+
+#[inline]
+fn next_event<'a>(batch: &mut &'a [u8]) -> Checked<&'a [u8]> {
+    match next_field(batch)? {
+        (EVENTS, Field::Delimited(event)) => Ok(event),
+        _ => Err("it is not an Event in the field `events`"),
+    }
+}
+
+/// Returns the key. Unknown fields pass, so that newer clients can add some.
+#[inline]
+fn check_event(mut event: &[u8]) -> Checked<Option<&str>> {
+    let mut key = None;
+    while !event.is_empty() {
+        match next_field(&mut event)? {
+            (1, Field::Delimited(_)) | (4.., _) => {}
+            (2, Field::Delimited(text)) => key = Some(utf8(text, "its key is not UTF-8")?),
+            (3, Field::Delimited(property)) => check_property(property)?,
+            _ => return Err(WRONG_TYPE),
+        }
+    }
+    Ok(key)
+}
+
+fn check_property(mut property: &[u8]) -> Checked<()> {
+    while !property.is_empty() {
+        match next_field(&mut property)? {
+            (1, Field::Delimited(name)) => _ = utf8(name, "a property's name is not UTF-8")?,
+            (2, Field::Delimited(value)) => check_value(value)?,
+            (3.., _) => {}
+            _ => return Err(WRONG_TYPE),
+        }
+    }
+    Ok(())
+}
+
+fn check_value(mut value: &[u8]) -> Checked<()> {
+    while !value.is_empty() {
+        match next_field(&mut value)? {
+            (1, Field::Delimited(text)) => _ = utf8(text, "a string property is not UTF-8")?,
+            (2 | 3 | 5 | 7, Field::Scalar(WireType::Varint))
+            | (4, Field::Scalar(WireType::SixtyFourBit))
+            | (6, Field::Delimited(_))
+            | (8.., _) => {}
+            _ => return Err(WRONG_TYPE),
+        }
+    }
+    Ok(())
+}
+
+fn utf8<'a>(text: &'a [u8], flaw: &'static str) -> Checked<&'a str> {
+    str::from_utf8(text).map_err(|_| flaw)
+}
+
+enum Field<'a> {
+    Delimited(&'a [u8]),
+    Scalar(WireType),
+}
+
+#[inline]
+fn next_field<'a>(message: &mut &'a [u8]) -> Checked<(u32, Field<'a>)> {
+    let (number, wire_type) = encoding::decode_key(message).map_err(|_| BROKEN)?;
+    let field = match wire_type {
+        WireType::LengthDelimited => {
+            let len = prost::decode_length_delimiter(&mut *message).map_err(|_| BROKEN)?;
+            Field::Delimited(message.split_off(..len).ok_or(BROKEN)?)
+        }
+        // Groups nest, and readers differ in how deep they follow them.
+        WireType::StartGroup | WireType::EndGroup => return Err(WRONG_TYPE),
+        scalar => {
+            encoding::skip_field(scalar, number, message, DecodeContext::default())
+                .map_err(|_| BROKEN)?;
+            Field::Scalar(scalar)
+        }
+    };
+    Ok((number, field))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::{btree_map, vec};
+    use proptest::prelude::*;
+    use proptest::sample::Index;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+    use crate::v1::value::Kind;
+    use crate::v1::{EventBatch, Value};
+
+    fn events() -> impl Strategy<Value = Vec<Event>> {
+        let bytes = || vec(any::<u8>(), 0..150).prop_map(Bytes::from);
+        let kind = prop_oneof![
+            ".{0,8}".prop_map(Kind::StringValue),
+            any::<i64>().prop_map(Kind::IntValue),
+            any::<u64>().prop_map(Kind::UintValue),
+            (-1e9..1e9).prop_map(Kind::DoubleValue),
+            any::<bool>().prop_map(Kind::BoolValue),
+            bytes().prop_map(Kind::BytesValue),
+            any::<i64>().prop_map(Kind::TimestampValue),
+        ];
+        let value = proptest::option::of(kind).prop_map(|kind| Value { kind });
+        let event = (bytes(), proptest::option::of(".{0,8}"), btree_map(".{0,4}", value, 0..4))
+            .prop_map(|(body, key, properties)| Event { body, key, properties });
+        vec(event, 1..6)
+    }
+
+    fn encode(events: &[Event]) -> Vec<u8> {
+        EventBatch { events: events.to_vec() }.encode_to_vec()
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 2000, rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn agrees_with_the_generated_code(events in events(), cut: Index) {
+            let mut built = Vec::new();
+            events.iter().for_each(|event| push(&mut built, event));
+            prop_assert_eq!(&built, &encode(&events));
+            prop_assert_eq!(built.len(), events.iter().map(encoded_len).sum::<usize>());
+
+            let mut keys = Vec::new();
+            prop_assert_eq!(validate(&built, |key| keys.push(key.to_owned())), Ok(events.len() as u32));
+            prop_assert_eq!(keys, events.iter().filter_map(|event| event.key.clone()).collect::<Vec<_>>());
+
+            let skip = cut.index(events.len());
+            let mut tail = slice(&built.into(), skip as u64, (events.len() - skip) as u64).unwrap();
+            for event in &events[skip..] {
+                prop_assert_eq!(&pop(&mut tail).unwrap(), event);
+            }
+            prop_assert!(tail.is_empty());
+        }
+
+        #[test]
+        fn whatever_passes_validation_decodes(events in events(), damage in vec(any::<(Index, u8)>(), 1..4)) {
+            let mut batch = encode(&events);
+            for (at, byte) in damage {
+                *at.get_mut(&mut batch) = byte;
+            }
+            match validate(&batch, |_| {}) {
+                Ok(count) => prop_assert_eq!(EventBatch::decode(&batch[..]).unwrap().events.len() as u32, count),
+                Err(error) => prop_assert_eq!(error.kind(), ErrorKind::MalformedBatch),
+            }
+        }
+    }
+
+    #[test]
+    fn the_size_limit_is_exact() {
+        let of_body = |len| encode(&[Event { body: vec![0; len].into(), ..Event::default() }]);
+        let full = of_body(MAX_BATCH_BYTES - 8);
+        assert_eq!((full.len(), validate(&full, |_| {})), (MAX_BATCH_BYTES, Ok(1)));
+        let error = validate(&of_body(MAX_BATCH_BYTES - 7), |_| {}).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::BatchTooLarge);
+    }
+}

@@ -1,0 +1,22 @@
+//! Tercet's gRPC API: the code generated from `tercet/v1/*.proto`, and what the server and the
+//! client both need around it.
+//!
+//! Fields of type `EventBatch` appear here as encoded bytes; [`batch`] builds and reads them.
+
+pub mod batch;
+mod convert;
+mod status;
+
+pub use convert::{from_timestamp, to_timestamp};
+pub use status::{from_status, to_status};
+
+/// The messages and services of the package `tercet.v1`.
+pub mod v1 {
+    tonic::include_proto!("tercet.v1");
+}
+
+/// The encoded descriptors of the API, for the reflection service.
+pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
+
+/// The metadata key that carries a call's token.
+pub const AUTHORIZATION: &str = "authorization";
