@@ -1,0 +1,306 @@
+//! Which events wait, which batch leaves next, and what became of each. No I/O.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
+
+use itertools::Itertools;
+use tercet_model::limits::MAX_BATCH_BYTES;
+use tercet_model::{Error, ErrorKind, PartitionId, Result};
+
+use crate::{Event, EventBatch};
+
+const MAX_WAITING_BYTES: usize = 8 << 20;
+
+/// The events that a [`BufferedProducer`](crate::BufferedProducer) accepted and did not see
+/// acknowledged, as ascending ranges. Events are numbered from 0 in the order accepted.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Unacknowledged {
+    /// These may have been stored.
+    pub unknown: Vec<Range<u64>>,
+    /// These were not.
+    pub not_stored: Vec<Range<u64>>,
+}
+
+/// Batches are numbered as they are begun.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct BatchId(u64);
+
+pub(super) struct Buffer {
+    /// One for each partition, then one for events that may go anywhere.
+    lanes: Vec<Lane>,
+    /// The lanes with a batch that may leave, each once, in turn.
+    due: VecDeque<usize>,
+    waiting_bytes: usize,
+    in_flight: usize,
+    /// Every batch that has left and is not acknowledged.
+    departed: BTreeMap<BatchId, Departed>,
+    next_batch: BatchId,
+    /// The numbers that the next event stands for.
+    next_numbers: Range<u64>,
+    failure: Option<Error>,
+}
+
+#[derive(Default)]
+struct Lane {
+    /// All but the last are full.
+    waiting: VecDeque<Waiting>,
+    in_flight: usize,
+    in_due: bool,
+}
+
+struct Waiting {
+    id: BatchId,
+    batch: EventBatch,
+    numbers: Vec<Range<u64>>,
+}
+
+struct Departed {
+    lane: usize,
+    numbers: Vec<Range<u64>>,
+    refused: bool,
+}
+
+impl Buffer {
+    pub(super) fn new(partition_count: u32) -> Self {
+        Self {
+            lanes: (0..=partition_count).map(|_| Lane::default()).collect(),
+            due: VecDeque::new(),
+            waiting_bytes: 0,
+            in_flight: 0,
+            departed: BTreeMap::new(),
+            next_batch: BatchId(0),
+            next_numbers: 0..1,
+            failure: None,
+        }
+    }
+
+    /// Adds `event` and says whether that made a batch due, or returns `None` if there is no room.
+    pub(super) fn push(
+        &mut self,
+        partition: Option<PartitionId>,
+        event: &Event,
+    ) -> Result<Option<bool>> {
+        if let Some(failure) = &self.failure {
+            return Err(failure.clone());
+        }
+        if self.waiting_bytes >= MAX_WAITING_BYTES {
+            return Ok(None);
+        }
+        let lane = match partition {
+            Some(partition) => partition as usize,
+            // In a hub of one partition, events with and without keys keep their order.
+            None if self.anywhere() == 1 => 0,
+            None => self.anywhere(),
+        };
+        let waiting = &mut self.lanes[lane].waiting;
+        let mut added = 0;
+        if let Some(open) = waiting.back_mut() {
+            added = open.try_add(event, &self.next_numbers)?;
+        }
+        if added == 0 {
+            // A lane that has filled one batch is likely to fill the next.
+            let capacity = if waiting.is_empty() { 0 } else { MAX_BATCH_BYTES };
+            let batch = EventBatch::with_capacity(capacity);
+            let mut open = Waiting { id: self.next_batch, batch, numbers: Vec::new() };
+            added = open.try_add(event, &self.next_numbers)?;
+            waiting.push_back(open);
+            self.next_batch.0 += 1;
+        }
+        self.waiting_bytes += added;
+        self.next_numbers = self.next_numbers.end..self.next_numbers.end + 1;
+        Ok(Some(self.schedule(lane)))
+    }
+
+    pub(super) fn skip_number(&mut self) {
+        self.next_numbers.end += 1;
+    }
+
+    /// The next batch to send, with its partition if it needs a certain one.
+    pub(super) fn take_due(&mut self) -> Option<(BatchId, Option<PartitionId>, EventBatch)> {
+        let index = self.due.pop_front().filter(|_| self.failure.is_none())?;
+        let lane = &mut self.lanes[index];
+        let Waiting { id, batch, numbers } =
+            lane.waiting.pop_front().expect("a due lane has a batch");
+        lane.in_due = false;
+        lane.in_flight += 1;
+        self.in_flight += 1;
+        self.waiting_bytes -= batch.encoded_len();
+        self.departed.insert(id, Departed { lane: index, numbers, refused: false });
+        self.schedule(index);
+        Some((id, (index != self.anywhere()).then_some(index as PartitionId), batch))
+    }
+
+    /// Records what became of a batch, and says whether that made another due.
+    pub(super) fn settle(&mut self, id: BatchId, outcome: Result<()>) -> bool {
+        let departed = self.departed.get_mut(&id).expect("a batch is settled once");
+        let lane = departed.lane;
+        match outcome {
+            Ok(()) => _ = self.departed.remove(&id),
+            Err(error) => {
+                departed.refused = error.kind() != ErrorKind::OutcomeUnknown;
+                // Batches that were only stopped by another's failure can be settled before it.
+                self.failure.take_if(|first| first.kind() == ErrorKind::OutOfSequence);
+                self.failure.get_or_insert(error);
+            }
+        }
+        self.lanes[lane].in_flight -= 1;
+        self.in_flight -= 1;
+        self.schedule(lane)
+    }
+
+    /// Every event accepted so far is in a batch below the mark.
+    pub(super) fn mark(&self) -> BatchId {
+        self.next_batch
+    }
+
+    /// The outcome of the batches below `mark`, once there is one.
+    pub(super) fn flushed(&self, mark: BatchId) -> Option<Result<()>> {
+        if let Some(failure) = &self.failure {
+            return (self.in_flight == 0).then(|| Err(failure.clone()));
+        }
+        let waiting = self.lanes.iter().filter_map(|lane| Some(&lane.waiting.front()?.id));
+        self.departed.keys().take(1).chain(waiting).all(|&id| id >= mark).then_some(Ok(()))
+    }
+
+    pub(super) fn failure(&self) -> Option<&Error> {
+        self.failure.as_ref()
+    }
+
+    pub(super) fn stop(&mut self) -> Unacknowledged {
+        self.failure.get_or_insert_with(|| Error::unavailable("the producer was stopped"));
+        let departed = |refused| {
+            let batches = self.departed.values().filter(move |batch| batch.refused == refused);
+            batches.flat_map(|batch| &batch.numbers)
+        };
+        let waiting = self.lanes.iter().flat_map(|lane| &lane.waiting);
+        Unacknowledged {
+            unknown: merged(departed(false)),
+            not_stored: merged(departed(true).chain(waiting.flat_map(|batch| &batch.numbers))),
+        }
+    }
+
+    fn anywhere(&self) -> usize {
+        self.lanes.len() - 1
+    }
+
+    /// Queues the lane if it has become due: a full batch always is, an open one when the lane is
+    /// idle.
+    fn schedule(&mut self, index: usize) -> bool {
+        let lane = &mut self.lanes[index];
+        let became_due = !lane.in_due && lane.waiting.len() > usize::from(lane.in_flight > 0);
+        if became_due {
+            lane.in_due = true;
+            self.due.push_back(index);
+        }
+        became_due
+    }
+}
+
+impl Waiting {
+    /// Returns the bytes added, which are none if the batch is full.
+    fn try_add(&mut self, event: &Event, numbers: &Range<u64>) -> Result<usize> {
+        let before = self.batch.encoded_len();
+        if self.batch.try_add(event)? {
+            match self.numbers.last_mut() {
+                Some(last) if last.end == numbers.start => last.end = numbers.end,
+                _ => self.numbers.push(numbers.clone()),
+            }
+        }
+        Ok(self.batch.encoded_len() - before)
+    }
+}
+
+fn merged<'a>(ranges: impl Iterator<Item = &'a Range<u64>>) -> Vec<Range<u64>> {
+    let ascending = ranges.cloned().sorted_by_key(|range| range.start);
+    ascending
+        .coalesce(|a, b| if a.end == b.start { Ok(a.start..b.end) } else { Err((a, b)) })
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn push(buffer: &mut Buffer, partition: Option<PartitionId>, bytes: usize) -> Option<bool> {
+        buffer.push(partition, &Event::new(vec![0; bytes])).unwrap()
+    }
+
+    #[test]
+    fn an_event_leaves_at_once_when_idle_and_gathers_company_otherwise() {
+        let mut buffer = Buffer::new(4);
+        assert_eq!(push(&mut buffer, Some(2), 1), Some(true));
+        let (first, partition, _) = buffer.take_due().unwrap();
+        assert_eq!(partition, Some(2));
+
+        assert_eq!([(); 3].map(|()| push(&mut buffer, Some(2), 1)), [Some(false); 3]);
+        assert!(buffer.take_due().is_none());
+        assert!(buffer.settle(first, Ok(())));
+        assert_eq!(buffer.take_due().unwrap().2.len(), 3);
+    }
+
+    #[test]
+    fn a_full_batch_does_not_wait_for_the_one_before() {
+        let mut buffer = Buffer::new(4);
+        push(&mut buffer, None, 1);
+        buffer.take_due().unwrap();
+        assert_eq!(push(&mut buffer, None, 600_000), Some(false));
+        assert_eq!(push(&mut buffer, None, 600_000), Some(true));
+        assert_eq!(buffer.take_due().unwrap().1, None);
+        assert!(buffer.take_due().is_none());
+    }
+
+    #[test]
+    fn a_single_partition_keeps_all_events_in_one_order() {
+        let mut buffer = Buffer::new(1);
+        for partition in [None, Some(0), None] {
+            push(&mut buffer, partition, 1);
+        }
+        assert_eq!(buffer.take_due().unwrap().2.len(), 3);
+    }
+
+    #[test]
+    fn a_thousand_partitions_share_one_bound() {
+        let mut buffer = Buffer::new(1024);
+        let partitions = (0..1024).cycle().take(100_000);
+        let accepted = partitions.map_while(|id| push(&mut buffer, Some(id), 1018)).count();
+        assert_eq!(accepted * 1024, MAX_WAITING_BYTES);
+        buffer.take_due().unwrap();
+        assert!(push(&mut buffer, Some(5), 1018).is_some());
+    }
+
+    #[test]
+    fn a_flush_waits_for_earlier_events_only() {
+        let mut buffer = Buffer::new(2);
+        push(&mut buffer, Some(0), 1);
+        let mark = buffer.mark();
+        push(&mut buffer, Some(1), 1);
+        assert_eq!(buffer.flushed(mark), None);
+        let (first, ..) = buffer.take_due().unwrap();
+        assert_eq!(buffer.flushed(mark), None);
+        buffer.settle(first, Ok(()));
+        assert_eq!(buffer.flushed(mark), Some(Ok(())));
+    }
+
+    #[test]
+    fn a_failure_stops_everything_and_each_event_is_accounted_for() {
+        let mut buffer = Buffer::new(3);
+        for partition in [0, 1, 1, 2, 0, 1] {
+            push(&mut buffer, Some(partition), 1);
+        }
+        let [stored, unknown, refused] = [(); 3].map(|()| buffer.take_due().unwrap().0);
+        buffer.skip_number();
+        push(&mut buffer, Some(0), 1);
+
+        let lost = Error::new(ErrorKind::OutcomeUnknown, "lost");
+        buffer.settle(refused, Err(Error::new(ErrorKind::OutOfSequence, "stopped")));
+        buffer.settle(unknown, Err(lost.clone()));
+        assert_eq!(buffer.flushed(buffer.mark()), None);
+        buffer.settle(stored, Ok(()));
+
+        assert!(buffer.take_due().is_none());
+        assert_eq!(buffer.flushed(buffer.mark()), Some(Err(lost.clone())));
+        assert_eq!(buffer.push(None, &Event::default()), Err(lost));
+        let expected = Unacknowledged { unknown: vec![1..3, 5..6], not_stored: vec![3..4, 6..8] };
+        assert_eq!(buffer.stop(), expected);
+    }
+}

@@ -1,0 +1,129 @@
+//! Connecting, and calls of one request and one response.
+
+use std::fmt;
+use std::time::Duration;
+
+use tercet_model::{ConnectionString, Error, ErrorKind, Result, ShardId};
+use tonic::{Response, Status};
+
+use crate::link::Link;
+use crate::retry::{Retry, leaves_doubt, verdict};
+use crate::router::Router;
+
+/// How a [`Client`] behaves.
+#[derive(Clone, Debug)]
+pub struct ClientOptions {
+    /// How long a call, producer or consumer may go without progress before it fails.
+    /// Default: 60 seconds.
+    pub retry_deadline: Duration,
+}
+
+impl Default for ClientOptions {
+    fn default() -> Self {
+        Self { retry_deadline: Duration::from_secs(60) }
+    }
+}
+
+/// A cluster. Clones are cheap, and share one connection to each node.
+#[derive(Clone)]
+pub struct Client {
+    pub(crate) router: Router,
+    options: ClientOptions,
+}
+
+impl Client {
+    /// Connects with the default options.
+    ///
+    /// The string has the form
+    /// `Endpoint=sb://HOST:PORT;SharedAccessKeyName=…;SharedAccessKey=…;UseDevelopmentEmulator=true`,
+    /// and may list several endpoints, separated by commas. One live endpoint is enough. Fails
+    /// without retrying if there is none, or if the key is wrong.
+    pub async fn connect(connection_string: &str) -> Result<Self> {
+        Self::connect_with(&connection_string.parse()?, ClientOptions::default()).await
+    }
+
+    /// Like [`connect`](Self::connect), with options.
+    pub async fn connect_with(
+        connection: &ConnectionString,
+        options: ClientOptions,
+    ) -> Result<Self> {
+        if !connection.plain_text {
+            return Err(Error::invalid(
+                "the connection string asks for TLS, which Tercet does not support yet; \
+                 add ;UseDevelopmentEmulator=true for plain TCP",
+            ));
+        }
+        Ok(Self { router: Router::discover(connection).await?, options })
+    }
+
+    pub(crate) fn retry(&self) -> Retry {
+        Retry::new(self.options.retry_deadline)
+    }
+
+    /// Makes a call that changes nothing.
+    pub(crate) async fn read<R: Clone, T, F: Call<T>>(
+        &self,
+        request: R,
+        call: impl Fn(Link, R) -> F,
+    ) -> Result<T> {
+        self.attempt(request, call).await.map_err(|failed| verdict(&failed.last, false))
+    }
+
+    /// Makes a change that is harmless to repeat.
+    pub(crate) async fn write<R: Clone, T, F: Call<T>>(
+        &self,
+        request: R,
+        call: impl Fn(Link, R) -> F,
+    ) -> Result<T> {
+        self.attempt(request, call).await.map_err(|failed| verdict(&failed.last, failed.in_doubt))
+    }
+
+    /// Deletes something. To find it `gone` after an attempt with an unknown outcome is success.
+    pub(crate) async fn delete<R: Clone, T, F: Call<T>>(
+        &self,
+        gone: ErrorKind,
+        request: R,
+        call: impl Fn(Link, R) -> F,
+    ) -> Result<()> {
+        match self.attempt(request, call).await {
+            Ok(_) => Ok(()),
+            Err(Failed { last, in_doubt: true }) if last.kind() == gone => Ok(()),
+            Err(Failed { last, in_doubt }) => Err(verdict(&last, in_doubt)),
+        }
+    }
+
+    async fn attempt<R: Clone, T, F: Call<T>>(
+        &self,
+        request: R,
+        call: impl Fn(Link, R) -> F,
+    ) -> Result<T, Failed> {
+        let (mut retry, mut in_doubt) = (self.retry(), false);
+        loop {
+            let link = self.router.pick(ShardId::CATALOG, retry.detours());
+            match link.within(retry.attempt_timeout(), call(link.clone(), request.clone())).await {
+                Ok(response) => return Ok(response.into_inner()),
+                Err(failure) => {
+                    in_doubt |= leaves_doubt(&failure);
+                    retry.pause(failure).await.map_err(|last| Failed { last, in_doubt })?;
+                }
+            }
+        }
+    }
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Client").field("options", &self.options).finish_non_exhaustive()
+    }
+}
+
+/// A gRPC call under way.
+pub(crate) trait Call<T>: Future<Output = Result<Response<T>, Status>> {}
+
+impl<T, F: Future<Output = Result<Response<T>, Status>>> Call<T> for F {}
+
+struct Failed {
+    last: Error,
+    /// Some attempt may have taken effect.
+    in_doubt: bool,
+}

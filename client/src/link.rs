@@ -1,0 +1,128 @@
+//! The connection to one node, and its circuit breaker.
+
+use std::error::Error as _;
+use std::iter::successors;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use tercet_model::{Error, ErrorKind, Result};
+use tercet_proto::v1::cluster_client::ClusterClient;
+use tercet_proto::v1::hubs_client::HubsClient;
+use tercet_proto::v1::{GetTopologyRequest, Topology};
+use tonic::service::interceptor::InterceptedService;
+use tonic::transport::{Channel, Endpoint};
+use tonic::{Code, ConnectError, Status};
+
+use crate::token::Signer;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+/// A node that has been silent this long is pinged, and given up after [`PING_TIMEOUT`] more.
+const PING_INTERVAL: Duration = Duration::from_secs(1);
+const PING_TIMEOUT: Duration = Duration::from_secs(4);
+
+/// What a node may send to a consumer that is not reading.
+const STREAM_WINDOW_BYTES: u32 = 4 << 20;
+/// Far above the stream window, so that stalled consumers do not starve the other calls.
+const CONNECTION_WINDOW_BYTES: u32 = 1 << 30;
+const FRAME_BYTES: u32 = 2 << 20;
+/// Responses hold up to 4 MiB of batches, plus their envelope.
+const MAX_RESPONSE_BYTES: usize = 8 << 20;
+
+type Transport = InterceptedService<Channel, Signer>;
+
+/// Connects on first use, and again after a break.
+///
+/// The breaker opens when the transport fails and closes when the node answers a
+/// [probe](Self::probe), so callers' requests are not spent on finding out that it is back.
+#[derive(Clone)]
+pub(crate) struct Link {
+    address: Arc<str>,
+    transport: Transport,
+    breaker_open: Arc<AtomicBool>,
+}
+
+impl Link {
+    pub(crate) fn new(address: &str, signer: Signer) -> Result<Self> {
+        let channel = Endpoint::from_shared(format!("http://{address}"))
+            .map_err(|_| Error::invalid(format!("{address:?} is not a HOST:PORT")))?
+            .tcp_nodelay(true)
+            .connect_timeout(CONNECT_TIMEOUT)
+            .http2_keep_alive_interval(PING_INTERVAL)
+            .keep_alive_timeout(PING_TIMEOUT)
+            .initial_stream_window_size(STREAM_WINDOW_BYTES)
+            .initial_connection_window_size(CONNECTION_WINDOW_BYTES)
+            .max_frame_size(FRAME_BYTES)
+            .connect_lazy();
+        Ok(Self {
+            address: address.into(),
+            transport: InterceptedService::new(channel, signer),
+            breaker_open: Arc::default(),
+        })
+    }
+
+    pub(crate) fn address(&self) -> &str {
+        &self.address
+    }
+
+    pub(crate) fn hubs(&self) -> HubsClient<Transport> {
+        HubsClient::new(self.transport.clone()).max_decoding_message_size(MAX_RESPONSE_BYTES)
+    }
+
+    pub(crate) fn cluster(&self) -> ClusterClient<Transport> {
+        ClusterClient::new(self.transport.clone())
+    }
+
+    pub(crate) fn is_up(&self) -> bool {
+        !self.breaker_open.load(Ordering::Relaxed)
+    }
+
+    /// Asks the node what it knows of the cluster, and sets the breaker by whether it tells.
+    pub(crate) async fn probe(&self, limit: Duration) -> Result<Topology> {
+        let answer = self.within(limit, self.cluster().get_topology(GetTopologyRequest {})).await;
+        self.breaker_open.store(answer.is_err(), Ordering::Relaxed);
+        answer.map(tonic::Response::into_inner)
+    }
+
+    /// The result of a call to this node, if it comes within `limit`.
+    pub(crate) async fn within<T>(
+        &self,
+        limit: Duration,
+        call: impl Future<Output = Result<T, Status>>,
+    ) -> Result<T> {
+        let answer = tokio::time::timeout(limit, call).await.map_err(|_| self.silence())?;
+        answer.map_err(|status| self.failure(&status))
+    }
+
+    /// The error that `status` stands for. Opens the breaker if the transport is to blame.
+    pub(crate) fn failure(&self, status: &Status) -> Error {
+        if let Some(reported) = tercet_proto::from_status(status) {
+            return reported;
+        }
+        let address = &self.address;
+        if status.code() == Code::Unimplemented {
+            return Error::invalid(format!("the server at {address} does not know this call"));
+        }
+        self.breaker_open.store(true, Ordering::Relaxed);
+        let causes = || successors(status.source(), |&cause| cause.source());
+        let root = causes().last().map_or_else(|| status.message().to_owned(), ToString::to_string);
+        if causes().any(|cause| cause.is::<ConnectError>()) {
+            Error::unavailable(format!("cannot connect to {address}: {root}"))
+        } else {
+            Error::new(
+                ErrorKind::OutcomeUnknown,
+                format!("lost the connection to {address}: {root}"),
+            )
+        }
+    }
+
+    /// The error for an answer that is overdue.
+    pub(crate) fn silence(&self) -> Error {
+        Error::new(ErrorKind::OutcomeUnknown, format!("{} did not answer in time", self.address))
+    }
+
+    /// The error for a stream that the node ended with work left.
+    pub(crate) fn hang_up(&self) -> Error {
+        Error::new(ErrorKind::OutcomeUnknown, format!("{} ended the stream early", self.address))
+    }
+}

@@ -1,0 +1,222 @@
+//! The unacknowledged batches of one shard, and what is known of their fate. No I/O.
+
+use std::collections::{HashMap, HashSet, VecDeque};
+
+use bytes::Bytes;
+use tercet_model::{Hub, PartitionId};
+use tercet_proto::v1::{ProduceRequest, ProducerSequence};
+
+/// Batches in the order submitted, each with a `T` to hand back when it is settled.
+pub(super) struct Window<T> {
+    hub: String,
+    hub_id: u64,
+    producer: u64,
+    next_sequence: u64,
+    batches: VecDeque<Pending<T>>,
+    /// How many of `batches` went out on the present stream.
+    sent: usize,
+    /// By partition, the sequence of the last of those.
+    last_sent: HashMap<PartitionId, u64>,
+}
+
+struct Pending<T> {
+    partition: PartitionId,
+    sequence: u64,
+    batch: Bytes,
+    /// An earlier stream may have stored it.
+    in_doubt: bool,
+    ticket: T,
+}
+
+impl<T> Window<T> {
+    pub(super) fn new(hub: &Hub, producer: u64) -> Self {
+        Self {
+            hub: hub.name.to_string(),
+            hub_id: hub.id.0,
+            producer,
+            next_sequence: 1,
+            batches: VecDeque::new(),
+            sent: 0,
+            last_sent: HashMap::new(),
+        }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.batches.is_empty()
+    }
+
+    pub(super) fn push(&mut self, partition: PartitionId, batch: Bytes, ticket: T) {
+        let sequence = self.next_sequence;
+        self.next_sequence += 1;
+        self.batches.push_back(Pending { partition, sequence, batch, in_doubt: false, ticket });
+    }
+
+    /// The request for the next batch that the present stream has not carried.
+    pub(super) fn next_request(&mut self) -> Option<ProduceRequest> {
+        let &Pending { partition, sequence, ref batch, .. } = self.batches.get(self.sent)?;
+        self.sent += 1;
+        let previous = self.last_sent.insert(partition, sequence);
+        Some(ProduceRequest {
+            hub: self.hub.clone(),
+            hub_id: Some(self.hub_id),
+            partition: Some(partition),
+            producer: Some(ProducerSequence { id: self.producer, sequence, previous }),
+            batch: batch.clone(),
+        })
+    }
+
+    /// Settles the oldest request of the present stream, if it has one.
+    pub(super) fn acknowledge(&mut self) -> Option<T> {
+        self.sent = self.sent.checked_sub(1)?;
+        let Pending { partition, sequence, ticket, .. } = self.batches.pop_front()?;
+        if self.last_sent.get(&partition) == Some(&sequence) {
+            self.last_sent.remove(&partition);
+        }
+        Some(ticket)
+    }
+
+    /// Ends the present stream, so that the next one starts from the oldest batch.
+    ///
+    /// Whatever the stream carried may have been stored, except a request that was `refused`, which
+    /// can only be the oldest, and those chained to it by `previous`.
+    pub(super) fn rewind(&mut self, refused: bool) {
+        let mut blocked = HashSet::new();
+        for (index, pending) in self.batches.iter_mut().take(self.sent).enumerate() {
+            if index == 0 && refused && !pending.in_doubt {
+                blocked.insert(pending.partition);
+            }
+            pending.in_doubt |= !blocked.contains(&pending.partition);
+        }
+        self.sent = 0;
+        self.last_sent.clear();
+    }
+
+    /// Gives up on every batch, and says of each whether it may have been stored.
+    pub(super) fn abandon(mut self) -> impl Iterator<Item = (T, bool)> {
+        self.rewind(false);
+        self.batches.into_iter().map(|pending| (pending.ticket, pending.in_doubt))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+    use proptest::sample::Index;
+    use proptest::test_runner::RngSeed;
+    use tercet_model::{HubId, Retention, ShardId, Timestamp};
+
+    use super::*;
+
+    fn window() -> Window<u64> {
+        let hub = Hub {
+            id: HubId(1),
+            name: "orders".parse().unwrap(),
+            partition_count: 2,
+            retention: Retention::default(),
+            created: Timestamp(0),
+            shards: vec![ShardId(1)],
+        };
+        Window::new(&hub, 7)
+    }
+
+    /// Two partitions that follow the rules of `ProducerSequence`.
+    #[derive(Default)]
+    struct Shard([Vec<u64>; 2]);
+
+    impl Shard {
+        /// Whether the request is acknowledged.
+        fn produce(&mut self, request: &ProduceRequest) -> bool {
+            let stored = &mut self.0[request.partition() as usize];
+            let ProducerSequence { sequence, previous, .. } = request.producer.unwrap();
+            let in_order = previous.is_none_or(|previous| stored.contains(&previous));
+            if in_order && !stored.contains(&sequence) {
+                stored.push(sequence);
+            }
+            stored.contains(&sequence)
+        }
+
+        fn holds(&self, sequence: u64) -> bool {
+            self.0.iter().any(|stored| stored.contains(&sequence))
+        }
+    }
+
+    #[derive(Clone, Debug)]
+    enum Step {
+        Submit(PartitionId),
+        Answer,
+        Refuse,
+        Break,
+        /// A request of an ended stream reaches the shard after all.
+        Straggle(Index),
+    }
+
+    fn steps() -> impl Strategy<Value = Vec<Step>> {
+        let step = prop_oneof![
+            3 => (0..2u32).prop_map(Step::Submit),
+            2 => Just(Step::Answer),
+            1 => Just(Step::Refuse),
+            1 => Just(Step::Break),
+            2 => any::<Index>().prop_map(Step::Straggle),
+        ];
+        vec(step, 0..60)
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 2000, rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn no_batch_is_overtaken_and_no_verdict_is_wrong(steps in steps()) {
+            let (mut window, mut shard) = (window(), Shard::default());
+            let (mut stream, mut stragglers) = (VecDeque::new(), Vec::new());
+            let mut submitted = [Vec::new(), Vec::new()];
+            for step in steps {
+                match step {
+                    Step::Submit(partition) => {
+                        submitted[partition as usize].push(window.next_sequence);
+                        window.push(partition, Bytes::new(), window.next_sequence);
+                    }
+                    Step::Answer => {
+                        stream.extend(std::iter::from_fn(|| window.next_request()));
+                        if let Some(request) = stream.pop_front() {
+                            prop_assert!(shard.produce(&request));
+                            prop_assert_eq!(window.acknowledge(), Some(request.producer.unwrap().sequence));
+                        }
+                    }
+                    Step::Refuse => {
+                        stream.extend(std::iter::from_fn(|| window.next_request()));
+                        stragglers.extend(stream.drain(..).skip(1));
+                        window.rewind(true);
+                    }
+                    Step::Break => {
+                        stragglers.extend(stream.drain(..));
+                        window.rewind(false);
+                    }
+                    Step::Straggle(_) if stragglers.is_empty() => {}
+                    Step::Straggle(which) => _ = shard.produce(which.get(&stragglers)),
+                }
+            }
+            stragglers.iter().chain(&stream).for_each(|request| _ = shard.produce(request));
+
+            for (stored, submitted) in shard.0.iter().zip(&submitted) {
+                prop_assert!(submitted.starts_with(stored));
+            }
+            for (sequence, in_doubt) in window.abandon() {
+                prop_assert!(in_doubt || !shard.holds(sequence), "batch {sequence} was stored");
+            }
+        }
+    }
+
+    #[test]
+    fn a_refusal_clears_its_partition_of_doubt_but_not_the_others() {
+        let mut window = window();
+        for partition in [0, 1, 0] {
+            window.push(partition, Bytes::new(), 0);
+            window.next_request();
+        }
+        window.push(1, Bytes::new(), 0);
+        window.rewind(true);
+        let doubts: Vec<_> = window.abandon().map(|(_, in_doubt)| in_doubt).collect();
+        assert_eq!(doubts, [false, true, false, false]);
+    }
+}
