@@ -1,1 +1,37 @@
-fn main() {}
+//! The `tercet` command: the server and its command-line client.
+
+mod cli;
+
+use std::io;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Event hubs, replicated over three zones.
+#[derive(Parser)]
+#[command(name = "tercet", version)]
+enum Command {
+    #[command(flatten)]
+    Client(cli::Command),
+}
+
+fn main() -> ExitCode {
+    let outcome = match Command::parse() {
+        Command::Client(command) => cli::run(command),
+    };
+    match outcome {
+        Err(error) if !is_closed_pipe(&error) => {
+            cli::note(format_args!("error: {error:#}"));
+            ExitCode::FAILURE
+        }
+        _ => ExitCode::SUCCESS,
+    }
+}
+
+/// A reader that has seen enough, as `head` does, is no failure.
+fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+}
