@@ -1,0 +1,19 @@
+//! Runs clusters of real `tercet` processes, for tests and benchmarks.
+//!
+//! A [`Cluster`] is a `tercet dev` on random ports in a temporary folder. Its [`Node`]s can be
+//! killed, paused and restarted, and called without the client library in between. Dropping it
+//! ends every process and removes the folder.
+//!
+//! Whatever goes wrong panics, and a cluster that is dropped in a panic prints its nodes' logs.
+
+mod cluster;
+mod dev;
+mod node;
+mod rpc;
+mod wait;
+
+pub use cluster::Cluster;
+pub use dev::{ClusterFile, Dev, NodeEntry};
+pub use node::Node;
+pub use rpc::{ClusterRpc, HubsRpc, Token, channel};
+pub use wait::{PATIENCE, in_time, wait_for, wait_until};
