@@ -1,0 +1,43 @@
+# Every target installs what it needs and says so. docs/development.md has the details.
+
+PYTHON_TOOLS = scripts/python-tools
+SCRIPTS = .ci/run $(filter-out %.sh,$(wildcard scripts/*))
+
+.PHONY: build run test lint format bench build-tools lint-tools
+.NOTPARALLEL:
+
+# Leaves target/release/tercet.
+build: build-tools
+	cargo build --release --locked --package tercet
+
+# Starts a three-node cluster in .tercet/. ARGS go to `tercet dev`.
+run: build
+	exec target/release/tercet dev $(ARGS)
+
+# Everything that CI checks.
+test: lint
+	cargo test --workspace --locked --no-fail-fast
+
+lint: lint-tools
+	cargo fmt --all --check
+	shellcheck --external-sources $(SCRIPTS)
+	$(PYTHON_TOOLS) ruff format --check tests/python
+	$(PYTHON_TOOLS) ruff check tests/python
+	scripts/check-python-types
+	cargo clippy --workspace --all-targets --locked -- --deny warnings
+	RUSTDOCFLAGS='--deny warnings' cargo doc --workspace --no-deps --document-private-items --locked
+
+format: lint-tools
+	cargo fmt --all
+	$(PYTHON_TOOLS) ruff format tests/python
+
+# ARGS go to the benchmark harness.
+bench: build
+	cargo run --release --locked --package tercet-bench -- $(ARGS)
+
+build-tools:
+	@scripts/require cargo c++ libclang
+	@scripts/prebuild-rocksdb
+
+lint-tools: build-tools
+	@scripts/require rustfmt clippy shellcheck
