@@ -27,7 +27,7 @@ pub struct NodeEntry {
     pub client: String,
 }
 
-/// A running `tercet dev`. Dropping it kills it.
+/// A running `tercet dev`. Dropping it stops it and its nodes.
 pub struct Dev {
     process: Child,
     cluster_file: PathBuf,
@@ -81,7 +81,9 @@ impl Dev {
 
 impl Drop for Dev {
     fn drop(&mut self) {
-        _ = self.process.kill();
+        if let Ok(None) = self.process.try_wait() {
+            self.signal(Signal::TERM);
+        }
         _ = self.process.wait();
     }
 }
