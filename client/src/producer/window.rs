@@ -77,24 +77,26 @@ impl<T> Window<T> {
 
     /// Ends the present stream, so that the next one starts from the oldest batch.
     ///
-    /// Whatever the stream carried may have been stored, except a request that was `refused`, which
-    /// can only be the oldest, and those chained to it by `previous`.
+    /// Whatever the stream carried may yet be stored, except a request that was `refused`, which
+    /// can only be the oldest.
     pub(super) fn rewind(&mut self, refused: bool) {
-        let mut blocked = HashSet::new();
-        for (index, pending) in self.batches.iter_mut().take(self.sent).enumerate() {
-            if index == 0 && refused && !pending.in_doubt {
-                blocked.insert(pending.partition);
-            }
-            pending.in_doubt |= !blocked.contains(&pending.partition);
-        }
+        let carried = self.batches.iter_mut().take(self.sent);
+        carried.skip(usize::from(refused)).for_each(|pending| pending.in_doubt = true);
         self.sent = 0;
         self.last_sent.clear();
     }
 
-    /// Gives up on every batch, and says of each whether it may have been stored.
+    /// Gives up on every batch, and says of each whether it may have been stored. One that is
+    /// chained by `previous` to a batch that never will be was not.
     pub(super) fn abandon(mut self) -> impl Iterator<Item = (T, bool)> {
         self.rewind(false);
-        self.batches.into_iter().map(|pending| (pending.ticket, pending.in_doubt))
+        let mut blocked = HashSet::new();
+        self.batches.into_iter().map(move |pending| {
+            if !pending.in_doubt {
+                blocked.insert(pending.partition);
+            }
+            (pending.ticket, !blocked.contains(&pending.partition))
+        })
     }
 }
 
