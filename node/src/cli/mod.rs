@@ -1,28 +1,51 @@
 //! The commands that use a cluster. Data goes to standard output, all else to standard error.
 
+mod confirm;
 mod connection;
+mod consume;
+mod event_json;
+mod group;
+mod hub;
+mod interrupt;
+mod output;
+mod produce;
+mod status;
 mod token;
-
-use std::fmt::Display;
-use std::io::{self, Write};
 
 use anyhow::Result;
 
 pub(crate) use self::connection::ConnectionArgs;
+pub(crate) use self::output::note;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
+    /// Show the state of every node and replica
+    Status(status::Args),
+    /// Manage hubs
+    Hub(hub::Args),
+    /// Manage a hub's consumer groups
+    Group(group::Args),
+    /// Send each line of a file as an event
+    Produce(produce::Args),
+    /// Print a hub's events, one a line
+    Consume(consume::Args),
     /// Print a token for the `authorization` metadata of gRPC calls
     Token(token::Args),
 }
 
 pub(crate) fn run(command: Command) -> Result<()> {
-    match command {
-        Command::Token(args) => token::run(args),
-    }
-}
-
-/// Prints a line on standard error. Unlike `eprintln!`, it survives a closed pipe.
-pub(crate) fn note(line: impl Display) {
-    _ = writeln!(io::stderr(), "{line}");
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let outcome = runtime.block_on(async {
+        match command {
+            Command::Status(args) => status::run(args).await,
+            Command::Hub(args) => hub::run(args).await,
+            Command::Group(args) => group::run(args).await,
+            Command::Produce(args) => produce::run(args).await,
+            Command::Consume(args) => consume::run(args).await,
+            Command::Token(args) => token::run(args),
+        }
+    });
+    // A thread may be blocked on standard input or output for good.
+    runtime.shutdown_background();
+    outcome
 }
