@@ -19,9 +19,6 @@ fn main() -> Result<(), Box<dyn Error>> {
             field.set_type(Type::Bytes);
         }
     }
-    tonic_prost_build::configure()
-        .bytes(".")
-        .btree_map(".")
-        .compile_fds(files)?;
+    tonic_prost_build::configure().bytes(".").btree_map(".").compile_fds(files)?;
     Ok(())
 }

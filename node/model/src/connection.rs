@@ -63,7 +63,12 @@ fn host_and_port(endpoint: &str) -> Result<String> {
 impl fmt::Display for ConnectionString {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Endpoint=sb://{}", self.endpoints.join(",sb://"))?;
-        write!(f, ";SharedAccessKeyName={};SharedAccessKey={}", self.key.name(), self.key.secret())?;
+        write!(
+            f,
+            ";SharedAccessKeyName={};SharedAccessKey={}",
+            self.key.name(),
+            self.key.secret()
+        )?;
         if self.plain_text {
             f.write_str(";UseDevelopmentEmulator=true")?;
         }

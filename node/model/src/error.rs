@@ -42,7 +42,9 @@ impl Error {
 
 /// Every way in which a request can fail. All but `OutcomeUnknown` and `StorageFault` are
 /// refusals: the request changed nothing.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode, strum::EnumString, strum::IntoStaticStr)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Encode, Decode, strum::EnumString, strum::IntoStaticStr,
+)]
 #[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
 #[cbor(index_only)]
 pub enum ErrorKind {

@@ -34,6 +34,11 @@ impl Hub {
         Ok(shard_of(&self.shards, partition))
     }
 
+    /// The shards that hold any of the partitions.
+    pub fn used_shards(&self) -> impl Iterator<Item = ShardId> {
+        self.shards.iter().copied().take(self.partition_count as usize)
+    }
+
     /// The partitions that `shard` holds.
     pub fn partitions_on(&self, shard: ShardId) -> impl Iterator<Item = PartitionId> {
         (0..self.partition_count).filter(move |&id| shard_of(&self.shards, id) == shard)

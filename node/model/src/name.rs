@@ -86,7 +86,9 @@ fn checked(noun: &str, name: &str) -> Result<String> {
     } else if name.chars().count() > MAX_NAME_LEN {
         format!("the {noun} name is longer than {MAX_NAME_LEN} characters")
     } else if let Some(bad) = name.chars().find(|&c| !is_edge(c) && !".-_".contains(c)) {
-        format!("the {noun} name {name:?} holds {bad:?}; use ASCII letters, digits, '.', '-' and '_'")
+        format!(
+            "the {noun} name {name:?} holds {bad:?}; use ASCII letters, digits, '.', '-' and '_'"
+        )
     } else if !name.starts_with(is_edge) || !name.ends_with(is_edge) {
         format!("the {noun} name {name:?} must start and end with a letter or digit")
     } else {

@@ -47,9 +47,11 @@ impl AccessKey {
     /// What `token` allows, if this key signed it and it has not expired.
     pub fn verify(&self, token: &str, now: Timestamp) -> Result<Grant> {
         let refuse = |why: &str| Error::new(ErrorKind::Unauthenticated, format!("the token {why}"));
-        let fields = token.strip_prefix(SCHEME).ok_or_else(|| refuse("is not a shared access signature"))?;
+        let fields =
+            token.strip_prefix(SCHEME).ok_or_else(|| refuse("is not a shared access signature"))?;
         let field = |name: &str| {
-            let value = fields.split('&').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='));
+            let value =
+                fields.split('&').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='));
             value.ok_or_else(|| refuse(&format!("lacks the field {name}")))
         };
         // SDKs escape differently, so the signature covers the resource as it was sent.
@@ -58,7 +60,9 @@ impl AccessKey {
         let signature = unescape(field("sig")?).replace(' ', "+");
         let signed = self.is_signature(&format!("{resource}\n{expiry}"), &signature);
         if !signed || unescape(field("skn")?) != self.name {
-            return Err(refuse("was not signed with this cluster's key; check the connection string"));
+            return Err(refuse(
+                "was not signed with this cluster's key; check the connection string",
+            ));
         }
         let seconds: u64 = expiry.parse().map_err(|_| refuse("has no valid expiry"))?;
         if seconds <= now.0 / 1000 {

@@ -1,0 +1,199 @@
+//! The one owner of everything that changes RocksDB or gives up segments.
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Instant;
+
+use crate::cleaner::{self, Cleaner};
+use crate::codec::damaged;
+use crate::log::Record;
+use crate::segment::{Kind, Location, Payload, SegmentId, SegmentWriter};
+use crate::state::locations::Ledger;
+use crate::state::{Applied, db};
+use crate::store::Parts;
+
+pub(crate) struct Keeper {
+    parts: Arc<Parts>,
+    ledger: Ledger,
+    kept: SegmentWriter,
+    cleaner: Cleaner,
+    /// What RocksDB holds, flushed or not.
+    handed_over: Applied,
+    /// Set by any failure, after which memory and disk may disagree.
+    failure: Option<String>,
+}
+
+impl Keeper {
+    pub(crate) fn new(parts: Arc<Parts>) -> io::Result<Self> {
+        let ledger = Ledger::load(Arc::clone(&parts.state.db))?;
+        let segments = parts.folder.segments();
+        if let Some(missing) = ledger.live_segments().find(|id| !segments.contains_key(id)) {
+            return Err(parts.folder.blame(missing, damaged("it holds live data and is missing")));
+        }
+        Ok(Self {
+            ledger,
+            kept: SegmentWriter::new(Arc::clone(&parts.folder), Kind::Kept),
+            cleaner: Cleaner::default(),
+            handed_over: parts.state.applied(),
+            failure: None,
+            parts,
+        })
+    }
+
+    pub(crate) fn checkpoint(&mut self) -> io::Result<Applied> {
+        self.guarded(|keeper| {
+            keeper.hand_over()?;
+            keeper.flush()?;
+            Ok(keeper.handed_over.clone())
+        })
+    }
+
+    pub(crate) fn maintain(&mut self, now: Instant) -> io::Result<bool> {
+        self.guarded(|keeper| {
+            keeper.hand_over()?;
+            keeper.reclaim(now)?;
+            keeper.parts.folder.remove_idle_spares(now)?;
+            Ok(keeper.has_garbage())
+        })
+    }
+
+    /// Stores payloads that a snapshot brought. Those that the state has passed are left out: it
+    /// has them, or has released them.
+    pub(crate) fn receive(&mut self, mut payloads: Vec<(u64, Payload)>) -> io::Result<()> {
+        payloads.retain(|(index, _)| *index >= self.handed_over.next_index());
+        self.guarded(|keeper| keeper.keep(payloads))
+    }
+
+    /// Switches to a staged snapshot, durably. `dead` finds the payloads that it has released.
+    pub(crate) fn install(
+        &mut self,
+        applied: Applied,
+        mut dead: impl FnMut() -> io::Result<Option<Vec<u64>>>,
+    ) -> io::Result<()> {
+        self.guarded(|keeper| {
+            keeper.hand_over()?;
+            // A truncation that the snapshot forced must not be lost while the snapshot stays.
+            keeper.parts.log.sync()?;
+            // Their release is committed, so a crash halfway leaves nothing that must be undone.
+            while let Some(indexes) = dead()? {
+                keeper.relocate(indexes.into_iter().map(|index| (index, None)))?;
+            }
+            keeper.parts.applied_here_from.store(applied.next_index(), Ordering::Release);
+            keeper.parts.state.adopt_staged(applied.clone())?;
+            keeper.handed_over = applied;
+            keeper.flush()
+        })
+    }
+
+    fn guarded<T>(&mut self, work: impl FnOnce(&mut Self) -> io::Result<T>) -> io::Result<T> {
+        if let Some(failure) = &self.failure {
+            return Err(io::Error::other(failure.clone()));
+        }
+        work(self).inspect_err(|error| self.failure = Some(error.to_string()))
+    }
+
+    /// Moves the changes applied so far into RocksDB, with the places of their payloads.
+    fn hand_over(&mut self) -> io::Result<()> {
+        let Parts { log, state, .. } = &*self.parts;
+        let Some((changes, applied)) = state.begin_hand_over() else {
+            return Ok(());
+        };
+        // Entries are appended before they are applied, so this covers all of them.
+        log.sync()?;
+        let locate = |index| {
+            log.location(index).ok_or_else(|| damaged(format!("entry {index} has no payload")))
+        };
+        let payloads = changes
+            .payloads
+            .iter()
+            .map(|(&index, &is_live)| Ok((index, is_live.then(|| locate(index)).transpose()?)));
+        let batch = self.ledger.relocate(payloads.collect::<io::Result<Vec<_>>>()?)?;
+        state.finish_hand_over(&changes, applied.clone(), batch)?;
+        self.handed_over = applied;
+        Ok(())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.parts.state.db.flush().map_err(io::Error::other)?;
+        self.ledger.flushed();
+        Ok(())
+    }
+
+    /// Frees the segments that nothing needs, after emptying those that little needs.
+    fn reclaim(&mut self, now: Instant) -> io::Result<()> {
+        if self.kept.current().is_some_and(|open| self.ledger.live_bytes(open) == 0) {
+            self.kept.close();
+        }
+        let first_needed = self.parts.log.first_needed_segment();
+        let mut settled = self.parts.folder.segments();
+        settled.retain(|&id, _| match id.kind {
+            Kind::Log => id.number < first_needed,
+            Kind::Kept => Some(id) != self.kept.current(),
+        });
+
+        let usage = settled.iter().map(|(&id, &len)| (id, self.ledger.live_bytes(id), len));
+        let cleaned = self.cleaner.due(usage, now);
+        for &id in &cleaned {
+            self.clean(id)?;
+        }
+        // Otherwise the next checkpoint flushes, but an idle replica has no next checkpoint.
+        let is_dead = |keeper: &Self, id| keeper.ledger.live_bytes(id) == 0;
+        if cleaned.iter().any(|&id| is_dead(self, id)) {
+            self.flush()?;
+        }
+
+        settled.retain(|&id, _| is_dead(self, id) && !self.ledger.is_unflushed(id));
+        if !settled.is_empty() {
+            drop(self.parts.reading.write());
+        }
+        settled.into_keys().try_for_each(|id| self.parts.folder.discard(id, now))
+    }
+
+    /// Whether any segment but those being written is mostly dead.
+    fn has_garbage(&self) -> bool {
+        let folder = &self.parts.folder;
+        let last = SegmentId { kind: Kind::Log, number: folder.last_number(Kind::Log) };
+        let mut segments = folder.segments().into_iter();
+        segments.any(|(id, len)| {
+            let is_open = id == last || Some(id) == self.kept.current();
+            !is_open && cleaner::is_mostly_dead(self.ledger.live_bytes(id), len)
+        })
+    }
+
+    /// Copies the live payloads out of a segment.
+    fn clean(&mut self, id: SegmentId) -> io::Result<()> {
+        let parts = Arc::clone(&self.parts);
+        for survivors in cleaner::survivors(&parts, id) {
+            match survivors {
+                Ok(payloads) => self.keep(payloads)?,
+                // Damage fails those who read the payload. It is no reason to stop the replica.
+                Err(error) => tracing::error!(%error, "cannot clean a segment"),
+            }
+        }
+        if self.ledger.live_bytes(id) > 0 {
+            self.cleaner.give_up(id);
+        }
+        Ok(())
+    }
+
+    /// Writes payloads to a kept segment and, once they are synced, points to them there.
+    fn keep(&mut self, payloads: Vec<(u64, Payload)>) -> io::Result<()> {
+        if payloads.is_empty() {
+            return Ok(());
+        }
+        let (indexes, records): (Vec<_>, Vec<_>) = payloads
+            .into_iter()
+            .map(|(index, payload)| (index, (Record::Kept(index), Some(payload))))
+            .unzip();
+        let locations = self.kept.append(&records)?;
+        self.relocate(indexes.into_iter().zip(locations))
+    }
+
+    fn relocate(
+        &mut self,
+        changes: impl Iterator<Item = (u64, Option<Location>)>,
+    ) -> io::Result<()> {
+        db::write(&self.parts.state.db, self.ledger.relocate(changes)?)
+    }
+}

@@ -1,0 +1,91 @@
+//! Segment files: a header block, then frames. A frame is one write and one sync.
+//!
+//! ```text
+//! | header | frame            | frame      | stale bytes or zeros |
+//!          | head  records  payloads  padding |
+//! ```
+//!
+//! A frame is begun only once the one before it is synced. So a valid frame proves that everything
+//! before it was durable, and damage before it cannot be a torn write.
+
+mod buffer;
+mod folder;
+mod format;
+mod reader;
+mod writer;
+
+use bytes::Bytes;
+use minicbor::{Decode, Encode};
+
+pub(crate) use folder::Folder;
+pub(crate) use reader::{Frame, SegmentReader, read_payloads};
+pub(crate) use writer::SegmentWriter;
+
+/// Frames grow to about this size. Larger ones would delay their first record for little gain.
+pub(crate) const FRAME_TARGET: usize = 4 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
+#[cbor(index_only)]
+pub(crate) enum Kind {
+    /// Part of the Raft log.
+    #[n(0)]
+    Log,
+    /// Payloads that have outlived their place in the log.
+    #[n(1)]
+    Kept,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
+pub(crate) struct SegmentId {
+    #[n(0)]
+    pub kind: Kind,
+    /// Counts up from 1 within each kind.
+    #[n(1)]
+    pub number: u64,
+}
+
+/// Where a payload lies, and how to tell that it is whole.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+pub(crate) struct Location {
+    #[n(0)]
+    pub segment: SegmentId,
+    #[n(1)]
+    pub offset: u64,
+    #[n(2)]
+    pub len: u32,
+    #[n(3)]
+    pub checksum: u32,
+}
+
+/// Bytes that the store keeps without looking into them, with their checksum.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Payload {
+    bytes: Bytes,
+    checksum: u32,
+}
+
+impl Payload {
+    /// Computes the checksum, which then travels with the bytes to every disk and back.
+    pub fn new(bytes: Bytes) -> Self {
+        Self { checksum: crc_fast::crc32_iscsi(&bytes), bytes }
+    }
+
+    /// The payload, unless `bytes` no longer match the checksum made for them.
+    pub fn verified(bytes: Bytes, checksum: u32) -> Option<Self> {
+        Some(Self::new(bytes)).filter(|payload| payload.checksum == checksum)
+    }
+
+    pub fn bytes(&self) -> &Bytes {
+        &self.bytes
+    }
+
+    pub fn checksum(&self) -> u32 {
+        self.checksum
+    }
+}
+
+impl std::fmt::Debug for Payload {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} bytes with checksum {:08x}", self.bytes.len(), self.checksum)
+    }
+}
