@@ -1,0 +1,128 @@
+//! A node's data folder: locked while in use, and tied for good to one node of one cluster.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{self, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use tercet_model::ShardId;
+use tercet_store::{Disk, LocalDisk};
+
+use crate::Config;
+
+const FORMAT: u32 = 1;
+const IDENTITY: &str = "identity.toml";
+const SHARDS: &str = "shards";
+
+/// Why a node cannot start.
+#[derive(Debug, thiserror::Error)]
+pub enum OpenError {
+    #[error("the data folder {path} {problem}")]
+    Folder { path: PathBuf, problem: String },
+    #[error(
+        "cannot open this node's replica of shard {shard}: {cause}; if it is damaged and two other \
+         nodes are healthy, move {path} away and the node will rebuild it from them"
+    )]
+    Replica { shard: ShardId, path: PathBuf, cause: String },
+    #[error("the peer address {0:?} is not valid")]
+    Address(String),
+}
+
+/// What must be the same at every start, and but for `node` on every node.
+#[derive(Debug, PartialEq, Eq, Deserialize, Serialize)]
+pub(crate) struct Identity {
+    format: u32,
+    cluster: String,
+    node: u32,
+    members: Vec<u32>,
+    shards: u32,
+}
+
+impl Identity {
+    pub(crate) fn of(config: &Config) -> Self {
+        Self {
+            format: FORMAT,
+            cluster: config.name.clone(),
+            node: config.node.0,
+            members: config.members.iter().map(|member| member.id.0).collect(),
+            shards: config.data_shards,
+        }
+    }
+
+    /// The text that a caller of `node` signs.
+    pub(crate) fn greeting(&self, node: u32) -> String {
+        let Self { cluster, members, shards, .. } = self;
+        format!("peer {node} of {members:?} with {shards} shards in {cluster}")
+    }
+
+    fn require_same(&self, stored: &str) -> Result<(), String> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            format: u32,
+        }
+        let unreadable =
+            |error: toml::de::Error| format!("has a damaged {IDENTITY}: {}", error.message());
+        let Versioned { format } = toml::from_str(stored).map_err(unreadable)?;
+        if format != FORMAT {
+            return Err(format!(
+                "has format {format}, but this Tercet reads format {FORMAT}; use a later one"
+            ));
+        }
+        let Self { cluster, node, members, shards, .. } =
+            toml::from_str(stored).map_err(unreadable)?;
+        let difference = if cluster != self.cluster {
+            format!("belongs to cluster {cluster:?}, not {:?}", self.cluster)
+        } else if node != self.node {
+            format!("belongs to node {node}, not node {}", self.node)
+        } else if members != self.members {
+            format!("belongs to a cluster of the nodes {members:?}, not {:?}", self.members)
+        } else if shards != self.shards {
+            format!("belongs to a cluster of {shards} shards, not {}", self.shards)
+        } else {
+            return Ok(());
+        };
+        Err(format!("{difference}; correct the configuration, or use another folder"))
+    }
+}
+
+pub(crate) struct DataDir {
+    path: PathBuf,
+    _lock: File,
+}
+
+impl DataDir {
+    pub(crate) fn open(path: &Path, identity: &Identity) -> Result<Self, OpenError> {
+        let refuse = |problem| OpenError::Folder { path: path.to_owned(), problem };
+        let unusable = |error: io::Error| refuse(format!("cannot be used: {error}"));
+        LocalDisk.create_folder(path).map_err(unusable)?;
+        let lock = File::open(path).map_err(unusable)?;
+        lock.try_lock().map_err(|error| match error {
+            TryLockError::WouldBlock => refuse("is in use by another process".into()),
+            TryLockError::Error(error) => unusable(error),
+        })?;
+        match fs::read_to_string(path.join(IDENTITY)) {
+            Ok(stored) => identity.require_same(&stored).map_err(refuse)?,
+            Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(unusable(error)),
+            Err(_) if path.join(SHARDS).exists() => {
+                return Err(refuse(format!("holds data but no {IDENTITY}; restore that file")));
+            }
+            Err(_) => claim(path, identity).map_err(unusable)?,
+        }
+        Ok(Self { path: path.to_owned(), _lock: lock })
+    }
+
+    pub(crate) fn shard_path(&self, shard: ShardId) -> PathBuf {
+        self.path.join(SHARDS).join(shard.to_string())
+    }
+}
+
+fn claim(path: &Path, identity: &Identity) -> io::Result<()> {
+    let mut file = tempfile::NamedTempFile::new_in(path)?;
+    file.write_all(toml::to_string(identity).map_err(io::Error::other)?.as_bytes())?;
+    file.as_file().sync_all()?;
+    file.persist(path.join(IDENTITY))?;
+    // Events are for the key's holders, not for every user of the machine.
+    fs::DirBuilder::new().mode(0o700).create(path.join(SHARDS))?;
+    LocalDisk.sync_folder(path)
+}

@@ -1,0 +1,189 @@
+//! Answers the other nodes.
+
+use std::sync::Arc;
+
+use async_stream::try_stream;
+use futures::stream::BoxStream;
+use futures::{Stream, StreamExt, TryStreamExt};
+use openraft::raft::{AppendEntriesRequest, TransferLeaderRequest};
+use tercet_engine::{decode, encode};
+use tercet_model::ShardId;
+use tercet_model::limits::REQUEST_TIMEOUT;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::time::Instant;
+use tonic::service::interceptor::InterceptedService;
+use tonic::transport::Server;
+use tonic::transport::server::Connected;
+use tonic::{Request, Response, Status, Streaming};
+
+use super::wire::peer_server::{Peer, PeerServer};
+use super::wire::snapshot_request::Step;
+use super::wire::{self, Target, required};
+use super::{MAX_FRAME, MAX_MESSAGE, PING_INTERVAL, PING_TIMEOUT, SIGNATURE, WINDOW, snapshot};
+use crate::data_dir::Identity;
+use crate::raft::ReplicaId;
+use crate::{Cluster, Shard, pipeline};
+
+type Answer<T> = Result<Response<T>, Status>;
+type Answers<T> = BoxStream<'static, Result<T, Status>>;
+
+impl Cluster {
+    /// Serves the other nodes on `connections`, until that stream ends.
+    pub async fn serve_peers<Io>(
+        self: Arc<Self>,
+        connections: impl Stream<Item = std::io::Result<Io>>,
+    ) -> Result<(), tonic::transport::Error>
+    where
+        Io: AsyncRead + AsyncWrite + Connected + Unpin + Send + 'static,
+    {
+        let config = self.config();
+        let (key, greeting) = (config.key.clone(), Identity::of(config).greeting(config.node.0));
+        let authenticate = move |request: Request<()>| {
+            let signature = request.metadata().get(SIGNATURE).and_then(|value| value.to_str().ok());
+            if signature.is_some_and(|signature| key.is_signature(&greeting, signature)) {
+                return Ok(request);
+            }
+            Err(Status::unauthenticated("this peer port belongs to another node, cluster or key"))
+        };
+        let service = PeerServer::new(Service(self)).max_decoding_message_size(MAX_MESSAGE);
+        Server::builder()
+            .initial_stream_window_size(WINDOW)
+            .initial_connection_window_size(WINDOW)
+            .max_frame_size(MAX_FRAME)
+            .http2_keepalive_interval(Some(5 * PING_INTERVAL))
+            .http2_keepalive_timeout(Some(PING_TIMEOUT))
+            .serve_with_incoming(InterceptedService::new(service, authenticate), connections)
+            .await
+    }
+}
+
+#[derive(Clone)]
+struct Service(Arc<Cluster>);
+
+impl Service {
+    fn shard(&self, target: Option<Target>) -> Result<&Arc<Shard>, Status> {
+        let Target { shard, replica } = required(target)?;
+        let shard = self.0.shard(ShardId(shard)).ok().filter(|it| it.replica == ReplicaId(replica));
+        shard.ok_or_else(|| Status::not_found("this node no longer has that replica"))
+    }
+
+    async fn submit(
+        &self,
+        request: wire::ForwardRequest,
+    ) -> Result<impl Future<Output = Result<wire::ForwardResponse, Status>> + use<>, Status> {
+        let shard = self.shard(request.target)?;
+        let command = decode(&request.command).map_err(failed)?;
+        let payload = request.payload.map(TryInto::try_into).transpose()?;
+        let deadline = Instant::now() + REQUEST_TIMEOUT;
+        let pending = shard.submit_forwarded(request.term, &command, payload, deadline).await;
+        Ok(async move {
+            let outcome = async { pending?.outcome(deadline).await };
+            Ok(wire::ForwardResponse { outcome: encode(&outcome.await).into() })
+        })
+    }
+}
+
+fn failed(cause: impl ToString) -> Status {
+    Status::unavailable(cause.to_string())
+}
+
+#[tonic::async_trait]
+impl Peer for Service {
+    type AppendStream = Answers<wire::AppendResponse>;
+    type SendSnapshotStream = Answers<wire::SnapshotResponse>;
+    type ForwardStream = Answers<wire::ForwardResponse>;
+
+    async fn append(
+        &self,
+        request: Request<Streaming<wire::AppendRequest>>,
+    ) -> Answer<Self::AppendStream> {
+        let (service, mut requests) = (self.clone(), request.into_inner());
+        let responses = try_stream! {
+            let Some(first) = requests.message().await? else { return };
+            let shard = service.shard(first.target)?;
+            // A request that cannot be used ends the stream, and the leader starts over.
+            let requests = futures::stream::iter([Ok(first)]).chain(requests);
+            let requests = tokio_stream::StreamExt::map_while(requests, |request| {
+                request.and_then(AppendEntriesRequest::try_from).ok()
+            });
+            for await result in shard.raft.stream_append(requests) {
+                yield result.map_err(failed)?.into();
+            }
+        };
+        Ok(Response::new(responses.boxed()))
+    }
+
+    async fn heartbeat(
+        &self,
+        request: Request<wire::AppendRequest>,
+    ) -> Answer<wire::AppendResponse> {
+        let request = request.into_inner();
+        let raft = &self.shard(request.target)?.raft;
+        Ok(Response::new(raft.append_entries(request.try_into()?).await.map_err(failed)?.into()))
+    }
+
+    async fn request_vote(
+        &self,
+        request: Request<wire::VoteRequest>,
+    ) -> Answer<wire::VoteResponse> {
+        let wire::VoteRequest { target, trial, vote, last, transfer_from } = request.into_inner();
+        let raft = &self.shard(target)?.raft;
+        let request = openraft::raft::VoteRequest {
+            vote: required(vote)?,
+            last_log_id: last.map(Into::into),
+            leadership_transfer_from: transfer_from.map(Into::into),
+        };
+        let response = if trial { raft.pre_vote(request).await } else { raft.vote(request).await };
+        let response = response.map_err(failed)?;
+        Ok(Response::new(wire::VoteResponse {
+            vote: Some(response.vote.into()),
+            granted: response.vote_granted,
+            last: response.last_log_id.map(Into::into),
+        }))
+    }
+
+    async fn transfer_leader(
+        &self,
+        request: Request<wire::TransferRequest>,
+    ) -> Answer<wire::TransferResponse> {
+        let wire::TransferRequest { target, from, to, last } = request.into_inner();
+        let request =
+            TransferLeaderRequest::new(required(from)?, ReplicaId(to), last.map(Into::into));
+        let raft = &self.shard(target)?.raft;
+        raft.handle_transfer_leader(request).await.map_err(failed)?.map_err(failed)?;
+        Ok(Response::new(wire::TransferResponse {}))
+    }
+
+    async fn send_snapshot(
+        &self,
+        request: Request<Streaming<wire::SnapshotRequest>>,
+    ) -> Answer<Self::SendSnapshotStream> {
+        let mut requests = request.into_inner();
+        let Step::Start(start) = snapshot::next_step(&mut requests).await? else {
+            return Err(snapshot::out_of_turn());
+        };
+        let shard = Arc::clone(self.shard(start.target)?);
+        Ok(Response::new(snapshot::receive(shard, start, requests).boxed()))
+    }
+
+    async fn forward(
+        &self,
+        request: Request<Streaming<wire::ForwardRequest>>,
+    ) -> Answer<Self::ForwardStream> {
+        let service = self.clone();
+        let submitted = request.into_inner().and_then(move |request| {
+            let service = service.clone();
+            async move { service.submit(request).await }
+        });
+        Ok(Response::new(pipeline(submitted).boxed()))
+    }
+
+    async fn read_index(&self, request: Request<Target>) -> Answer<wire::LogId> {
+        let shard = self.shard(Some(request.into_inner()))?;
+        Ok(Response::new(shard.read_index().await.map_err(failed)?.into()))
+    }
+
+    async fn inspect(&self, request: Request<wire::InspectRequest>) -> Answer<wire::Report> {
+        Ok(Response::new(self.0.report(request.into_inner().probe).await))
+    }
+}

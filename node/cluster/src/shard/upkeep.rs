@@ -1,0 +1,104 @@
+//! Each replica's housekeeping: when to checkpoint the state, and how far to purge the log.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use openraft::{Instant as _, LogIdOptionExt};
+use tokio::time::{Instant, sleep};
+
+use super::Shard;
+use crate::raft::{Metrics, blocking};
+
+const ROUND: Duration = Duration::from_millis(250);
+/// Bounds what a restart replays, and what the log holds in memory.
+const CHECKPOINT_WEIGHT: u64 = 128 << 20;
+const CHECKPOINT_AFTER: Duration = Duration::from_secs(30);
+/// Applies instead while there is disk space to win back.
+const CHECKPOINT_FOR_SPACE_AFTER: Duration = Duration::from_secs(2);
+/// Entries stay for this many rounds after they are applied, so that a new leader can bring a
+/// slightly slower follower along without a snapshot.
+const ROUNDS_KEPT: usize = 12;
+/// Well over the time that an election takes.
+const CUT_OFF_AFTER: Duration = Duration::from_secs(4);
+
+/// Returns only with the fault that has stopped the replica.
+pub(super) async fn run(shard: &Shard) -> String {
+    let now = Instant::now();
+    let mut upkeep =
+        Upkeep { shard, last_checkpoint: now, last_contact: now, applied: VecDeque::new() };
+    loop {
+        sleep(ROUND).await;
+        if let Err(fault) = upkeep.round().await {
+            return fault.to_string();
+        }
+    }
+}
+
+struct Upkeep<'a> {
+    shard: &'a Shard,
+    last_checkpoint: Instant,
+    last_contact: Instant,
+    /// How many entries had been applied in each of the last rounds, oldest first.
+    applied: VecDeque<u64>,
+}
+
+impl Upkeep<'_> {
+    async fn round(&mut self) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
+        let Shard { raft, store, watchers, .. } = self.shard;
+        let (store, now) = (Arc::clone(store), Instant::now());
+        let has_garbage = blocking(move || store.maintain(now.into_std())).await?;
+        watchers.forget_unwatched();
+
+        let metrics = self.shard.metrics();
+        metrics.running_state.clone()?;
+        self.note_contact(&metrics);
+        if self.is_checkpoint_due(&metrics, has_garbage) {
+            self.last_checkpoint = now;
+            raft.trigger().snapshot().await?;
+        }
+        let first_kept = self.first_entry_to_keep(&metrics);
+        if first_kept > metrics.purged.next_index() {
+            raft.trigger().purge_log(first_kept - 1).await?;
+        }
+        Ok(())
+    }
+
+    fn is_checkpoint_due(&self, metrics: &Metrics, has_garbage: bool) -> bool {
+        let patience = if has_garbage { CHECKPOINT_FOR_SPACE_AFTER } else { CHECKPOINT_AFTER };
+        let weight = self.shard.store.log().weight_from(metrics.snapshot.next_index());
+        let max_weight = CHECKPOINT_WEIGHT.min(self.shard.config.catch_up_size);
+        metrics.last_applied > metrics.snapshot
+            && (weight >= max_weight || self.last_checkpoint.elapsed() >= patience)
+    }
+
+    fn first_entry_to_keep(&mut self, metrics: &Metrics) -> u64 {
+        self.applied.push_back(metrics.last_applied.next_index());
+        let recent = if self.applied.len() > ROUNDS_KEPT { self.applied.pop_front() } else { None };
+        let followers = metrics.replication.iter().flat_map(|matched| matched.values());
+        let wanted =
+            followers.map(|matched| matched.next_index()).fold(recent.unwrap_or(0), u64::min);
+        let over_budget = self.shard.store.log().last_over(self.shard.config.catch_up_size);
+        let affordable = over_budget.map_or(0, |index| index + 1);
+        wanted.max(affordable).min(metrics.snapshot.next_index())
+    }
+
+    fn note_contact(&mut self, metrics: &Metrics) {
+        let contact = if metrics.state.is_leader() {
+            metrics.last_quorum_acked
+        } else {
+            metrics.last_leader_contact
+        };
+        if contact.is_some_and(|at| at.elapsed() < 4 * ROUND) {
+            self.last_contact = Instant::now();
+        }
+        let is_alone = self.shard.config.members.len() == 1;
+        let is_cut_off = !is_alone && self.last_contact.elapsed() >= CUT_OFF_AFTER;
+        let was_cut_off = self.shard.is_cut_off.swap(is_cut_off, Ordering::AcqRel);
+        if is_cut_off && !was_cut_off {
+            tracing::warn!(shard = %self.shard.id, "out of touch with the other nodes");
+            self.shard.watchers.wake_all();
+        }
+    }
+}

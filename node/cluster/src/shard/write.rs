@@ -1,0 +1,124 @@
+//! The way of a command: admission, then Raft here or the leader elsewhere.
+
+use bytes::Bytes;
+use openraft::errors::ClientWriteError;
+use openraft::raft::ClientWriteResult;
+use tercet_engine::{Command, Reply};
+use tercet_model::{Error, ErrorKind, Result, ShardId};
+use tercet_store::Payload;
+use tokio::sync::{OwnedSemaphorePermit, oneshot};
+use tokio::time::{Instant, sleep, timeout_at};
+
+use super::{RETRY_PAUSE, Shard, no_majority};
+use crate::raft::{LeaderId, Proposal, Responder, Types};
+
+/// A command that is on its way, ahead of any submitted later.
+#[must_use]
+pub struct Pending {
+    shard: ShardId,
+    route: Route,
+}
+
+enum Route {
+    Local(oneshot::Receiver<ClientWriteResult<Types>>),
+    Forwarded(oneshot::Receiver<Result<Reply>>),
+}
+
+impl Pending {
+    /// The engine's reply, once a majority has synced the command.
+    pub async fn outcome(self, deadline: Instant) -> Result<Reply> {
+        let shard = self.shard;
+        let known = async {
+            match self.route {
+                Route::Local(outcome) => match outcome.await.ok()? {
+                    Ok(response) => Some(response.data),
+                    Err(ClientWriteError::ForwardToLeader(_)) => Some(Err(no_majority(shard))),
+                    Err(_) => None,
+                },
+                Route::Forwarded(outcome) => outcome.await.ok(),
+            }
+        };
+        timeout_at(deadline, known).await.ok().flatten().unwrap_or_else(|| {
+            let message = format!(
+                "shard {shard} lost its leader or its majority before confirming the change, \
+                 which may or may not have been made"
+            );
+            Err(Error::new(ErrorKind::OutcomeUnknown, message))
+        })
+    }
+}
+
+impl Shard {
+    /// Sends a command on its way, waiting until `deadline` for room and for a leader. If this
+    /// fails, the command is in no log.
+    pub async fn submit(
+        &self,
+        command: &Command,
+        payload: Option<Bytes>,
+        deadline: Instant,
+    ) -> Result<Pending> {
+        let payload = payload.map(Payload::new);
+        let admission = self.admit(payload.as_ref(), deadline).await?;
+        let leader = self.persist(deadline, async || self.require_leader()).await?;
+        if leader.node_id == self.replica {
+            return Ok(self.append(leader, command, payload, admission).await);
+        }
+        let outcome = self.forwarder.forward(leader, command, payload, admission);
+        Ok(Pending { shard: self.id, route: Route::Forwarded(outcome) })
+    }
+
+    /// Submits a command and awaits its outcome, trying again while it is refused for want of a
+    /// leader.
+    pub async fn propose(
+        &self,
+        command: &Command,
+        payload: Option<Bytes>,
+        deadline: Instant,
+    ) -> Result<Reply> {
+        loop {
+            match self.submit(command, payload.clone(), deadline).await?.outcome(deadline).await {
+                Err(error) if self.is_worth_retrying(&error, deadline) => sleep(RETRY_PAUSE).await,
+                outcome => return outcome,
+            }
+        }
+    }
+
+    /// Submits a command that another node has forwarded to the leader of `term`.
+    pub(crate) async fn submit_forwarded(
+        &self,
+        term: u64,
+        command: &Command,
+        payload: Option<Payload>,
+        deadline: Instant,
+    ) -> Result<Pending> {
+        let admission = self.admit(payload.as_ref(), deadline).await?;
+        Ok(self.append(LeaderId { term, node_id: self.replica }, command, payload, admission).await)
+    }
+
+    async fn admit(
+        &self,
+        payload: Option<&Payload>,
+        deadline: Instant,
+    ) -> Result<OwnedSemaphorePermit> {
+        let admitted = match payload {
+            Some(payload) => self.batch_admission.admit(payload.bytes().len()),
+            None => self.command_admission.admit(0),
+        };
+        timeout_at(deadline, admitted).await.map_err(|_| self.no_majority())?
+    }
+
+    async fn append(
+        &self,
+        leader: LeaderId,
+        command: &Command,
+        payload: Option<Payload>,
+        admission: OwnedSemaphorePermit,
+    ) -> Pending {
+        let proposal = Proposal::new(self.config.seams.clock.now(), command, payload);
+        let (outcome, receiver) = oneshot::channel();
+        let responder = Responder { outcome, _admission: admission };
+        // If Raft has stopped, it drops the responder, and the outcome is unknown.
+        _ = self.raft.write(proposal).with_leader(leader).responder(responder).await;
+        Pending { shard: self.id, route: Route::Local(receiver) }
+    }
+}
