@@ -1,6 +1,7 @@
 //! The `tercet` command: the server and its command-line client.
 
 mod cli;
+mod server;
 
 use std::io;
 use std::process::ExitCode;
@@ -14,12 +15,18 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[derive(Parser)]
 #[command(name = "tercet", version)]
 enum Command {
+    /// Run a whole cluster on this machine, to try Tercet or to develop against it
+    Dev(server::dev::Args),
+    /// Run one node of a cluster
+    Serve(server::serve::Args),
     #[command(flatten)]
     Client(cli::Command),
 }
 
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
+        Command::Dev(args) => server::dev::run(args),
+        Command::Serve(args) => server::serve::run(args),
         Command::Client(command) => cli::run(command),
     };
     match outcome {

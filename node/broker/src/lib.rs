@@ -1,1 +1,98 @@
-//! What every Tercet protocol does, written once
+//! What every protocol does, written once: check the caller's token, find the hub, route to the
+//! shard, wait for events. It also runs the duties of a shard's leader.
+//!
+//! A front end translates its requests into calls on a [`Session`], and knows nothing below.
+//!
+//! # Invariants
+//!
+//! - There is no way to an entity but through a session, which checks its grant.
+//! - Every call ends within [`REQUEST_TIMEOUT`]; streams end only with their caller or an error.
+//! - Sending and reading use this node's copy of the catalog, and consult the catalog's leader only
+//!   when that copy proves wrong. So data flows while the catalog has no leader.
+
+mod admin;
+mod consume;
+mod duties;
+mod groups;
+mod lookup;
+mod produce;
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+pub use admin::NewHub;
+pub use consume::{Delivery, PartitionRange, StoredBatch, Subscription};
+pub use groups::Progress;
+pub use lookup::HubRef;
+pub use produce::{Batch, Format};
+use tercet_cluster::Cluster;
+pub use tercet_cluster::{ClusterStatus, Member, ReplicaState, ReplicaStatus, ShardStatus};
+pub use tercet_engine::Encoding;
+use tercet_engine::Reply;
+use tercet_model::limits::REQUEST_TIMEOUT;
+use tercet_model::{Error, ErrorKind, Grant, NodeId, Result, ShardId};
+use tokio::sync::Semaphore;
+use tokio::time::Instant;
+
+pub struct Broker {
+    cluster: Arc<Cluster>,
+    /// Counts the batches that had no partition and no key.
+    turn: AtomicU64,
+    read_ahead: Arc<Semaphore>,
+}
+
+impl Broker {
+    pub fn new(cluster: Arc<Cluster>) -> Arc<Self> {
+        let read_ahead = Arc::new(Semaphore::new(consume::READS_AHEAD_PER_NODE));
+        Arc::new(Self { cluster, turn: AtomicU64::new(0), read_ahead })
+    }
+
+    /// Verifies a shared access signature.
+    pub fn authenticate(self: &Arc<Self>, token: &str) -> Result<Session> {
+        let grant = self.cluster.config().key.verify(token, self.cluster.now())?;
+        Ok(Session { broker: Arc::clone(self), grant })
+    }
+}
+
+/// A caller whose token has been verified.
+#[derive(Clone)]
+pub struct Session {
+    broker: Arc<Broker>,
+    grant: Grant,
+}
+
+/// The nodes and leaders, as this node knows them.
+pub struct Topology<'a> {
+    pub cluster: &'a str,
+    pub this_node: NodeId,
+    pub members: &'a [Member],
+    pub leaders: Vec<(ShardId, NodeId)>,
+}
+
+impl Session {
+    /// Open to any token, since every client needs it to find its way.
+    pub fn topology(&self) -> Topology<'_> {
+        let (cluster, config) = (&self.broker.cluster, self.broker.cluster.config());
+        let leaders = cluster.shards().filter_map(|shard| Some((shard.id(), shard.leader()?)));
+        Topology {
+            cluster: &config.name,
+            this_node: config.node,
+            members: &config.members,
+            leaders: leaders.collect(),
+        }
+    }
+
+    pub async fn status(&self) -> Result<ClusterStatus> {
+        self.grant.require_cluster()?;
+        Ok(self.broker.cluster.status().await)
+    }
+}
+
+fn deadline() -> Instant {
+    Instant::now() + REQUEST_TIMEOUT
+}
+
+/// The error for a reply that does not belong to its command, which only another version could send.
+fn unexpected(reply: Reply) -> Error {
+    Error::new(ErrorKind::OutcomeUnknown, format!("the leader gave the unexpected reply {reply:?}"))
+}

@@ -1,1 +1,65 @@
-//! Tercet's gRPC front end
+//! The gRPC front end: `tercet.v1`, reflection and health. It translates, and nothing else.
+
+mod auth;
+mod cluster;
+mod convert;
+mod hubs;
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::Stream;
+use tercet_broker::Broker;
+use tercet_model::limits::MAX_BATCH_BYTES;
+use tercet_proto::v1::cluster_server::ClusterServer;
+use tercet_proto::v1::hubs_server::HubsServer;
+use tokio::net::TcpStream;
+use tonic::service::interceptor::InterceptedService;
+use tonic::transport::Server;
+
+use crate::auth::Authenticate;
+use crate::cluster::ClusterService;
+use crate::hubs::HubsService;
+
+/// What a caller may have sent that the node has not begun to read.
+const STREAM_WINDOW: u32 = 4 << 20;
+const CONNECTION_WINDOW: u32 = 8 << 20;
+const MAX_FRAME: u32 = 2 << 20;
+const MAX_STREAMS_PER_CONNECTION: u32 = 2048;
+/// Above the limit for a batch, so that an oversized one is refused by name.
+const MAX_MESSAGE: usize = 4 * MAX_BATCH_BYTES;
+/// Frees what a caller that vanished without closing its connection still holds.
+const PING_INTERVAL: Duration = Duration::from_secs(60);
+
+/// Serves clients on `connections`, until that stream ends.
+pub async fn serve(
+    broker: Arc<Broker>,
+    connections: impl Stream<Item = io::Result<TcpStream>>,
+) -> Result<(), tonic::transport::Error> {
+    let (health, health_service) = tonic_health::server::health_reporter();
+    health.set_serving::<HubsServer<HubsService>>().await;
+    health.set_serving::<ClusterServer<ClusterService>>().await;
+    let reflection = || {
+        tonic_reflection::server::Builder::configure()
+            .register_encoded_file_descriptor_set(tercet_proto::DESCRIPTORS)
+            .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+    };
+    let valid = "the descriptors come from the build";
+    let hubs = HubsServer::new(HubsService).max_decoding_message_size(MAX_MESSAGE);
+    let auth = Authenticate(broker);
+    Server::builder()
+        .initial_stream_window_size(STREAM_WINDOW)
+        .initial_connection_window_size(CONNECTION_WINDOW)
+        .max_frame_size(MAX_FRAME)
+        .max_concurrent_streams(MAX_STREAMS_PER_CONNECTION)
+        .http2_keepalive_interval(Some(PING_INTERVAL))
+        .http2_keepalive_timeout(Some(PING_INTERVAL))
+        .add_service(health_service)
+        .add_service(InterceptedService::new(hubs, auth.clone()))
+        .add_service(ClusterServer::with_interceptor(ClusterService, auth.clone()))
+        .add_service(InterceptedService::new(reflection().build_v1().expect(valid), auth.clone()))
+        .add_service(InterceptedService::new(reflection().build_v1alpha().expect(valid), auth))
+        .serve_with_incoming(connections)
+        .await
+}

@@ -132,7 +132,8 @@ impl Config {
 
 /// The port of a `HOST:PORT` address.
 pub(crate) fn port_of(address: &str) -> Result<u16> {
-    let parts = address.rsplit_once(':').filter(|(host, _)| !host.is_empty() && !host.contains('/'));
+    let parts =
+        address.rsplit_once(':').filter(|(host, _)| !host.is_empty() && !host.contains('/'));
     let port = parts.and_then(|(_, port)| port.parse().ok()).filter(|&port| port != 0);
     port.with_context(|| format!("the address {address:?} in cluster.nodes is not HOST:PORT"))
 }

@@ -1,0 +1,130 @@
+//! Creating, reading, changing and deleting hubs.
+
+use futures::future::try_join_all;
+use tercet_engine::{Command, Reply, catalog, hubs};
+use tercet_model::limits::DEFAULT_PARTITIONS;
+use tercet_model::{
+    Error, ErrorKind, Hub, HubName, MaxAge, MaxBytes, PartitionInfo, Result, Retention, ShardId,
+};
+use tokio::time::Instant;
+
+use crate::{Broker, HubRef, Session, deadline, unexpected};
+
+const HUBS_PER_PAGE: usize = 1000;
+
+pub struct NewHub {
+    pub name: HubName,
+    pub partition_count: Option<u32>,
+    pub retention: Retention,
+    /// Lets a retry succeed.
+    pub request: Option<u64>,
+}
+
+impl Session {
+    pub async fn create_hub(&self, hub: NewHub) -> Result<Hub> {
+        self.grant.require_cluster()?;
+        let command = catalog::Command::CreateHub {
+            name: hub.name.clone(),
+            partition_count: hub.partition_count.unwrap_or(DEFAULT_PARTITIONS),
+            retention: hub.retention,
+            shards: self.broker.cluster.data_shards().map(|shard| shard.id()).collect(),
+            request: hub.request,
+        };
+        self.change_hub(&hub.name, command).await
+    }
+
+    /// Settings that are `None` stay as they are.
+    pub async fn update_hub(
+        &self,
+        name: HubName,
+        max_age: Option<MaxAge>,
+        max_bytes: Option<MaxBytes>,
+    ) -> Result<Hub> {
+        self.change_hub(
+            &name,
+            catalog::Command::UpdateHub { name: name.clone(), max_age, max_bytes },
+        )
+        .await
+    }
+
+    pub async fn delete_hub(&self, HubRef { name, id }: HubRef) -> Result<()> {
+        self.change_hub(&name, catalog::Command::DeleteHub(name.clone(), id)).await.map(drop)
+    }
+
+    pub async fn hub(&self, name: HubName) -> Result<Hub> {
+        self.grant.require_hub(&name)?;
+        self.broker.cluster.catalog().catch_up(deadline()).await?;
+        self.broker.find(&name.into())
+    }
+
+    /// A page of hubs from the name `first` on, and where the next page starts.
+    pub async fn hubs(&self, first: Option<HubName>) -> Result<(Vec<Hub>, Option<HubName>)> {
+        self.grant.require_cluster()?;
+        let catalog = self.broker.cluster.catalog();
+        catalog.catch_up(deadline()).await?;
+        let mut hubs =
+            catalog.read(|table| catalog::hubs(table, first.as_ref(), HUBS_PER_PAGE + 1))?;
+        let next = if hubs.len() > HUBS_PER_PAGE { hubs.pop() } else { None };
+        Ok((hubs, next.map(|hub| hub.name)))
+    }
+
+    pub async fn partitions(&self, name: HubName) -> Result<Vec<PartitionInfo>> {
+        let (broker, deadline) = (&self.broker, deadline());
+        self.on_hub(&name.into(), deadline, |hub| async move {
+            broker.catch_up(hub.used_shards(), deadline).await?;
+            let info = |id| {
+                let shard = broker.cluster.shard(hub.shard_of(id)?)?;
+                shard.read(|table| hubs::partition_info(table, hub.id, id))
+            };
+            (0..hub.partition_count).map(info).collect()
+        })
+        .await
+    }
+
+    async fn change_hub(&self, name: &HubName, command: catalog::Command) -> Result<Hub> {
+        match self.change_catalog(name, command).await? {
+            Reply::Hub(hub) => Ok(hub),
+            other => Err(unexpected(other)),
+        }
+    }
+
+    /// Commits a change to `hub` or its groups, and waits until its shards have carried it out.
+    pub(crate) async fn change_catalog(
+        &self,
+        hub: &HubName,
+        command: catalog::Command,
+    ) -> Result<Reply> {
+        self.grant.require_hub(hub)?;
+        let (broker, deadline) = (&self.broker, deadline());
+        let catalog = broker.cluster.catalog();
+        let reply = catalog.propose(&Command::Catalog(command), None, deadline).await?;
+        let settled = match &reply {
+            // The reply may be a hub that the catalog no longer has.
+            Reply::Hub(hub) => {
+                async {
+                    catalog.catch_up(deadline).await?;
+                    broker.await_intents(hub, deadline).await
+                }
+                .await
+            }
+            _ => broker.settle(hub, deadline).await,
+        };
+        settled.map(|()| reply).map_err(|cause| {
+            let message = format!("the change is recorded but not yet in effect: {cause}");
+            Error::new(ErrorKind::OutcomeUnknown, message)
+        })
+    }
+}
+
+impl Broker {
+    /// Waits until this node's replicas of `shards` hold all that has been acknowledged.
+    pub(crate) async fn catch_up(
+        &self,
+        shards: impl Iterator<Item = ShardId>,
+        deadline: Instant,
+    ) -> Result<()> {
+        let caught_up =
+            shards.map(|id| async move { self.cluster.shard(id)?.catch_up(deadline).await });
+        try_join_all(caught_up).await.map(drop)
+    }
+}

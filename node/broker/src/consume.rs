@@ -1,0 +1,258 @@
+//! Streams events from this node's replicas.
+//!
+//! A stream reads only when it is polled, so a slow reader costs one delivery's memory and no more.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+use std::sync::Arc;
+
+use async_stream::try_stream;
+use bytes::Bytes;
+use futures::stream::{FuturesOrdered, FuturesUnordered};
+use futures::{Stream, StreamExt};
+use tercet_cluster::Shard;
+use tercet_engine::hubs::{self, ReadPlan};
+use tercet_engine::{Effect, Encoding};
+use tercet_model::limits::MAX_BATCH_BYTES;
+use tercet_model::{
+    Error, GroupName, Hub, HubId, Offset, PartitionId, Position, Result, Timestamp,
+};
+use tokio::sync::{Semaphore, watch};
+use tokio::time::Instant;
+
+use crate::{Broker, HubRef, Session, deadline};
+
+/// Reads that overlap the delivery before them keep the disk and the network busy together.
+const READS_PER_STREAM: usize = 3;
+pub(crate) const READS_AHEAD_PER_NODE: usize = 32;
+
+pub struct Subscription {
+    pub hub: HubRef,
+    /// Empty means all.
+    pub partitions: Vec<PartitionRange>,
+    /// Partitions without a start of their own start at this group's checkpoint, if it has one.
+    pub group: Option<GroupName>,
+    /// Where the rest start.
+    pub start: Position,
+    /// Partitions without an end of their own stop at their present end.
+    pub stop_at_end: bool,
+}
+
+#[derive(Clone, Copy)]
+pub struct PartitionRange {
+    pub partition: PartitionId,
+    pub start: Option<Position>,
+    pub end_offset: Option<Offset>,
+}
+
+/// The next events of one partition. Each partition's first delivery is empty, and says where it
+/// starts.
+pub struct Delivery {
+    pub hub: HubId,
+    pub partition: PartitionId,
+    /// What retention removed before it was read. Usually empty.
+    pub gap: Range<Offset>,
+    /// What is delivered. The first and last of `batches` may hold events outside it.
+    pub offsets: Range<Offset>,
+    pub batches: Vec<StoredBatch>,
+    /// The end of the partition.
+    pub end_offset: Offset,
+}
+
+pub struct StoredBatch {
+    pub offsets: Range<Offset>,
+    pub enqueued: Timestamp,
+    pub encoding: Encoding,
+    pub bytes: Bytes,
+}
+
+impl Session {
+    /// The stream holds at least every event that was acknowledged before this call.
+    pub async fn consume(
+        &self,
+        subscription: Subscription,
+    ) -> Result<impl Stream<Item = Result<Delivery>> + use<>> {
+        let deadline = deadline();
+        let cursors = self.on_hub(&subscription.hub, deadline, |hub| {
+            self.broker.open_cursors(hub, &subscription, deadline)
+        });
+        Ok(deliveries(cursors.await?, Arc::clone(&self.broker.read_ahead)))
+    }
+}
+
+impl Broker {
+    async fn open_cursors(
+        &self,
+        hub: Hub,
+        subscription: &Subscription,
+        deadline: Instant,
+    ) -> Result<Vec<Cursor>> {
+        let group =
+            subscription.group.as_ref().map(|name| self.find_group(&hub, name)).transpose()?;
+        let mut ranges = subscription.partitions.clone();
+        if ranges.is_empty() {
+            let whole = |partition| PartitionRange { partition, start: None, end_offset: None };
+            ranges.extend((0..hub.partition_count).map(whole));
+        }
+        let (mut shards, mut named) = (BTreeSet::new(), BTreeSet::new());
+        for &PartitionRange { partition, .. } in &ranges {
+            shards.insert(hub.shard_of(partition)?);
+            if !named.insert(partition) {
+                return Err(Error::invalid(format!("partition {partition} is named twice")));
+            }
+        }
+        self.catch_up(shards.into_iter(), deadline).await?;
+
+        let open = |PartitionRange { partition, start, end_offset }| {
+            let shard = self.cluster.shard(hub.shard_of(partition)?)?;
+            let changes = shard.watch(Effect::PartitionChanged(hub.id, partition));
+            shard.read(|table| {
+                let checkpoint = group
+                    .as_ref()
+                    .map(|group| hubs::checkpoint(table, hub.id, group.id, partition));
+                let checkpoint = checkpoint.transpose()?.flatten().map(Position::Offset);
+                let next = hubs::resolve(
+                    table,
+                    hub.id,
+                    partition,
+                    start.or(checkpoint).unwrap_or(subscription.start),
+                )?;
+                let known_end = hubs::offsets(table, hub.id, partition)?.end;
+                let until = end_offset.unwrap_or(if subscription.stop_at_end {
+                    known_end
+                } else {
+                    Offset::MAX
+                });
+                Ok(Cursor {
+                    shard: Arc::clone(shard),
+                    hub: hub.id,
+                    partition,
+                    wanted: next..until,
+                    known_end,
+                    changes,
+                })
+            })
+        };
+        ranges.into_iter().map(open).collect()
+    }
+}
+
+/// Takes the partitions that have events in turn, so that none starves another.
+fn deliveries(
+    cursors: Vec<Cursor>,
+    read_ahead: Arc<Semaphore>,
+) -> impl Stream<Item = Result<Delivery>> {
+    try_stream! {
+        let mut waiting = FuturesUnordered::new();
+        for cursor in cursors {
+            yield cursor.empty_delivery();
+            if !cursor.wanted.is_empty() {
+                waiting.push(cursor.readable());
+            }
+        }
+        let mut reading = FuturesOrdered::new();
+        loop {
+            let may_read_ahead = (1..READS_PER_STREAM).contains(&reading.len());
+            let permit = may_read_ahead.then(|| Arc::clone(&read_ahead).try_acquire_owned().ok()).flatten();
+            let step = tokio::select! {
+                biased;
+                Some(cursor) = waiting.next(), if reading.is_empty() || permit.is_some() => cursor.map(Step::Read),
+                Some(delivery) = reading.next() => Result::map(delivery, Step::Deliver),
+                else => break,
+            };
+            match step? {
+                Step::Read(mut cursor) => {
+                    let read = cursor.advance()?;
+                    reading.push_back(async move {
+                        let _permit = permit;
+                        read.await
+                    });
+                    if !cursor.wanted.is_empty() {
+                        waiting.push(cursor.readable());
+                    }
+                }
+                Step::Deliver(delivery) => {
+                    drop(permit);
+                    yield delivery;
+                }
+            }
+        }
+    }
+}
+
+enum Step {
+    Read(Cursor),
+    Deliver(Delivery),
+}
+
+/// A stream's place in one partition.
+struct Cursor {
+    shard: Arc<Shard>,
+    hub: HubId,
+    partition: PartitionId,
+    wanted: Range<Offset>,
+    /// The partition's end when last looked at.
+    known_end: Offset,
+    /// Has seen no change since then.
+    changes: watch::Receiver<()>,
+}
+
+impl Cursor {
+    /// Waits until there is something at the cursor.
+    async fn readable(mut self) -> Result<Self> {
+        while self.known_end <= self.wanted.start {
+            self.shard.require_in_touch()?;
+            // The sender lives as long as the shard, which this cursor holds.
+            _ = self.changes.changed().await;
+            self.known_end =
+                self.shard.read(|table| hubs::offsets(table, self.hub, self.partition))?.end;
+        }
+        Ok(self)
+    }
+
+    /// Moves past the next batches at once, and returns the read that fetches them.
+    fn advance(&mut self) -> Result<impl Future<Output = Result<Delivery>> + use<>> {
+        let ReadPlan { gap, batches, end_offset } = self.shard.read(|table| {
+            hubs::plan_read(
+                table,
+                self.hub,
+                self.partition,
+                self.wanted.clone(),
+                MAX_BATCH_BYTES as u64,
+            )
+        })?;
+        let next = batches.last().map_or(gap.end, |last| last.end_offset().min(self.wanted.end));
+        (self.wanted.start, self.known_end) = (next, end_offset);
+        let mut delivery = Delivery { offsets: gap.end..next, gap, ..self.empty_delivery() };
+        let shard = Arc::clone(&self.shard);
+        Ok(async move {
+            let payloads =
+                shard.payloads(batches.iter().map(|batch| batch.payload).collect()).await?;
+            for (batch, payload) in batches.into_iter().zip(payloads) {
+                let offsets = batch.first_offset..batch.end_offset();
+                if let Some(bytes) = payload {
+                    let (enqueued, encoding) = (batch.enqueued, batch.encoding);
+                    delivery.batches.push(StoredBatch { offsets, enqueued, encoding, bytes });
+                } else {
+                    // Retention has taken it since, and with it everything before.
+                    delivery.batches.clear();
+                    delivery.gap.end = offsets.end.min(next);
+                    delivery.offsets.start = delivery.gap.end;
+                }
+            }
+            Ok(delivery)
+        })
+    }
+
+    fn empty_delivery(&self) -> Delivery {
+        let here = self.wanted.start..self.wanted.start;
+        Delivery {
+            hub: self.hub,
+            partition: self.partition,
+            gap: here.clone(),
+            offsets: here,
+            batches: Vec::new(),
+            end_offset: self.known_end,
+        }
+    }
+}

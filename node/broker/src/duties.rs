@@ -1,0 +1,56 @@
+//! What a shard's leader does unasked. Every duty is a command that is harmless to repeat, so two
+//! nodes that both take themselves for the leader do no harm.
+
+use std::time::Duration;
+
+use futures::future::join_all;
+use tercet_cluster::Shard;
+use tercet_engine::{Command, catalog};
+use tercet_model::Result;
+use tokio::time::{sleep, timeout};
+
+use crate::{Broker, deadline};
+
+const ROUND: Duration = Duration::from_millis(250);
+
+impl Broker {
+    /// Runs for as long as the node does.
+    pub async fn run_duties(&self) {
+        let duties =
+            |shard| async move { tokio::join!(self.run_timers(shard), self.reconcile(shard)) };
+        join_all(self.cluster.data_shards().map(|shard| duties(shard.as_ref()))).await;
+    }
+
+    async fn run_timers(&self, shard: &Shard) {
+        loop {
+            let next_due = || shard.read(tercet_engine::next_due).ok().flatten();
+            let is_due =
+                shard.is_leader() && next_due().is_some_and(|due| due <= self.cluster.now());
+            if !is_due || shard.propose(&Command::Tick, None, deadline()).await.is_err() {
+                sleep(ROUND).await;
+            }
+        }
+    }
+
+    /// Carries out what the catalog has decided for `shard`, in order.
+    async fn reconcile(&self, shard: &Shard) {
+        loop {
+            if self.fulfil_next_intent(shard).await.is_err() {
+                sleep(ROUND).await;
+            }
+        }
+    }
+
+    async fn fulfil_next_intent(&self, shard: &Shard) -> Result<()> {
+        let (catalog, id) = (self.cluster.catalog(), shard.id());
+        let next = catalog
+            .read_when(|table| Ok(catalog::next_intent(table, id)?.filter(|_| shard.is_leader())));
+        // Becoming the leader applies nothing to the catalog, so look again now and then.
+        let Ok(next) = timeout(ROUND, next).await else { return Ok(()) };
+        let (sequence, intent) = next?;
+        shard.propose(&Command::Fulfil { sequence, intent }, None, deadline()).await?;
+        let settle = Command::Catalog(catalog::Command::Settle(id, sequence));
+        catalog.propose(&settle, None, deadline()).await?;
+        catalog.catch_up(deadline()).await
+    }
+}

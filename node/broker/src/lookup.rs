@@ -1,0 +1,82 @@
+//! Finds hubs in this node's copy of the catalog, and brings that up to date when it must.
+
+use tercet_engine::catalog;
+use tercet_model::{Error, ErrorKind, Hub, HubId, HubName, Result};
+use tokio::time::{Instant, timeout_at};
+
+use crate::{Broker, Session};
+
+/// A hub as a request names it.
+#[derive(Clone, Debug)]
+pub struct HubRef {
+    pub name: HubName,
+    /// If given, a later hub of the same name is not found.
+    pub id: Option<HubId>,
+}
+
+impl From<HubName> for HubRef {
+    fn from(name: HubName) -> Self {
+        Self { name, id: None }
+    }
+}
+
+/// Whether a catalog or a shard that is a moment behind could have caused `error`.
+pub(crate) fn may_be_stale(error: &Error) -> bool {
+    use ErrorKind::{GroupNotFound, HubNotFound, PartitionNotFound};
+    matches!(error.kind(), HubNotFound | PartitionNotFound | GroupNotFound)
+}
+
+impl Broker {
+    pub(crate) fn find(&self, hub: &HubRef) -> Result<Hub> {
+        self.cluster.catalog().read(|table| catalog::hub(table, &hub.name, hub.id))
+    }
+
+    /// Waits until this node knows of every change to the catalog so far, and the shards have
+    /// carried out those that concern `hub`.
+    pub(crate) async fn settle(&self, hub: &HubName, deadline: Instant) -> Result<()> {
+        self.cluster.catalog().catch_up(deadline).await?;
+        match self.find(&hub.clone().into()) {
+            Ok(hub) => self.await_intents(&hub, deadline).await,
+            Err(_) => Ok(()),
+        }
+    }
+
+    /// Waits until the shards of `hub` have fulfilled the intents that this node knows of.
+    pub(crate) async fn await_intents(&self, hub: &Hub, deadline: Instant) -> Result<()> {
+        let catalog = self.cluster.catalog();
+        let last = catalog.read(catalog::last_intent)?;
+        for shard in hub.used_shards() {
+            let fulfilled = catalog.read_when(|table| {
+                let next = catalog::next_intent(table, shard)?;
+                Ok(next.is_none_or(|(sequence, _)| sequence > last).then_some(()))
+            });
+            let late = |_| {
+                Error::unavailable(format!(
+                    "shard {shard} has yet to take in a change to hub {}",
+                    hub.name
+                ))
+            };
+            timeout_at(deadline, fulfilled).await.map_err(late)??;
+        }
+        Ok(())
+    }
+}
+
+impl Session {
+    /// Runs `action` on a hub that the caller may use. If something is not found, it runs once more
+    /// on an up-to-date catalog.
+    pub(crate) async fn on_hub<T, Action: Future<Output = Result<T>>>(
+        &self,
+        hub: &HubRef,
+        deadline: Instant,
+        action: impl Fn(Hub) -> Action,
+    ) -> Result<T> {
+        self.grant.require_hub(&hub.name)?;
+        match async { action(self.broker.find(hub)?).await }.await {
+            Err(error) if may_be_stale(&error) => {}
+            outcome => return outcome,
+        }
+        Box::pin(self.broker.settle(&hub.name, deadline)).await?;
+        action(self.broker.find(hub)?).await
+    }
+}

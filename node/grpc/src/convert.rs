@@ -1,0 +1,132 @@
+//! The messages of the `Hubs` service, to and from the broker's values.
+
+use std::ops::Range;
+
+use tercet_broker::{
+    Batch, Delivery, Encoding, Format, HubRef, PartitionRange, Progress, StoredBatch, Subscription,
+};
+use tercet_model::{
+    Group, GroupName, Hub, HubId, Offset, PartitionInfo, ProducerSequence, Receipt, Result,
+};
+use tercet_proto::{batch, to_timestamp, v1};
+
+const NATIVE: Format =
+    Format { encoding: Encoding::Native, validate: |bytes, on_key| batch::validate(bytes, on_key) };
+
+/// Converts a field that may be absent.
+pub(crate) fn optional<Wire, T: TryFrom<Wire>>(field: Option<Wire>) -> Result<Option<T>, T::Error> {
+    field.map(T::try_from).transpose()
+}
+
+/// Parses a name that is absent when it is empty.
+pub(crate) fn optional_name<T: std::str::FromStr>(name: &str) -> Result<Option<T>, T::Err> {
+    (!name.is_empty()).then(|| name.parse()).transpose()
+}
+
+pub(crate) fn group_or_default(name: &str) -> Result<GroupName> {
+    Ok(optional_name(name)?.unwrap_or_default())
+}
+
+pub(crate) fn hub_ref(name: &str, id: Option<u64>) -> Result<HubRef> {
+    Ok(HubRef { name: name.parse()?, id: id.map(HubId) })
+}
+
+pub(crate) fn to_batch(request: v1::ProduceRequest) -> Result<Batch> {
+    let sequence = |v1::ProducerSequence { id, sequence, previous }| ProducerSequence {
+        producer: id,
+        sequence,
+        previous,
+    };
+    Ok(Batch {
+        hub: hub_ref(&request.hub, request.hub_id)?,
+        partition: request.partition,
+        producer: request.producer.map(sequence),
+        format: NATIVE,
+        bytes: request.batch,
+    })
+}
+
+pub(crate) fn to_subscription(request: v1::ConsumeRequest) -> Result<Subscription> {
+    let range = |v1::PartitionRange { partition, start, end_offset }| {
+        Ok(PartitionRange { partition, start: optional(start)?, end_offset })
+    };
+    Ok(Subscription {
+        hub: hub_ref(&request.hub, request.hub_id)?,
+        partitions: request.partitions.into_iter().map(range).collect::<Result<_>>()?,
+        group: optional_name(&request.group)?,
+        start: optional(request.start)?.unwrap_or_default(),
+        stop_at_end: request.stop_at_end,
+    })
+}
+
+pub(crate) fn hub(hub: Hub) -> v1::Hub {
+    v1::Hub {
+        name: hub.name.to_string(),
+        id: hub.id.0,
+        partition_count: hub.partition_count,
+        time_retention: Some(hub.retention.max_age.into()),
+        size_retention: Some(hub.retention.max_bytes.into()),
+        create_time: Some(to_timestamp(hub.created)),
+        shards: hub.shards.iter().map(|shard| shard.0).collect(),
+    }
+}
+
+pub(crate) fn partition(partition: PartitionInfo) -> v1::Partition {
+    v1::Partition {
+        id: partition.id,
+        first_offset: partition.first_offset,
+        end_offset: partition.end_offset,
+        first_time: partition.first_time.map(to_timestamp),
+        last_time: partition.last_time.map(to_timestamp),
+        bytes: partition.bytes,
+    }
+}
+
+pub(crate) fn group(group: Group) -> v1::Group {
+    v1::Group { name: group.name.to_string(), create_time: Some(to_timestamp(group.created)) }
+}
+
+pub(crate) fn progress(progress: Progress) -> v1::PartitionProgress {
+    let Progress { partition, checkpoint, end_offset, lag } = progress;
+    v1::PartitionProgress { partition, checkpoint, end_offset, lag }
+}
+
+pub(crate) fn receipt(receipt: Receipt) -> v1::ProduceResponse {
+    let Receipt { partition, first_offset, event_count, enqueued } = receipt;
+    v1::ProduceResponse {
+        partition,
+        first_offset,
+        event_count,
+        enqueue_time: Some(to_timestamp(enqueued)),
+    }
+}
+
+pub(crate) fn delivery(delivery: Delivery) -> Result<v1::ConsumeResponse> {
+    let Delivery { hub, partition, gap, offsets, batches, end_offset } = delivery;
+    Ok(v1::ConsumeResponse {
+        partition,
+        gap: (!gap.is_empty()).then_some(v1::Gap { first_offset: gap.start, end_offset: gap.end }),
+        batches: batches
+            .into_iter()
+            .map(|batch| part_within(batch, &offsets))
+            .collect::<Result<_>>()?,
+        next_offset: offsets.end,
+        end_offset,
+        hub_id: hub.0,
+    })
+}
+
+fn part_within(stored: StoredBatch, wanted: &Range<Offset>) -> Result<v1::StoredBatch> {
+    let StoredBatch { offsets, enqueued, encoding: Encoding::Native, mut bytes } = stored;
+    let part = offsets.start.max(wanted.start)..offsets.end.min(wanted.end);
+    let event_count = part.end - part.start;
+    if part != offsets {
+        bytes = batch::slice(&bytes, part.start - offsets.start, event_count)?;
+    }
+    Ok(v1::StoredBatch {
+        first_offset: part.start,
+        event_count: event_count as u32,
+        enqueue_time: Some(to_timestamp(enqueued)),
+        batch: bytes,
+    })
+}

@@ -1,0 +1,191 @@
+//! The `Hubs` service.
+
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt};
+use tercet_broker::NewHub;
+use tercet_model::{Error, Retention};
+use tercet_proto::to_status;
+use tercet_proto::v1::{self, hubs_server};
+use tonic::{Request, Response, Status, Streaming};
+
+use crate::auth::answer;
+use crate::convert::{self, group_or_default, hub_ref, optional, optional_name};
+
+type Answer<T> = Result<Response<T>, Status>;
+
+pub(crate) struct HubsService;
+
+/// Why a stream of batches ended: the transport's reason, or the broker's.
+struct Ended(Status);
+
+impl From<Error> for Ended {
+    fn from(error: Error) -> Self {
+        Self(to_status(error))
+    }
+}
+
+#[tonic::async_trait]
+impl hubs_server::Hubs for HubsService {
+    type ProduceStreamStream = BoxStream<'static, Result<v1::ProduceResponse, Status>>;
+    type ConsumeStream = BoxStream<'static, Result<v1::ConsumeResponse, Status>>;
+
+    async fn create_hub(&self, request: Request<v1::CreateHubRequest>) -> Answer<v1::Hub> {
+        answer(request, |session, request| async move {
+            let hub = NewHub {
+                name: request.name.parse()?,
+                partition_count: request.partition_count,
+                retention: Retention {
+                    max_age: optional(request.time_retention)?.unwrap_or_default(),
+                    max_bytes: optional(request.size_retention)?.unwrap_or_default(),
+                },
+                request: request.request_id,
+            };
+            session.create_hub(hub).await.map(convert::hub)
+        })
+        .await
+    }
+
+    async fn list_hubs(
+        &self,
+        request: Request<v1::ListHubsRequest>,
+    ) -> Answer<v1::ListHubsResponse> {
+        answer(request, |session, request| async move {
+            let first = optional_name(&request.page_token);
+            let first =
+                first.map_err(|_| Error::invalid("the page token did not come from ListHubs"))?;
+            let (hubs, next) = session.hubs(first).await?;
+            Ok(v1::ListHubsResponse {
+                hubs: hubs.into_iter().map(convert::hub).collect(),
+                next_page_token: next.map(|name| name.to_string()).unwrap_or_default(),
+            })
+        })
+        .await
+    }
+
+    async fn get_hub(&self, request: Request<v1::GetHubRequest>) -> Answer<v1::Hub> {
+        answer(request, |session, request| async move {
+            session.hub(request.name.parse()?).await.map(convert::hub)
+        })
+        .await
+    }
+
+    async fn update_hub(&self, request: Request<v1::UpdateHubRequest>) -> Answer<v1::Hub> {
+        answer(request, |session, request| async move {
+            let (max_age, max_bytes) =
+                (optional(request.time_retention)?, optional(request.size_retention)?);
+            session.update_hub(request.name.parse()?, max_age, max_bytes).await.map(convert::hub)
+        })
+        .await
+    }
+
+    async fn delete_hub(
+        &self,
+        request: Request<v1::DeleteHubRequest>,
+    ) -> Answer<v1::DeleteHubResponse> {
+        answer(request, |session, request| async move {
+            session.delete_hub(hub_ref(&request.name, request.hub_id)?).await?;
+            Ok(v1::DeleteHubResponse {})
+        })
+        .await
+    }
+
+    async fn list_partitions(
+        &self,
+        request: Request<v1::ListPartitionsRequest>,
+    ) -> Answer<v1::ListPartitionsResponse> {
+        answer(request, |session, request| async move {
+            let partitions = session.partitions(request.hub.parse()?).await?.into_iter();
+            Ok(v1::ListPartitionsResponse {
+                partitions: partitions.map(convert::partition).collect(),
+            })
+        })
+        .await
+    }
+
+    async fn produce(&self, request: Request<v1::ProduceRequest>) -> Answer<v1::ProduceResponse> {
+        answer(request, |session, request| async move {
+            session.produce(convert::to_batch(request)?).await.map(convert::receipt)
+        })
+        .await
+    }
+
+    async fn produce_stream(
+        &self,
+        request: Request<Streaming<v1::ProduceRequest>>,
+    ) -> Answer<Self::ProduceStreamStream> {
+        answer(request, |session, requests| async move {
+            let batches = requests.map(|request| Ok(convert::to_batch(request.map_err(Ended)?)?));
+            let receipts = session.produce_stream(batches).map_ok(convert::receipt);
+            Ok(receipts.map_err(|Ended(status)| status).boxed())
+        })
+        .await
+    }
+
+    async fn consume(&self, request: Request<v1::ConsumeRequest>) -> Answer<Self::ConsumeStream> {
+        answer(request, |session, request| async move {
+            let deliveries = session.consume(convert::to_subscription(request)?).await?;
+            Ok(deliveries
+                .map(|delivery| delivery.and_then(convert::delivery).map_err(to_status))
+                .boxed())
+        })
+        .await
+    }
+
+    async fn create_group(&self, request: Request<v1::CreateGroupRequest>) -> Answer<v1::Group> {
+        answer(request, |session, request| async move {
+            let (hub, name) = (request.hub.parse()?, request.name.parse()?);
+            session.create_group(hub, name, request.request_id).await.map(convert::group)
+        })
+        .await
+    }
+
+    async fn list_groups(
+        &self,
+        request: Request<v1::ListGroupsRequest>,
+    ) -> Answer<v1::ListGroupsResponse> {
+        answer(request, |session, request| async move {
+            let groups = session.groups(request.hub.parse()?).await?;
+            Ok(v1::ListGroupsResponse { groups: groups.into_iter().map(convert::group).collect() })
+        })
+        .await
+    }
+
+    async fn delete_group(
+        &self,
+        request: Request<v1::DeleteGroupRequest>,
+    ) -> Answer<v1::DeleteGroupResponse> {
+        answer(request, |session, request| async move {
+            session.delete_group(request.hub.parse()?, request.name.parse()?).await?;
+            Ok(v1::DeleteGroupResponse {})
+        })
+        .await
+    }
+
+    async fn checkpoint(
+        &self,
+        request: Request<v1::CheckpointRequest>,
+    ) -> Answer<v1::CheckpointResponse> {
+        answer(request, |session, request| async move {
+            let (hub, group) =
+                (hub_ref(&request.hub, request.hub_id)?, group_or_default(&request.group)?);
+            session.checkpoint(hub, group, request.next_offsets).await?;
+            Ok(v1::CheckpointResponse {})
+        })
+        .await
+    }
+
+    async fn get_group_progress(
+        &self,
+        request: Request<v1::GetGroupProgressRequest>,
+    ) -> Answer<v1::GroupProgress> {
+        answer(request, |session, request| async move {
+            let (hub, group) = (request.hub.parse()?, group_or_default(&request.group)?);
+            let (group, partitions) = session.progress(hub, group).await?;
+            Ok(v1::GroupProgress {
+                group: Some(convert::group(group)),
+                partitions: partitions.into_iter().map(convert::progress).collect(),
+            })
+        })
+        .await
+    }
+}
