@@ -1,0 +1,115 @@
+use std::time::Duration;
+
+use tercet_engine::{Command, Intent, hubs};
+use tercet_model::limits::{PRODUCER_MEMORY, PRODUCER_WINDOW};
+use tercet_model::{ErrorKind, GroupId, MaxAge, MaxBytes, ProducerSequence, Retention, Timestamp};
+
+use crate::replica::{HUB, Replica};
+
+const FOR_EVER: Retention =
+    Retention { max_age: MaxAge::UNLIMITED, max_bytes: MaxBytes::UNLIMITED };
+
+fn numbered(sequence: u64, previous: Option<u64>) -> Option<ProducerSequence> {
+    Some(ProducerSequence { producer: 1, sequence, previous })
+}
+
+fn checkpoint(offset: u64) -> Command {
+    Command::Checkpoint { hub: HUB, group: GroupId(1), next_offsets: vec![(0, offset)] }
+}
+
+#[test]
+fn a_batch_sent_again_gets_its_first_receipt_even_after_retention_took_it() {
+    let mut shard =
+        Replica::with_partition(Retention { max_bytes: MaxBytes::new(1).unwrap(), ..FOR_EVER });
+    let first = shard.append(3, 10, numbered(1, None)).unwrap();
+    shard.append(2, 10, numbered(2, Some(1))).unwrap();
+    shard.wait(Duration::from_secs(60));
+    assert_eq!(shard.append(3, 10, numbered(1, None)), Ok(first));
+    assert_eq!(shard.offsets(), 3..5);
+}
+
+#[test]
+fn a_batch_cannot_overtake_one_that_was_lost() {
+    let mut shard = Replica::with_partition(FOR_EVER);
+    assert_eq!(
+        shard.append(1, 10, numbered(2, Some(1))).unwrap_err().kind(),
+        ErrorKind::OutOfSequence
+    );
+    shard.append(1, 10, numbered(1, None)).unwrap();
+    assert_eq!(shard.append(1, 10, numbered(2, Some(1))).unwrap().first_offset, 1);
+}
+
+#[test]
+fn a_number_that_is_too_old_or_reused_is_refused_instead_of_acknowledged() {
+    let mut shard = Replica::with_partition(FOR_EVER);
+    (0..=PRODUCER_WINDOW as u64).for_each(|number| _ = shard.append(1, 10, numbered(number, None)));
+    assert_eq!(shard.append(1, 10, numbered(1, None)).unwrap().first_offset, 1);
+    for (event_count, len, number) in [(1, 10, 0), (2, 10, 1)] {
+        let refusal = shard.append(event_count, len, numbered(number, None)).unwrap_err();
+        assert_eq!(refusal.kind(), ErrorKind::OutOfSequence);
+    }
+}
+
+#[test]
+fn a_producer_is_forgotten_only_after_a_long_silence() {
+    let mut shard = Replica::with_partition(FOR_EVER);
+    shard.append(1, 10, numbered(1, None)).unwrap();
+    shard.wait(PRODUCER_MEMORY / 2);
+    let second = shard.append(1, 10, numbered(2, None));
+    shard.wait(PRODUCER_MEMORY / 2);
+    assert_eq!(shard.append(1, 10, numbered(2, None)), second);
+
+    let rows = shard.rows.len();
+    shard.wait(PRODUCER_MEMORY / 2);
+    assert_eq!(shard.rows.len(), rows - 2, "its row and its timer are gone");
+}
+
+#[test]
+fn time_does_not_go_back_with_a_new_leader() {
+    let mut shard = Replica::with_partition(FOR_EVER);
+    shard.now = Timestamp(5000);
+    shard.append(1, 10, None).unwrap();
+    shard.now = Timestamp(1000);
+    assert_eq!(shard.append(1, 10, None).unwrap().enqueued, Timestamp(5000));
+}
+
+#[test]
+fn a_large_backlog_expires_over_several_ticks() {
+    let mut shard = Replica::with_partition(FOR_EVER);
+    (0..10_000).for_each(|_| _ = shard.append(1, 10, None));
+    shard.wait(Duration::from_secs(10));
+    shard
+        .configure(Retention { max_age: MaxAge::new(Duration::from_secs(5)).unwrap(), ..FOR_EVER });
+    assert!(shard.wait(Duration::ZERO) > 1);
+    assert_eq!((shard.offsets(), shard.payloads.len()), (10_000..10_000, 0));
+    assert_eq!(tercet_engine::next_due(&shard), Ok(None));
+}
+
+#[test]
+fn a_deleted_hub_leaves_nothing_and_a_late_intent_does_not_bring_it_back() {
+    let mut shard = Replica::with_partition(Retention::default());
+    shard.apply(checkpoint(0)).unwrap();
+    shard.fulfil(Intent::DeleteGroup(HUB, GroupId(2)));
+    (0..5000).for_each(|number| _ = shard.append(1, 10, numbered(number, None)));
+    shard.fulfil(Intent::DeleteHub(HUB));
+
+    let intent = Intent::ConfigureHub { hub: HUB, partitions: vec![0], retention: FOR_EVER };
+    shard.apply(Command::Fulfil { sequence: 1, intent }).unwrap();
+    assert_eq!(shard.append(1, 10, None).unwrap_err().kind(), ErrorKind::HubNotFound);
+    shard.wait(Duration::ZERO);
+    assert!(shard.payloads.is_empty());
+    shard.wait(PRODUCER_MEMORY);
+    assert_eq!(shard.rows.len(), 2, "only the clock and the last intent's number stay");
+}
+
+#[test]
+fn a_checkpoint_lies_within_its_partition_and_dies_with_its_group() {
+    let mut shard = Replica::with_partition(FOR_EVER);
+    shard.append(5, 10, None).unwrap();
+    shard.apply(checkpoint(5)).unwrap();
+    assert_eq!(shard.apply(checkpoint(6)).unwrap_err().kind(), ErrorKind::OffsetOutOfRange);
+    assert_eq!(hubs::checkpoint(&shard, HUB, GroupId(1), 0), Ok(Some(5)));
+
+    shard.fulfil(Intent::DeleteGroup(HUB, GroupId(1)));
+    assert_eq!(shard.apply(checkpoint(1)).unwrap_err().kind(), ErrorKind::GroupNotFound);
+}

@@ -1,0 +1,8 @@
+//! The store, on a disk that loses power and rots.
+
+mod damage;
+mod power_loss;
+mod rig;
+mod snapshots;
+mod space;
+mod test_disk;

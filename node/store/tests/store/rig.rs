@@ -1,0 +1,164 @@
+//! A store on a test disk, driven the way a replica drives it.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+use std::{fs, io};
+
+use bytes::Bytes;
+use rand::rngs::SmallRng;
+use rand::{Rng, RngExt, SeedableRng};
+use tempfile::TempDir;
+use tercet_store::{Applied, Entry, Holder, LogId, MemoryBudget, Options, Payload, Store};
+
+use crate::test_disk::TestDisk;
+
+pub(crate) const SEGMENT_SIZE: u64 = 64 << 10;
+
+/// An entry whose payload is made from its id, so that any other is told from it. Applying it keeps
+/// its payload and releases those of `releases`.
+pub(crate) fn entry(term: u64, index: u64, len: usize, releases: &[u64]) -> Entry {
+    let mut bytes = vec![0; len];
+    SmallRng::seed_from_u64(term << 32 | index).fill_bytes(&mut bytes);
+    let body = releases.iter().flat_map(|index| index.to_be_bytes()).collect();
+    Entry { id: LogId { term, leader: 1, index }, body, payload: Some(Payload::new(bytes.into())) }
+}
+
+fn releases(body: &[u8]) -> impl Iterator<Item = u64> {
+    body.as_chunks().0.iter().map(|index| u64::from_be_bytes(*index))
+}
+
+/// The payloads that are live after `entries`.
+pub(crate) fn live_after(entries: &[Entry]) -> BTreeMap<u64, Payload> {
+    let mut live = BTreeMap::new();
+    for entry in entries {
+        live.insert(entry.id.index, entry.payload.clone().unwrap());
+        releases(&entry.body).for_each(|index| _ = live.remove(&index));
+    }
+    live
+}
+
+pub(crate) struct Rig {
+    store: Option<Arc<Store>>,
+    pub disk: TestDisk,
+    folder: TempDir,
+    now: Instant,
+}
+
+impl Rig {
+    pub(crate) fn new() -> Self {
+        let (disk, folder) = (TestDisk::default(), TempDir::new().unwrap());
+        let mut rig = Self { store: None, disk, folder, now: Instant::now() };
+        rig.open().unwrap();
+        rig
+    }
+
+    pub(crate) fn store(&self) -> &Arc<Store> {
+        self.store.as_ref().expect("the store is open")
+    }
+
+    pub(crate) fn open(&mut self) -> io::Result<()> {
+        let options = Options {
+            disk: Arc::new(self.disk.clone()),
+            segment_size: SEGMENT_SIZE,
+            cache_bytes: 20 << 10,
+            state_memory: MemoryBudget::new(64 << 20),
+        };
+        self.close();
+        Store::open(self.folder.path(), &options).map(|store| self.store = Some(Arc::new(store)))
+    }
+
+    pub(crate) fn close(&mut self) {
+        self.store = None;
+    }
+
+    /// Cuts the power and restores it. RocksDB either loses its memtable, or has just flushed it.
+    pub(crate) fn lose_power(&mut self, rng: &mut SmallRng) {
+        self.disk.fail_after(0);
+        let state = self.folder.path().join("state");
+        let flushed = (rng.random() && state.exists()).then(|| files_at_rest(&state));
+        self.close();
+        if let Some(files) = flushed {
+            fs::remove_dir_all(&state).unwrap();
+            fs::create_dir(&state).unwrap();
+            files.into_iter().for_each(|(path, content)| fs::write(path, content).unwrap());
+        }
+        self.disk.power_on(rng);
+    }
+
+    /// Gives each live payload a row as well.
+    pub(crate) fn apply(&self, entry: &Entry) {
+        let applied = Applied { last: Some(entry.id), membership: Bytes::new() };
+        let changed = self.store().apply(applied, |transaction| {
+            transaction.put(entry.id.index.to_be_bytes().into(), Vec::new());
+            transaction.keep_payload(entry.id.index);
+            for index in releases(&entry.body) {
+                transaction.delete(index.to_be_bytes().into());
+                transaction.release_payload(index);
+            }
+            Ok(())
+        });
+        changed.unwrap();
+    }
+
+    /// Appends and syncs each entry in a frame of its own.
+    pub(crate) fn write(&self, entries: &[Entry]) {
+        for entry in entries {
+            self.store().log().append([entry.clone()], drop);
+            self.store().log().sync().unwrap();
+        }
+    }
+
+    /// Writes and applies `entries`, makes the state durable and purges the log.
+    pub(crate) fn commit(&self, entries: &[Entry]) {
+        self.write(entries);
+        entries.iter().for_each(|entry| self.apply(entry));
+        self.store().log().purge(self.store().checkpoint().unwrap().last.unwrap());
+        self.store().log().sync().unwrap();
+    }
+
+    pub(crate) fn maintain_after(&mut self, seconds: u64) -> io::Result<bool> {
+        self.now += Duration::from_secs(seconds);
+        self.store().maintain(self.now)
+    }
+
+    /// The payloads that the rows name.
+    pub(crate) fn live(&self) -> io::Result<BTreeMap<u64, Payload>> {
+        let indexes: Vec<u64> = self.store().read(|view| {
+            let rows = view.scan(vec![0]..vec![1]);
+            rows.map(|row| u64::from_be_bytes(row.unwrap().0.try_into().unwrap())).collect()
+        });
+        let payloads = self.store().payloads(Holder::State, &indexes)?;
+        let found = |(index, payload): (u64, Option<_>)| {
+            Ok((
+                index,
+                payload.ok_or_else(|| io::Error::other(format!("payload {index} is gone")))?,
+            ))
+        };
+        indexes.into_iter().zip(payloads).map(found).collect()
+    }
+
+    /// The entries that have not been purged.
+    pub(crate) fn entries(&self) -> io::Result<Vec<Entry>> {
+        let outlines = self.store().log().outlines(0..u64::MAX, u64::MAX);
+        let indexes: Vec<_> = outlines.iter().map(|outline| outline.id.index).collect();
+        let entries = outlines.into_iter().zip(self.store().payloads(Holder::Log, &indexes)?);
+        Ok(entries.map(|(it, payload)| Entry { id: it.id, body: it.body, payload }).collect())
+    }
+}
+
+/// A folder's files at one moment, though a compaction may be changing them.
+fn files_at_rest(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
+    let read = || -> io::Result<BTreeMap<_, _>> {
+        let paths = fs::read_dir(folder)?.map(|file| file.map(|file| file.path()));
+        paths.map(|path| path.and_then(|path| Ok((path.clone(), fs::read(path)?)))).collect()
+    };
+    loop {
+        if let (Ok(first), Ok(second)) = (read(), read())
+            && first == second
+        {
+            return first;
+        }
+    }
+}

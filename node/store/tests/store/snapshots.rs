@@ -1,0 +1,83 @@
+//! A replica that is behind gets the state, and only the payloads that it lacks.
+
+use rand::SeedableRng;
+use rand::rngs::SmallRng;
+use tercet_store::{Entry, Holder, IncomingSnapshot, OutgoingSnapshot};
+
+use crate::rig::{Rig, entry, live_after};
+
+/// Enough for three chunks. The last entry releases the first.
+fn history() -> Vec<Entry> {
+    (0..100).map(|index| entry(2, index, 60_000, if index == 99 { &[0] } else { &[] })).collect()
+}
+
+fn sender() -> Rig {
+    let sender = Rig::new();
+    sender.commit(&history());
+    sender
+}
+
+fn snapshot_of(sender: &Rig) -> OutgoingSnapshot {
+    OutgoingSnapshot::new(sender.store().clone()).unwrap().unwrap()
+}
+
+/// Returns the indexes of the payloads sent. Installs the snapshot unless it runs out of `chunks`.
+fn transfer(mut outgoing: OutgoingSnapshot, receiver: &Rig, chunks: usize) -> Vec<u64> {
+    let mut incoming = IncomingSnapshot::begin(receiver.store().clone()).unwrap().unwrap();
+    assert!(IncomingSnapshot::begin(receiver.store().clone()).unwrap().is_none());
+    let (lacks_from, mut sent) = (incoming.lacks_from().unwrap(), Vec::new());
+    for _ in 0..chunks {
+        let Some(chunk) = outgoing.next_chunk(lacks_from).unwrap() else {
+            incoming.install(outgoing.applied().clone()).unwrap();
+            break;
+        };
+        sent.extend(chunk.payloads.iter().map(|(index, _)| index));
+        incoming.add(chunk).unwrap();
+    }
+    sent
+}
+
+#[test]
+fn the_receiver_keeps_what_it_has_and_drops_what_has_died() {
+    let mut receiver = Rig::new();
+    receiver.commit(&history()[..30]);
+    // Never committed, and still in the log when the snapshot arrives.
+    receiver.write(&[entry(1, 30, 100, &[])]);
+
+    let sent = transfer(snapshot_of(&sender()), &receiver, usize::MAX);
+    assert_eq!(sent, Vec::from_iter(30..100));
+    assert_eq!(receiver.live().unwrap(), live_after(&history()));
+
+    receiver.lose_power(&mut SmallRng::seed_from_u64(1));
+    receiver.open().unwrap();
+    assert_eq!(receiver.store().applied().next_index(), 100);
+    assert_eq!(receiver.live().unwrap(), live_after(&history()));
+    assert_eq!(receiver.store().payloads(Holder::State, &[0]).unwrap(), [None]);
+}
+
+#[test]
+fn a_transfer_that_breaks_off_changes_nothing_and_resumes() {
+    let (sender, mut receiver) = (sender(), Rig::new());
+    receiver.commit(&history()[..5]);
+    let mut sent = transfer(snapshot_of(&sender), &receiver, 2);
+    assert!((1..95).contains(&sent.len()));
+    receiver.open().unwrap();
+    assert_eq!(receiver.live().unwrap(), live_after(&history()[..5]));
+
+    sent.extend(transfer(snapshot_of(&sender), &receiver, usize::MAX));
+    assert_eq!(sent, Vec::from_iter(5..100));
+    assert_eq!(receiver.live().unwrap(), live_after(&history()));
+}
+
+#[test]
+fn what_the_sender_releases_meanwhile_is_left_out() {
+    let (mut sender, receiver) = (sender(), Rig::new());
+    let snapshot = snapshot_of(&sender);
+    let release = [entry(2, 100, 10, &Vec::from_iter(1..50))];
+    sender.commit(&release);
+    sender.maintain_after(60).unwrap();
+
+    assert_eq!(transfer(snapshot, &receiver, usize::MAX), Vec::from_iter(50..100));
+    receiver.commit(&release);
+    assert_eq!(receiver.live().unwrap(), sender.live().unwrap());
+}
