@@ -1,0 +1,101 @@
+//! `tercet dev`: a cluster on this machine, with one process per node.
+//!
+//! It is no supervisor. A node that dies is reported and left dead, since killing one is how a
+//! user tries a zone outage.
+
+mod cluster_file;
+mod folder;
+mod ports;
+mod process;
+mod settings;
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use futures::future::{join_all, select_all};
+use tercet_client::Client;
+use tokio::net::TcpStream;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::time::{sleep, timeout};
+
+use self::cluster_file::ClusterFile;
+use self::folder::Folder;
+use self::process::NodeProcess;
+use crate::cli::note;
+
+const POLL_INTERVAL: Duration = Duration::from_millis(10);
+/// A start that takes longer gets a word of explanation.
+const USUAL_START: Duration = Duration::from_secs(10);
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The folder for the cluster's settings, data and logs; the same one brings the cluster back
+    #[arg(long, default_value = ".tercet")]
+    dir: PathBuf,
+    /// How many nodes a new cluster has [default: 3]
+    #[arg(long, value_parser = PossibleValuesParser::new(["1", "3"]).try_map(|n| n.parse::<u32>()))]
+    nodes: Option<u32>,
+    /// Give a new cluster any free ports, instead of 5672 and up
+    #[arg(long)]
+    random_ports: bool,
+}
+
+/// Runs the cluster until a signal asks it to stop.
+#[tokio::main(flavor = "current_thread")]
+pub(crate) async fn run(args: Args) -> Result<()> {
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    let folder = Folder::lock(&args.dir)?;
+    let (configs, _reservations) = settings::load_or_create(&folder, &args)?;
+    let nodes = configs.into_iter().map(|config| NodeProcess::spawn(&folder, config));
+    let mut nodes = nodes.collect::<Result<Vec<_>>>()?;
+
+    let outcome = tokio::select! {
+        _ = interrupt.recv() => Ok(()),
+        _ = terminate.recv() => Ok(()),
+        failure = attend(&folder, &mut nodes) => failure,
+    };
+    join_all(nodes.into_iter().map(NodeProcess::stop)).await;
+    outcome
+}
+
+/// Announces the cluster once it is healthy, then reports its nodes' deaths. Returns only errors.
+async fn attend(folder: &Folder, nodes: &mut [NodeProcess]) -> Result<()> {
+    let cluster = ClusterFile::describe(nodes);
+    let deaths = select_all(nodes.iter_mut().map(|node| Box::pin(node.last_words())));
+    tokio::select! {
+        (last_words, ..) = deaths => bail!(last_words),
+        ready = wait_until_ready(folder, &cluster) => ready?,
+    }
+    cluster.write(folder)?;
+    // The cluster is of use even if nobody reads this.
+    _ = std::io::stdout().write_all(cluster.greeting(folder).as_bytes());
+
+    join_all(nodes.iter_mut().map(async |node| note(node.obituary().await))).await;
+    std::future::pending().await
+}
+
+async fn wait_until_ready(folder: &Folder, cluster: &ClusterFile) -> Result<()> {
+    if let Ok(outcome) = timeout(USUAL_START, wait_until_healthy(cluster)).await {
+        return outcome;
+    }
+    note(format_args!("still waiting for the nodes; their logs are in {folder}"));
+    wait_until_healthy(cluster).await
+}
+
+async fn wait_until_healthy(cluster: &ClusterFile) -> Result<()> {
+    // A client that found a port closed would back off for longer than the start takes.
+    for node in &cluster.nodes {
+        while TcpStream::connect(&node.client).await.is_err() {
+            sleep(POLL_INTERVAL).await;
+        }
+    }
+    let client = Client::connect(&cluster.connection_string).await?;
+    while !client.status().await?.healthy {
+        sleep(POLL_INTERVAL).await;
+    }
+    Ok(())
+}
