@@ -1,0 +1,90 @@
+//! A node refuses to start on a folder or a configuration that is not right for it.
+
+use std::fs;
+
+use tercet_tests::Node;
+
+use crate::support::*;
+
+async fn refusal_of(node: &Node) -> String {
+    tercet("serve --config").path(node.config_file()).fails().await
+}
+
+#[tokio::test]
+async fn a_folder_serves_one_process_at_a_time() {
+    let cluster = one_node().await;
+    let hub = TestHub::create(&cluster, "orders", 1).await;
+    hub.produce(0, 0..3).await;
+
+    let refusal = refusal_of(cluster.node(1)).await;
+    assert_mentions(&refusal, cluster.node(1).data_dir().to_str().unwrap());
+    hub.assert_everywhere(&cluster, 0..3).await;
+}
+
+#[tokio::test]
+async fn a_folder_in_a_later_format_is_refused_and_left_alone() {
+    let cluster = one_node().await;
+    let (node, hub) = (cluster.node(1), TestHub::create(&cluster, "orders", 1).await);
+    hub.produce(0, 0..3).await;
+    node.kill();
+    let file = node.data_dir().join("identity.toml");
+    let identity = fs::read_to_string(&file).unwrap();
+    assert_mentions(&identity, "format = 1");
+
+    fs::write(&file, identity.replace("format = 1", "format = 999")).unwrap();
+    assert_mentions(&refusal_of(node).await, "format 999");
+
+    fs::write(&file, identity).unwrap();
+    cluster.restart_all().await;
+    hub.assert_everywhere(&cluster, 0..3).await;
+}
+
+#[tokio::test]
+async fn a_folder_refuses_another_node() {
+    let cluster = three_nodes().await;
+    cluster.kill_all();
+    cluster.node(2).edit_config(|config| config["data_dir"] = "node-1".into());
+    assert_mentions(&refusal_of(cluster.node(2)).await, "node 1");
+}
+
+#[tokio::test]
+async fn a_folder_refuses_another_cluster() {
+    let cluster = one_node().await;
+    let node = cluster.node(1);
+    node.kill();
+    let own_name = node.config()["cluster"]["name"].clone();
+    node.edit_config(|config| config["cluster"]["name"] = "another".into());
+    assert_mentions(&refusal_of(node).await, own_name.as_str().unwrap());
+}
+
+#[tokio::test]
+async fn a_misspelt_configuration_key_is_named_and_nothing_is_written() {
+    let cluster = one_node().await;
+    let node = cluster.node(1);
+    node.lose_disk();
+    node.edit_config(|config| _ = config.insert("treads".into(), 2.into()));
+
+    let refusal = refusal_of(node).await;
+    assert_mentions(&refusal, "node-1.toml");
+    assert_mentions(&refusal, "`treads`");
+    assert_eq!(fs::read_dir(node.data_dir()).unwrap().count(), 0);
+}
+
+#[tokio::test]
+async fn the_example_configuration_lacks_only_a_key() {
+    let example = concat!(env!("CARGO_MANIFEST_DIR"), "/../deploy/tercet.toml");
+    let text = fs::read_to_string(example).unwrap();
+    let dir = scratch_dir();
+    let config = dir.path().join("tercet.toml");
+    let refusal = async |text: String| {
+        // A folder that cannot be used stops the node once its configuration has passed.
+        fs::write(&config, text.replace("/var/lib/tercet", "tercet.toml/data")).unwrap();
+        tercet("serve --config").path(&config).fails().await
+    };
+    assert_mentions(&refusal(text.clone()).await, "cluster.key");
+
+    let settings = ["threads", "shards", "segment_size", "catch_up_size"];
+    let text = settings.iter().fold(text, |text, name| text.replace(&format!("# {name}"), name));
+    let with_key = text.replace("key = \"\"", "key = \"0123456789abcdef\"");
+    assert_mentions(&refusal(with_key).await, "the data folder");
+}

@@ -1,0 +1,17 @@
+//! The stories' vocabulary.
+
+mod api;
+mod clusters;
+mod events;
+mod hub;
+mod load;
+mod program;
+mod reader;
+
+pub(crate) use api::*;
+pub(crate) use clusters::*;
+pub(crate) use events::*;
+pub(crate) use hub::*;
+pub(crate) use load::*;
+pub(crate) use program::*;
+pub(crate) use reader::*;

@@ -1,0 +1,88 @@
+//! Runs the `tercet` program to its end.
+
+use std::path::Path;
+use std::process::{Output, Stdio};
+
+use tercet_tests::{Cluster, in_time};
+use tokio::io::AsyncWriteExt;
+use tokio::process::{Child, Command};
+
+pub(crate) fn binary() -> &'static Path {
+    Path::new(env!("CARGO_BIN_EXE_tercet"))
+}
+
+/// A command whose standard streams are pipes.
+pub(crate) struct Program(pub Command);
+
+/// `tercet WORDS`, with no connection string.
+pub(crate) fn tercet(words: &str) -> Program {
+    let mut program = Program::new(binary());
+    program.0.args(words.split_whitespace());
+    program
+}
+
+impl Program {
+    pub(crate) fn new(path: impl AsRef<Path>) -> Self {
+        let mut command = Command::new(path.as_ref());
+        command.env_remove("TERCET_CONNECTION").kill_on_drop(true);
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        Self(command)
+    }
+
+    pub(crate) fn path(mut self, path: impl AsRef<Path>) -> Self {
+        self.0.arg(path.as_ref());
+        self
+    }
+
+    pub(crate) fn on(mut self, cluster: &Cluster) -> Self {
+        self.0.env("TERCET_CONNECTION", cluster.connection_string());
+        self
+    }
+
+    pub(crate) fn spawn(mut self) -> Child {
+        self.0.spawn().unwrap()
+    }
+
+    /// Expects success, and returns the standard output.
+    pub(crate) async fn succeeds(self) -> String {
+        self.succeeds_on("").await
+    }
+
+    pub(crate) async fn succeeds_on(self, input: &str) -> String {
+        output_of_success(self.feed(input).await)
+    }
+
+    /// Expects a failure that is explained in one line, and returns that line.
+    pub(crate) async fn fails(self) -> String {
+        let output = self.feed("").await;
+        let errors = String::from_utf8(output.stderr).unwrap();
+        assert!(output.status.code().is_some_and(|code| code != 0), "{}: {errors}", output.status);
+        assert_eq!(errors.lines().count(), 1, "{errors}");
+        errors
+    }
+
+    async fn feed(self, input: &str) -> Output {
+        let mut child = self.spawn();
+        let mut stdin = child.stdin.take().unwrap();
+        let write = async move { stdin.write_all(input.as_bytes()).await };
+        let (written, output) = tokio::join!(write, finish(child));
+        assert!(written.is_ok(), "{output:?}");
+        output
+    }
+}
+
+pub(crate) async fn finish(child: Child) -> Output {
+    in_time("a program to end", child.wait_with_output()).await.unwrap()
+}
+
+#[track_caller]
+pub(crate) fn output_of_success(output: Output) -> String {
+    let errors = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success(), "{}: {errors}", output.status);
+    String::from_utf8(output.stdout).unwrap()
+}
+
+#[track_caller]
+pub(crate) fn assert_mentions(text: &str, part: &str) {
+    assert!(text.contains(part), "{text:?} does not mention {part:?}");
+}
