@@ -1,7 +1,6 @@
 # Every target installs what it needs and says so. docs/development.md has the details.
 
 PYTHON_TOOLS = scripts/python-tools
-SCRIPTS = .ci/run $(filter-out %.sh,$(wildcard scripts/*))
 
 .PHONY: build run test lint format bench build-tools lint-tools
 .NOTPARALLEL:
@@ -20,7 +19,7 @@ test: lint
 
 lint: lint-tools
 	cargo fmt --all --check
-	shellcheck --external-sources $(SCRIPTS)
+	shellcheck --external-sources .ci/run scripts/*
 	$(PYTHON_TOOLS) ruff format --check tests/python
 	$(PYTHON_TOOLS) ruff check tests/python
 	scripts/check-python-types
