@@ -10,6 +10,7 @@ use tonic::{Request, Response, Status, Streaming};
 
 use crate::auth::answer;
 use crate::convert::{self, group_or_default, hub_ref, optional, optional_name};
+use crate::oversized;
 
 type Answer<T> = Result<Response<T>, Status>;
 
@@ -114,7 +115,8 @@ impl hubs_server::Hubs for HubsService {
         request: Request<Streaming<v1::ProduceRequest>>,
     ) -> Answer<Self::ProduceStreamStream> {
         answer(request, |session, requests| async move {
-            let batches = requests.map(|request| Ok(convert::to_batch(request.map_err(Ended)?)?));
+            let requests = requests.map_err(oversized::in_stream).map_err(Ended);
+            let batches = requests.map(|request| Ok(convert::to_batch(request?)?));
             let receipts = session.produce_stream(batches).map_ok(convert::receipt);
             Ok(receipts.map_err(|Ended(status)| status).boxed())
         })

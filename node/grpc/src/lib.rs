@@ -4,6 +4,7 @@ mod auth;
 mod cluster;
 mod convert;
 mod hubs;
+mod oversized;
 
 use std::io;
 use std::sync::Arc;
@@ -11,12 +12,12 @@ use std::time::Duration;
 
 use futures::Stream;
 use tercet_broker::Broker;
-use tercet_model::limits::MAX_BATCH_BYTES;
 use tercet_proto::v1::cluster_server::ClusterServer;
 use tercet_proto::v1::hubs_server::HubsServer;
 use tokio::net::TcpStream;
 use tonic::service::interceptor::InterceptedService;
 use tonic::transport::Server;
+use tower::util::MapResponseLayer;
 
 use crate::auth::Authenticate;
 use crate::cluster::ClusterService;
@@ -27,8 +28,6 @@ const STREAM_WINDOW: u32 = 4 << 20;
 const CONNECTION_WINDOW: u32 = 8 << 20;
 const MAX_FRAME: u32 = 2 << 20;
 const MAX_STREAMS_PER_CONNECTION: u32 = 2048;
-/// Above the limit for a batch, so that an oversized one is refused by name.
-const MAX_MESSAGE: usize = 4 * MAX_BATCH_BYTES;
 /// Frees what a caller that vanished without closing its connection still holds.
 const PING_INTERVAL: Duration = Duration::from_secs(60);
 
@@ -46,7 +45,7 @@ pub async fn serve(
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
     };
     let valid = "the descriptors come from the build";
-    let hubs = HubsServer::new(HubsService).max_decoding_message_size(MAX_MESSAGE);
+    let hubs = HubsServer::new(HubsService).max_decoding_message_size(oversized::MAX_REQUEST_BYTES);
     let auth = Authenticate(broker);
     Server::builder()
         .initial_stream_window_size(STREAM_WINDOW)
@@ -55,6 +54,7 @@ pub async fn serve(
         .max_concurrent_streams(MAX_STREAMS_PER_CONNECTION)
         .http2_keepalive_interval(Some(PING_INTERVAL))
         .http2_keepalive_timeout(Some(PING_INTERVAL))
+        .layer(MapResponseLayer::new(oversized::in_response))
         .add_service(health_service)
         .add_service(InterceptedService::new(hubs, auth.clone()))
         .add_service(ClusterServer::with_interceptor(ClusterService, auth.clone()))
