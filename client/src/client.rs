@@ -75,7 +75,7 @@ impl Client {
         request: R,
         call: impl Fn(Link, R) -> F,
     ) -> Result<T> {
-        self.attempt(request, call).await.map_err(|failed| verdict(&failed.last, failed.in_doubt))
+        self.attempt(request, call).await.map_err(Failed::into_write_error)
     }
 
     /// Deletes something. To find it `gone` after an attempt with an unknown outcome is success.
@@ -88,7 +88,7 @@ impl Client {
         match self.attempt(request, call).await {
             Ok(_) => Ok(()),
             Err(Failed { last, in_doubt: true }) if last.kind() == gone => Ok(()),
-            Err(Failed { last, in_doubt }) => Err(verdict(&last, in_doubt)),
+            Err(failed) => Err(failed.into_write_error()),
         }
     }
 
@@ -126,4 +126,14 @@ struct Failed {
     last: Error,
     /// Some attempt may have taken effect.
     in_doubt: bool,
+}
+
+impl Failed {
+    fn into_write_error(self) -> Error {
+        if !self.in_doubt {
+            return self.last;
+        }
+        let message = format!("{}; the change may or may not have been made", self.last);
+        Error::new(ErrorKind::OutcomeUnknown, message)
+    }
 }

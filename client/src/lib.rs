@@ -48,6 +48,8 @@ mod buffered;
 mod client;
 mod consumer;
 mod event;
+#[cfg(test)]
+mod fixtures;
 mod link;
 mod producer;
 mod retry;

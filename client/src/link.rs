@@ -118,7 +118,9 @@ impl Link {
 
     /// The error for an answer that is overdue.
     pub(crate) fn silence(&self) -> Error {
-        Error::new(ErrorKind::OutcomeUnknown, format!("{} did not answer in time", self.address))
+        let message =
+            format!("{} did not answer in time; a majority of zones may be down", self.address);
+        Error::new(ErrorKind::OutcomeUnknown, message)
     }
 
     /// The error for a stream that the node ended with work left.

@@ -24,11 +24,12 @@ pub(crate) struct Retry {
     /// Built on the first failure, as most steps have none.
     backoff: Option<ExponentialBackoff>,
     detours: usize,
+    previous: Option<Error>,
 }
 
 impl Retry {
     pub(crate) fn new(deadline: Duration) -> Self {
-        Self { started: Instant::now(), deadline, backoff: None, detours: 0 }
+        Self { started: Instant::now(), deadline, backoff: None, detours: 0, previous: None }
     }
 
     /// Begins the next step, with the whole deadline before it.
@@ -58,14 +59,20 @@ impl Retry {
         let delay = self.backoff.get_or_insert_with(|| BACKOFF.build()).next();
         // An attempt with no time to be answered would turn a refusal into an unknown outcome.
         let Some(delay) = delay.filter(|&delay| delay * 2 < self.remaining()) else {
-            let message = format!("gave up after {:.1?}: {failure}", self.started.elapsed());
-            return Err(Error::new(failure.kind(), message));
+            return Err(self.give_up(&failure));
         };
         // Another node would only forward to the busy one.
         self.detours += usize::from(failure.kind() != ErrorKind::Busy);
         tracing::debug!(%failure, ?delay, "retrying");
+        self.previous = Some(failure);
         tokio::time::sleep(delay).await;
         Ok(())
+    }
+
+    fn give_up(&self, last: &Error) -> Error {
+        // An attempt that the deadline cut short says less than the one before it.
+        let cause = self.previous.as_ref().filter(|_| self.remaining().is_zero()).unwrap_or(last);
+        Error::new(last.kind(), format!("gave up after {:.1?}: {cause}", self.started.elapsed()))
     }
 }
 
@@ -109,6 +116,18 @@ mod tests {
         assert!((Duration::from_secs(58)..deadline).contains(&start.elapsed()));
         assert_eq!(error.kind(), ErrorKind::Unavailable);
         assert!(error.message().ends_with("no leader"));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn an_attempt_cut_short_keeps_its_doubt_but_not_the_blame() {
+        let mut retry = Retry::new(Duration::from_secs(5));
+        retry.pause(Error::unavailable("no leader")).await.unwrap();
+        tokio::time::sleep(retry.attempt_timeout()).await;
+        let error = retry.pause(Error::new(ErrorKind::OutcomeUnknown, "silence")).await;
+        assert_eq!(
+            error,
+            Err(Error::new(ErrorKind::OutcomeUnknown, "gave up after 5.0s: no leader"))
+        );
     }
 
     #[tokio::test(start_paused = true)]

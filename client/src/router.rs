@@ -7,13 +7,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::StreamExt;
 use futures::future::join_all;
 use futures::stream::FuturesUnordered;
+use futures::{FutureExt, StreamExt};
 use itertools::Itertools;
 use tercet_model::{ConnectionString, Error, NodeId, Result, ShardId};
 use tercet_proto::v1::Topology;
 use tokio::sync::watch;
+use tokio::time::{Instant, MissedTickBehavior, interval_at};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::link::Link;
@@ -100,14 +101,22 @@ async fn first_answer(seeds: &[Link]) -> Result<(usize, Topology)> {
 }
 
 async fn keep_probing(view: watch::Sender<View>) {
+    let mut rounds = interval_at(Instant::now() + PROBE_INTERVAL, PROBE_INTERVAL);
+    rounds.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
-        tokio::time::sleep(PROBE_INTERVAL).await;
+        rounds.tick().await;
         let links = view.borrow().routes.iter().map(|route| route.link.clone()).collect_vec();
-        let answers = join_all(links.iter().map(|link| link.probe(PROBE_TIMEOUT))).await;
-        let answers = answers.into_iter().enumerate();
-        let answers = answers.filter_map(|(index, answer)| Some((index, answer.ok()?)));
-        view.send_modify(|view| view.learn(&answers.collect_vec()));
+        let (up, down) = links.iter().enumerate().partition(|(_, link)| link.is_up());
+        // News of a leader does not wait for a node that is known to be silent.
+        let learn = probe_all(up).map(|answers| view.send_modify(|view| view.learn(&answers)));
+        tokio::join!(learn, probe_all(down));
     }
+}
+
+async fn probe_all(links: Vec<(usize, &Link)>) -> Vec<(usize, Topology)> {
+    let probes = links.iter().map(|(_, link)| link.probe(PROBE_TIMEOUT)).collect_vec();
+    let answers = links.iter().zip(join_all(probes).await);
+    answers.filter_map(|(&(index, _), answer)| Some((index, answer.ok()?))).collect()
 }
 
 struct View {

@@ -88,20 +88,11 @@ impl Cursors {
 
 #[cfg(test)]
 mod tests {
-    use tercet_model::{HubId, Retention, ShardId, Timestamp};
 
     use super::*;
 
     fn cursors(options: ConsumeOptions) -> Cursors {
-        let hub = Hub {
-            id: HubId(9),
-            name: "orders".parse().unwrap(),
-            partition_count: 2,
-            retention: Retention::default(),
-            created: Timestamp(0),
-            shards: vec![ShardId(1)],
-        };
-        Cursors::new(&hub, vec![0, 1], &options)
+        Cursors::new(&crate::fixtures::hub(), vec![0, 1], &options)
     }
 
     fn response(

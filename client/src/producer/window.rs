@@ -106,20 +106,11 @@ mod tests {
     use proptest::prelude::*;
     use proptest::sample::Index;
     use proptest::test_runner::RngSeed;
-    use tercet_model::{HubId, Retention, ShardId, Timestamp};
 
     use super::*;
 
     fn window() -> Window<u64> {
-        let hub = Hub {
-            id: HubId(1),
-            name: "orders".parse().unwrap(),
-            partition_count: 2,
-            retention: Retention::default(),
-            created: Timestamp(0),
-            shards: vec![ShardId(1)],
-        };
-        Window::new(&hub, 7)
+        Window::new(&crate::fixtures::hub(), 7)
     }
 
     /// Two partitions that follow the rules of `ProducerSequence`.
