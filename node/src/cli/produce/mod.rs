@@ -70,7 +70,8 @@ pub(super) async fn run(args: Args) -> Result<()> {
     let cause = match (fed, flushed) {
         (Some(Ok(())), Some(Ok(()))) => {
             let (size, time) = (ByteSize(progress.position()).display().si(), started.elapsed());
-            note(format_args!("sent {} events ({size}) in {time:.2?}", HumanCount(events)));
+            let plural = if events == 1 { "" } else { "s" };
+            note(format_args!("sent {} event{plural} ({size}) in {time:.2?}", HumanCount(events)));
             return Ok(());
         }
         (_, Some(Err(error))) => error.into(),
@@ -119,6 +120,8 @@ impl Feeder<'_> {
             let chunk = chunk.map_err(|error| self.blame_line(error))?;
             self.send_lines(&chunk).await?;
             self.progress.inc(chunk.len() as u64);
+            // The producer shares this thread, and would otherwise run only once its buffer is full.
+            tokio::task::yield_now().await;
         }
     }
 
