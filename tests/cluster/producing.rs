@@ -6,6 +6,7 @@ use tercet_model::Position::Earliest;
 use tercet_model::limits::{MAX_BATCH_BYTES, PRODUCER_WINDOW};
 use tercet_proto::v1::value::Kind;
 use tercet_proto::v1::*;
+use tercet_tests::wait_for;
 
 use crate::support::*;
 
@@ -91,16 +92,22 @@ async fn batches_sent_through_each_node_in_turn_keep_their_order() {
 #[tokio::test]
 async fn a_stream_keeps_its_order_whether_its_node_leads_a_partition_or_not() {
     let cluster = three_nodes().await;
-    let hub = TestHub::create(&cluster, "orders", 3).await;
-    let requests = Vec::from_iter((0..600).map(|number| {
-        // A small batch would overtake a large one, if it could.
-        let size = if number % 20 == 0 { LARGE } else { SMALL };
-        let partition = Some(number as u32 % 3);
-        ProduceRequest { partition, ..hub.unrouted(numbered([number], size)) }
-    }));
-
-    let responses = cluster.node(1).hubs().produce_stream(stream::iter(requests)).await.unwrap();
-    let receipts: Vec<_> = responses.into_inner().try_collect().await.unwrap();
+    // An election ends a stream, and a busy machine may bring one about.
+    let (hub, receipts) = wait_for("a stream that runs to its end", async || {
+        let hub = TestHub::create(&cluster, &format!("orders-{}", rand::random::<u32>()), 3).await;
+        let requests = Vec::from_iter((0..600).map(|number| {
+            // A small batch would overtake a large one, if it could.
+            let size = if number % 20 == 0 { LARGE } else { SMALL };
+            let partition = Some(number as u32 % 3);
+            ProduceRequest { partition, ..hub.unrouted(numbered([number], size)) }
+        }));
+        let responses = cluster.node(1).hubs().produce_stream(stream::iter(requests)).await;
+        match responses.unwrap().into_inner().try_collect::<Vec<_>>().await.map_err(error_of) {
+            Err(error) if error.kind().is_transient() => None,
+            receipts => Some((hub, receipts.unwrap())),
+        }
+    })
+    .await;
 
     let places = receipts.iter().map(|each| each.first_offset * 3 + u64::from(each.partition));
     assert_numbers(&Vec::from_iter(places), 0..600);
