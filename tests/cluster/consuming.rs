@@ -3,7 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use tercet_model::Position::*;
-use tercet_model::Timestamp;
+use tercet_model::{ErrorKind, Timestamp};
 use tercet_proto::from_timestamp;
 use tercet_proto::v1::{ConsumeRequest, PartitionRange};
 use tercet_tests::wait_until;
@@ -86,4 +86,21 @@ async fn a_reader_that_stops_at_the_end_gets_nothing_stored_after_it_began() {
     hub.produce(0, 80..90).await;
     while reader.advance().await.unwrap() {}
     assert_numbers(&reader.numbers(0), 0..80);
+}
+
+#[tokio::test]
+async fn a_start_time_in_the_future_never_yields_events_from_before_it() {
+    let cluster = one_node().await;
+    let hub = TestHub::create(&cluster, "orders", 1).await;
+    let following = |start| ConsumeRequest { stop_at_end: false, ..hub.starting_at(Time(start)) };
+    let now = Timestamp::from(SystemTime::now());
+    let refused = hub.open(following(now + Duration::from_secs(3600))).await.map(drop);
+    assert_refused(refused, ErrorKind::InvalidArgument, "in the future");
+
+    let soon = now + Duration::from_secs(2);
+    let (mut reader, early) = tokio::join!(hub.follow(Time(soon)), hub.produce(0, 0..5));
+    hub.produce(0, 5..10).await;
+    reader.advance_to(0, 10).await;
+    let was_early = from_timestamp(early.enqueue_time.unwrap()) < soon;
+    assert_numbers(&reader.numbers(0), if was_early { 5..10 } else { 0..10 });
 }

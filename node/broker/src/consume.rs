@@ -5,6 +5,7 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_stream::try_stream;
 use bytes::Bytes;
@@ -18,13 +19,15 @@ use tercet_model::{
     Error, GroupName, Hub, HubId, Offset, PartitionId, Position, Result, Timestamp,
 };
 use tokio::sync::{Semaphore, watch};
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep};
 
 use crate::{Broker, HubRef, Session, deadline};
 
 /// Reads that overlap the delivery before them keep the disk and the network busy together.
 const READS_PER_STREAM: usize = 3;
 pub(crate) const READS_AHEAD_PER_NODE: usize = 32;
+/// How far a reader's clock may be ahead when it asks to start now.
+const MAX_CLOCK_LEAD: Duration = Duration::from_secs(5);
 
 pub struct Subscription {
     pub hub: HubRef,
@@ -73,6 +76,7 @@ impl Session {
         subscription: Subscription,
     ) -> Result<impl Stream<Item = Result<Delivery>> + use<>> {
         let deadline = deadline();
+        self.broker.await_start_time(&subscription).await?;
         let cursors = self.on_hub(&subscription.hub, deadline, |hub| {
             self.broker.open_cursors(hub, &subscription, deadline)
         });
@@ -81,6 +85,30 @@ impl Session {
 }
 
 impl Broker {
+    /// A time that has not come has no offset yet. Starting at the present end instead would
+    /// deliver events from before it.
+    async fn await_start_time(&self, subscription: &Subscription) -> Result<()> {
+        let starts = subscription.partitions.iter().filter_map(|range| range.start);
+        let times = starts.chain([subscription.start]).filter_map(|start| match start {
+            Position::Time(time) if !subscription.stop_at_end => Some(time.0),
+            _ => None,
+        });
+        let Some(ahead) = times.max().and_then(|time| time.checked_sub(self.cluster.now().0))
+        else {
+            return Ok(());
+        };
+        let ahead = Duration::from_millis(ahead);
+        if ahead > MAX_CLOCK_LEAD {
+            let seconds = ahead.as_secs();
+            let message = format!(
+                "the start time lies {seconds} s in the future; start then, or at the latest event"
+            );
+            return Err(Error::invalid(message));
+        }
+        sleep(ahead).await;
+        Ok(())
+    }
+
     async fn open_cursors(
         &self,
         hub: Hub,
