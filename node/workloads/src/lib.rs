@@ -1,0 +1,31 @@
+//! The benchmark workloads, written once for Tercet and the systems it is compared with.
+//!
+//! A [`System`] supplies hubs, writers and readers. Everything that could favour one system lives
+//! here instead: the payloads, the pacing, the clocks and the checks on what was stored and read.
+//!
+//! The generator may share its cores with the servers, so it is made for one thread: partitions
+//! are futures of a single task, and no payload is made or allocated during a run.
+
+mod bodies;
+mod ingest;
+mod interruption;
+mod metronome;
+mod pipeline;
+mod replay;
+mod report;
+mod system;
+mod tail;
+mod tercet;
+#[cfg(test)]
+mod tests;
+mod trial;
+mod workload;
+
+pub use bodies::Bodies;
+pub use ingest::{ingest, one_at_a_time};
+pub use interruption::Interruption;
+pub use report::Report;
+pub use system::{Reader, Start, System, Writer};
+pub use tercet::PartitionWriter;
+pub use trial::Trial;
+pub use workload::Workload;
