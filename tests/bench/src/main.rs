@@ -1,0 +1,47 @@
+//! Measures Tercet beside NATS on this machine, and prints one table.
+//!
+//! `docs/performance.md` describes the method. Progress goes to standard error.
+
+mod ceiling;
+mod figures;
+mod harness;
+mod nats;
+mod options;
+mod run;
+mod servers;
+mod table;
+mod tercet;
+
+use anyhow::{Context, Result};
+use clap::Parser;
+use tercet_workloads::Interruption;
+
+use crate::harness::Harness;
+use crate::options::Options;
+use crate::table::Row;
+
+/// As in `tercet bench`.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<()> {
+    let harness = Harness::new(Options::parse())?;
+    let mut rows = Vec::new();
+    // Dropping a run ends its servers and removes their data.
+    let outcome = Interruption::catch()?.unless(measure_all(&harness, &mut rows)).await;
+    if !rows.is_empty() {
+        println!("{}", table::render(&rows));
+    }
+    outcome
+}
+
+/// Leaves in `rows` whatever was measured before a failure.
+async fn measure_all(harness: &Harness, rows: &mut Vec<Row>) -> Result<()> {
+    for &benchmark in harness.benchmarks() {
+        rows.extend(
+            harness.measure(benchmark).await.with_context(|| format!("{benchmark} failed"))?,
+        );
+    }
+    Ok(())
+}

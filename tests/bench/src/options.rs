@@ -1,0 +1,107 @@
+//! The command line.
+
+use std::fmt;
+use std::num::NonZeroU32;
+use std::path::PathBuf;
+
+use bytesize::ByteSize;
+use clap::builder::PossibleValue;
+use clap::{Parser, ValueEnum};
+use tercet_workloads::Workload;
+
+const RELEASE_BUILD: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../target/release/tercet");
+
+/// Measures Tercet beside NATS on this machine, and prints one table.
+#[derive(Parser)]
+pub(crate) struct Options {
+    /// What to measure [default: everything]
+    #[arg(default_values_t = Benchmark::ALL, hide_default_value = true)]
+    pub(crate) benchmarks: Vec<Benchmark>,
+
+    /// Whom to measure, separated by commas
+    #[arg(long, value_delimiter = ',', default_value = "tercet,nats,ceiling")]
+    pub(crate) systems: Vec<Contender>,
+
+    /// How many runs to take the median of
+    #[arg(long, value_name = "N", default_value = "3")]
+    pub(crate) runs: NonZeroU32,
+
+    /// How long each run is measured
+    #[arg(long, value_name = "N", default_value_t = 4)]
+    pub(crate) seconds: u32,
+
+    /// How long each run goes on before it is measured
+    #[arg(long, value_name = "N", default_value_t = 3)]
+    pub(crate) warm_up_seconds: u32,
+
+    /// How long `endurance` lasts
+    #[arg(long, value_name = "N", default_value_t = 60)]
+    pub(crate) endurance_seconds: u32,
+
+    /// How much `memory` stores and reads back
+    #[arg(long, value_name = "SIZE", default_value = "8GB")]
+    pub(crate) memory_backlog: ByteSize,
+
+    /// The tercet program [default: target/release/tercet]
+    #[arg(long, value_name = "FILE", default_value = RELEASE_BUILD, hide_default_value = true)]
+    pub(crate) tercet: PathBuf,
+
+    /// A folder on the disk to measure [default: ~/.cache/tercet]
+    #[arg(long)]
+    pub(crate) dir: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, ValueEnum, strum::Display)]
+pub(crate) enum Contender {
+    Tercet,
+    /// JetStream, syncing before it acknowledges
+    #[strum(serialize = "NATS")]
+    Nats,
+    /// The same bytes over loopback and to disk, with no broker
+    Ceiling,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Benchmark {
+    Workload(Workload),
+    Start,
+    Endurance,
+    Memory,
+}
+
+impl Benchmark {
+    const ALL: [Self; 8] = [
+        Self::Workload(Workload::Ingest1k),
+        Self::Workload(Workload::Ingest100),
+        Self::Workload(Workload::AckLatency),
+        Self::Workload(Workload::Replay),
+        Self::Workload(Workload::TailLatency),
+        Self::Start,
+        Self::Endurance,
+        Self::Memory,
+    ];
+}
+
+impl ValueEnum for Benchmark {
+    fn value_variants<'a>() -> &'a [Self] {
+        &Self::ALL
+    }
+
+    fn to_possible_value(&self) -> Option<PossibleValue> {
+        let (name, help) = match self {
+            Self::Workload(workload) => return workload.to_possible_value(),
+            Self::Start => ("start", "Time a new cluster from its launch to its first write"),
+            Self::Endurance => ("endurance", "Count Tercet's elections in a minute of ingest-1k"),
+            Self::Memory => {
+                ("memory", "Store a backlog in Tercet, read it back, and see what memory it took")
+            }
+        };
+        Some(PossibleValue::new(name).help(help))
+    }
+}
+
+impl fmt::Display for Benchmark {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.to_possible_value().expect("none is hidden").get_name())
+    }
+}

@@ -1,0 +1,55 @@
+//! Three Tercet nodes on loopback, as `tercet dev` starts them.
+
+use std::path::Path;
+
+use anyhow::Result;
+use itertools::Itertools;
+use tercet_client::{Client, ClusterStatus};
+use tercet_model::ShardId;
+use tercet_tests::{Cluster, Node};
+
+use crate::options::Contender;
+use crate::servers::{NODES, Servers};
+
+/// A running cluster with default settings. Dropping it ends it and removes its data.
+pub(crate) struct TercetCluster {
+    client: Client,
+    cluster: Cluster,
+}
+
+impl TercetCluster {
+    pub(crate) async fn start(program: &Path, parent_dir: &Path) -> Result<Self> {
+        let cluster = Cluster::start(program, parent_dir, NODES as u32).await;
+        Ok(Self { client: Client::connect(&cluster.connection_string()).await?, cluster })
+    }
+
+    /// The sum of the shards' terms, which every election raises.
+    pub(crate) async fn terms(&self) -> u64 {
+        let status = self.cluster.wait_for_status("a healthy cluster", |status| status.healthy);
+        status.await.shards.iter().map(|shard| shard.term).sum()
+    }
+}
+
+impl Servers for TercetCluster {
+    const CONTENDER: Contender = Contender::Tercet;
+    type Client = Client;
+
+    fn client(&self) -> &Client {
+        &self.client
+    }
+
+    fn pids(&self) -> Vec<u32> {
+        self.cluster.nodes().iter().filter_map(Node::pid).collect()
+    }
+
+    async fn settle(&self) {
+        let is_settled = |status: &ClusterStatus| status.healthy && leaders_are_spread(status);
+        self.cluster.wait_for_status("the leaders to spread", is_settled).await;
+    }
+}
+
+fn leaders_are_spread(status: &ClusterStatus) -> bool {
+    let shards = status.shards.iter().filter(|shard| ShardId(shard.id) != ShardId::CATALOG);
+    let fair_share = shards.clone().count().div_ceil(NODES);
+    shards.counts_by(|shard| shard.leader).into_values().all(|led| led <= fair_share)
+}
