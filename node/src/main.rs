@@ -1,5 +1,6 @@
 //! The `tercet` command: the server and its command-line client.
 
+mod bench;
 mod cli;
 mod server;
 
@@ -21,6 +22,8 @@ enum Command {
     Serve(server::serve::Args),
     #[command(flatten)]
     Client(cli::Command),
+    /// Measure a cluster under a workload, in a hub that is removed afterwards
+    Bench(bench::Args),
 }
 
 fn main() -> ExitCode {
@@ -28,6 +31,7 @@ fn main() -> ExitCode {
         Command::Dev(args) => server::dev::run(args),
         Command::Serve(args) => server::serve::run(args),
         Command::Client(command) => cli::run(command),
+        Command::Bench(args) => bench::run(args),
     };
     match outcome {
         Err(error) if !is_closed_pipe(&error) => {
