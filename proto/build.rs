@@ -19,6 +19,10 @@ fn main() -> Result<(), Box<dyn Error>> {
             field.set_type(Type::Bytes);
         }
     }
-    tonic_prost_build::configure().bytes(".").btree_map(".").compile_fds(files)?;
+    tonic_prost_build::configure()
+        .bytes(".")
+        .btree_map(".")
+        .generate_default_stubs(true)
+        .compile_fds(files)?;
     Ok(())
 }

@@ -6,10 +6,15 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use futures::{Stream, stream};
+use tercet_framing::Incoming;
 use tercet_model::{Error, ErrorKind, Result};
+use tercet_proto::path;
 use tercet_proto::v1::cluster_client::ClusterClient;
 use tercet_proto::v1::hubs_client::HubsClient;
-use tercet_proto::v1::{GetTopologyRequest, Topology};
+use tercet_proto::v1::{
+    ConsumeRequest, ConsumeResponse, GetTopologyRequest, ProduceRequest, ProduceResponse, Topology,
+};
 use tonic::service::interceptor::InterceptedService;
 use tonic::transport::{Channel, Endpoint};
 use tonic::{Code, ConnectError, Status};
@@ -26,8 +31,6 @@ const STREAM_WINDOW_BYTES: u32 = 4 << 20;
 /// Far above the stream window, so that stalled consumers do not starve the other calls.
 const CONNECTION_WINDOW_BYTES: u32 = 1 << 30;
 const FRAME_BYTES: u32 = 2 << 20;
-/// Responses hold up to 4 MiB of batches, plus their envelope.
-const MAX_RESPONSE_BYTES: usize = 8 << 20;
 
 type Transport = InterceptedService<Channel, Signer>;
 
@@ -66,7 +69,21 @@ impl Link {
     }
 
     pub(crate) fn hubs(&self) -> HubsClient<Transport> {
-        HubsClient::new(self.transport.clone()).max_decoding_message_size(MAX_RESPONSE_BYTES)
+        HubsClient::new(self.transport.clone())
+    }
+
+    pub(crate) async fn produce_stream(
+        &self,
+        requests: impl Stream<Item = ProduceRequest> + Send + 'static,
+    ) -> Result<Incoming<ProduceResponse>, Status> {
+        tercet_framing::call(self.transport.clone(), path::PRODUCE_STREAM, requests).await
+    }
+
+    pub(crate) async fn consume(
+        &self,
+        request: ConsumeRequest,
+    ) -> Result<Incoming<ConsumeResponse>, Status> {
+        tercet_framing::call(self.transport.clone(), path::CONSUME, stream::iter([request])).await
     }
 
     pub(crate) fn cluster(&self) -> ClusterClient<Transport> {

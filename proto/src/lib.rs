@@ -18,5 +18,11 @@ pub mod v1 {
 /// The encoded descriptors of the API, for the reflection service.
 pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
 
+/// The paths of the methods that carry batches in bulk, for `tercet-framing`.
+pub mod path {
+    pub const CONSUME: &str = "/tercet.v1.Hubs/Consume";
+    pub const PRODUCE_STREAM: &str = "/tercet.v1.Hubs/ProduceStream";
+}
+
 /// The metadata key that carries a call's token.
 pub const AUTHORIZATION: &str = "authorization";

@@ -4,11 +4,11 @@
 //! that is cut off from it has none.
 
 use futures::future::BoxFuture;
+use tercet_framing::Incoming;
 use tercet_model::{Result, ShardId};
 use tercet_proto::v1::ConsumeResponse;
 use tokio::sync::mpsc;
 use tokio::time::Instant;
-use tonic::Streaming;
 
 use super::cursors::Cursors;
 use crate::Client;
@@ -24,7 +24,7 @@ pub(super) struct Reader {
 
 struct OpenStream {
     link: Link,
-    responses: Streaming<ConsumeResponse>,
+    responses: Incoming<ConsumeResponse>,
     leader_moved: BoxFuture<'static, ()>,
     /// When the first response came.
     established: Option<Instant>,
@@ -87,11 +87,10 @@ impl Reader {
                 let link = self.client.router.pick(self.shard, retry.detours());
                 let mut leader_moved =
                     Box::pin(self.client.router.leader_elsewhere(self.shard, &link));
-                let mut hubs = link.hubs();
                 let opening =
-                    link.within(retry.attempt_timeout(), hubs.consume(self.cursors.request()));
+                    link.within(retry.attempt_timeout(), link.consume(self.cursors.request()));
                 let responses = tokio::select! {
-                    opened = opening => opened?.into_inner(),
+                    opened = opening => opened?,
                     () = &mut leader_moved => return Ok(None),
                 };
                 self.stream.insert(OpenStream { link, responses, leader_moved, established: None })

@@ -104,10 +104,9 @@ impl Pipeline {
         let mut leader_moved = pin!(self.client.router.leader_elsewhere(self.shard, link));
         // Batches wait for the stream to open, so that a dead node puts none of them in doubt.
         let (requests, outgoing) = mpsc::unbounded_channel();
-        let mut hubs = link.hubs();
-        let opening = hubs.produce_stream(UnboundedReceiverStream::new(outgoing));
+        let opening = link.produce_stream(UnboundedReceiverStream::new(outgoing));
         let mut responses = tokio::select! {
-            opened = link.within(self.retry.attempt_timeout(), opening) => opened?.into_inner(),
+            opened = link.within(self.retry.attempt_timeout(), opening) => opened?,
             () = &mut leader_moved => return Ok(()),
         };
 

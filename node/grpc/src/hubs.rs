@@ -1,12 +1,16 @@
 //! The `Hubs` service.
 
 use futures::stream::BoxStream;
-use futures::{StreamExt, TryStreamExt};
+use futures::{Stream, StreamExt, TryStreamExt};
 use tercet_broker::NewHub;
 use tercet_model::{Error, Retention};
 use tercet_proto::to_status;
 use tercet_proto::v1::{self, hubs_server};
+use tonic::body::Body;
+use tonic::codec::BufferSettings;
+use tonic::codegen::http;
 use tonic::{Request, Response, Status, Streaming};
+use tonic_prost::ProstCodec;
 
 use crate::auth::answer;
 use crate::convert::{self, group_or_default, hub_ref, optional, optional_name};
@@ -25,11 +29,24 @@ impl From<Error> for Ended {
     }
 }
 
+/// `Consume`, which bypasses tonic's encoder so that stored batches are not copied.
+pub(crate) async fn consume(
+    request: http::Request<Body>,
+) -> Result<impl Stream<Item = Result<v1::ConsumeResponse, Status>>, Status> {
+    let (parts, body) = request.into_parts();
+    let decoder = ProstCodec::<(), _>::raw_decoder(BufferSettings::default());
+    let request = Streaming::new_request(decoder, body, None, None).message().await?;
+    let request = request.ok_or_else(|| Status::internal("the call has no request"))?;
+    let request = Request::from_http(http::Request::from_parts(parts, request));
+    let deliveries = answer(request, |session, request| async move {
+        session.consume(convert::to_subscription(request)?).await
+    });
+    let deliveries = deliveries.await?.into_inner();
+    Ok(deliveries.map(|delivery| delivery.and_then(convert::delivery).map_err(to_status)))
+}
+
 #[tonic::async_trait]
 impl hubs_server::Hubs for HubsService {
-    type ProduceStreamStream = BoxStream<'static, Result<v1::ProduceResponse, Status>>;
-    type ConsumeStream = BoxStream<'static, Result<v1::ConsumeResponse, Status>>;
-
     async fn create_hub(&self, request: Request<v1::CreateHubRequest>) -> Answer<v1::Hub> {
         answer(request, |session, request| async move {
             let hub = NewHub {
@@ -113,22 +130,12 @@ impl hubs_server::Hubs for HubsService {
     async fn produce_stream(
         &self,
         request: Request<Streaming<v1::ProduceRequest>>,
-    ) -> Answer<Self::ProduceStreamStream> {
+    ) -> Answer<BoxStream<'static, Result<v1::ProduceResponse, Status>>> {
         answer(request, |session, requests| async move {
             let requests = requests.map_err(oversized::in_stream).map_err(Ended);
             let batches = requests.map(|request| Ok(convert::to_batch(request?)?));
             let receipts = session.produce_stream(batches).map_ok(convert::receipt);
             Ok(receipts.map_err(|Ended(status)| status).boxed())
-        })
-        .await
-    }
-
-    async fn consume(&self, request: Request<v1::ConsumeRequest>) -> Answer<Self::ConsumeStream> {
-        answer(request, |session, request| async move {
-            let deliveries = session.consume(convert::to_subscription(request)?).await?;
-            Ok(deliveries
-                .map(|delivery| delivery.and_then(convert::delivery).map_err(to_status))
-                .boxed())
         })
         .await
     }

@@ -12,6 +12,8 @@ use std::time::Duration;
 
 use futures::Stream;
 use tercet_broker::Broker;
+use tercet_framing::Route;
+use tercet_proto::path;
 use tercet_proto::v1::cluster_server::ClusterServer;
 use tercet_proto::v1::hubs_server::HubsServer;
 use tokio::net::TcpStream;
@@ -47,6 +49,7 @@ pub async fn serve(
     };
     let valid = "the descriptors come from the build";
     let hubs = HubsServer::new(HubsService).max_decoding_message_size(oversized::MAX_REQUEST_BYTES);
+    let hubs = Route { path: path::CONSUME, handler: hubs::consume, others: hubs };
     let auth = Authenticate(broker);
     Server::builder()
         .initial_stream_window_size(STREAM_WINDOW)

@@ -28,6 +28,7 @@ use crate::data_dir::Identity;
 use crate::raft::{LogId, ReplicaId};
 use crate::{Config, OpenError};
 
+const APPEND_PATH: &str = "/tercet.peer.v1.Peer/Append";
 const SIGNATURE: &str = "tercet-peer";
 /// Windows this large never hold a sender back; the protocols above bound what is in flight.
 const WINDOW: u32 = 32 << 20;
@@ -38,7 +39,8 @@ const PING_INTERVAL: Duration = Duration::from_secs(1);
 const PING_TIMEOUT: Duration = Duration::from_secs(3);
 const CALL_TIMEOUT: Duration = Duration::from_secs(1);
 
-type Client = PeerClient<InterceptedService<Channel, Signature>>;
+type Transport = InterceptedService<Channel, Signature>;
+type Client = PeerClient<Transport>;
 
 #[derive(Clone, Copy)]
 enum Traffic {
@@ -59,7 +61,7 @@ impl Interceptor for Signature {
 }
 
 /// The connections to the other nodes, by [`Traffic`].
-pub(crate) struct Peers(BTreeMap<NodeId, [Client; 4]>);
+pub(crate) struct Peers(BTreeMap<NodeId, [Transport; 4]>);
 
 impl Peers {
     pub(crate) fn new(config: &Config) -> Result<Self, OpenError> {
@@ -76,7 +78,7 @@ impl Peers {
             let signature = Signature(signature.parse().expect("Base64 is valid in a header"));
             let connect = |_| {
                 let channel = config.seams.network.channel(endpoint.clone());
-                PeerClient::with_interceptor(channel, signature.clone())
+                Transport::new(channel, signature.clone())
             };
             peers.insert(member.id, std::array::from_fn(connect));
         }
@@ -103,8 +105,12 @@ impl Peers {
     }
 
     fn client(&self, node: NodeId, traffic: Traffic) -> Result<Client, Status> {
-        let clients = self.0.get(&node).ok_or_else(|| Status::not_found("no such node"))?;
-        Ok(clients[traffic as usize].clone())
+        self.transport(node, traffic).map(Client::new)
+    }
+
+    fn transport(&self, node: NodeId, traffic: Traffic) -> Result<Transport, Status> {
+        let transports = self.0.get(&node).ok_or_else(|| Status::not_found("no such node"))?;
+        Ok(transports[traffic as usize].clone())
     }
 }
 

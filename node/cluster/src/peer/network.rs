@@ -15,7 +15,7 @@ use openraft::raft::{
 };
 use openraft::type_config::alias::SnapshotOf;
 use openraft::{EmptyNode, RaftNetworkFactory};
-use tercet_model::ShardId;
+use tercet_model::{NodeId, ShardId};
 use tonic::Status;
 
 use super::wire::{self, AppendRequest, Target, TransferRequest, required};
@@ -54,7 +54,11 @@ fn unreachable(status: Status) -> RPCError<Types> {
 
 impl Link {
     fn client(&self, traffic: Traffic) -> Result<Client, Status> {
-        self.peers.client(ReplicaId(self.target.replica).node(), traffic)
+        self.peers.client(self.node(), traffic)
+    }
+
+    fn node(&self) -> NodeId {
+        ReplicaId(self.target.replica).node()
     }
 
     async fn heartbeat(
@@ -96,7 +100,8 @@ impl NetStreamAppend<Types> for Link {
         let results = if link.is_for_heartbeats {
             requests.then(|request| link.heartbeat(request)).boxed()
         } else {
-            replicate::send(link.client(Traffic::Log), link.target, requests).boxed()
+            replicate::send(link.peers.transport(link.node(), Traffic::Log), link.target, requests)
+                .boxed()
         };
         std::future::ready(Ok(results.map_err(unreachable).boxed())).boxed()
     }

@@ -11,8 +11,8 @@ use tokio::sync::{Semaphore, mpsc};
 use tokio::time::{Instant, timeout_at};
 use tonic::Status;
 
-use super::Client;
-use super::wire::{AppendRequest, Target};
+use super::wire::{AppendRequest, AppendResponse, Target};
+use super::{APPEND_PATH, Transport};
 use crate::raft::Types;
 
 /// How much a follower may have been sent and not yet have synced.
@@ -25,7 +25,7 @@ type Request = AppendEntriesRequest<Types>;
 
 /// Sends `requests` without waiting for their results, which it yields in order.
 pub(super) fn send(
-    client: Result<Client, Status>,
+    transport: Result<Transport, Status>,
     target: Target,
     requests: impl Stream<Item = Request> + Send + Unpin + 'static,
 ) -> impl Stream<Item = Result<AppendResult<Types>, Status>> + Send {
@@ -42,10 +42,10 @@ pub(super) fn send(
         }
     };
     try_stream! {
-        let mut responses = client?.append(outgoing).await?.into_inner();
+        let mut responses = tercet_framing::call(transport?, APPEND_PATH, outgoing).await?;
         while let Some(response) = responses.message().await? {
             drop(unanswered.try_recv());
-            yield response.into_result()?;
+            yield AppendResponse::into_result(response)?;
         }
         // openraft would take the end of the stream for an answer to all that it has sent.
         if unanswered.try_recv().is_ok() {

@@ -7,10 +7,13 @@ use futures::stream::BoxStream;
 use futures::{Stream, StreamExt, TryStreamExt};
 use openraft::raft::{AppendEntriesRequest, TransferLeaderRequest};
 use tercet_engine::{decode, encode};
+use tercet_framing::{Incoming, Route};
 use tercet_model::ShardId;
 use tercet_model::limits::REQUEST_TIMEOUT;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::time::Instant;
+use tonic::body::Body;
+use tonic::codegen::http;
 use tonic::service::interceptor::InterceptedService;
 use tonic::transport::Server;
 use tonic::transport::server::Connected;
@@ -19,7 +22,9 @@ use tonic::{Request, Response, Status, Streaming};
 use super::wire::peer_server::{Peer, PeerServer};
 use super::wire::snapshot_request::Step;
 use super::wire::{self, Target, required};
-use super::{MAX_FRAME, MAX_MESSAGE, PING_INTERVAL, PING_TIMEOUT, SIGNATURE, WINDOW, snapshot};
+use super::{
+    APPEND_PATH, MAX_FRAME, MAX_MESSAGE, PING_INTERVAL, PING_TIMEOUT, SIGNATURE, WINDOW, snapshot,
+};
 use crate::data_dir::Identity;
 use crate::raft::ReplicaId;
 use crate::{Cluster, Shard, pipeline};
@@ -45,7 +50,12 @@ impl Cluster {
             }
             Err(Status::unauthenticated("this peer port belongs to another node, cluster or key"))
         };
-        let service = PeerServer::new(Service(self)).max_decoding_message_size(MAX_MESSAGE);
+        let service = Service(self);
+        let others = PeerServer::new(service.clone()).max_decoding_message_size(MAX_MESSAGE);
+        let handler = move |request: http::Request<Body>| {
+            std::future::ready(Ok(service.clone().append(Incoming::requests(request.into_body()))))
+        };
+        let service = Route { path: APPEND_PATH, handler, others };
         Server::builder()
             .initial_stream_window_size(WINDOW)
             .initial_connection_window_size(WINDOW)
@@ -65,6 +75,25 @@ impl Service {
         let Target { shard, replica } = required(target)?;
         let shard = self.0.shard(ShardId(shard)).ok().filter(|it| it.replica == ReplicaId(replica));
         shard.ok_or_else(|| Status::not_found("this node no longer has that replica"))
+    }
+
+    /// `Append`, which bypasses tonic's decoder so that payloads are not copied.
+    fn append(
+        self,
+        mut requests: Incoming<wire::AppendRequest>,
+    ) -> impl Stream<Item = Result<wire::AppendResponse, Status>> {
+        try_stream! {
+            let Some(first) = requests.message().await? else { return };
+            let shard = self.shard(first.target)?;
+            // A request that cannot be used ends the stream, and the leader starts over.
+            let requests = futures::stream::iter([Ok(first)]).chain(requests);
+            let requests = tokio_stream::StreamExt::map_while(requests, |request| {
+                request.and_then(AppendEntriesRequest::try_from).ok()
+            });
+            for await result in shard.raft.stream_append(requests) {
+                yield result.map_err(failed)?.into();
+            }
+        }
     }
 
     async fn submit(
@@ -89,30 +118,6 @@ fn failed(cause: impl ToString) -> Status {
 
 #[tonic::async_trait]
 impl Peer for Service {
-    type AppendStream = Answers<wire::AppendResponse>;
-    type SendSnapshotStream = Answers<wire::SnapshotResponse>;
-    type ForwardStream = Answers<wire::ForwardResponse>;
-
-    async fn append(
-        &self,
-        request: Request<Streaming<wire::AppendRequest>>,
-    ) -> Answer<Self::AppendStream> {
-        let (service, mut requests) = (self.clone(), request.into_inner());
-        let responses = try_stream! {
-            let Some(first) = requests.message().await? else { return };
-            let shard = service.shard(first.target)?;
-            // A request that cannot be used ends the stream, and the leader starts over.
-            let requests = futures::stream::iter([Ok(first)]).chain(requests);
-            let requests = tokio_stream::StreamExt::map_while(requests, |request| {
-                request.and_then(AppendEntriesRequest::try_from).ok()
-            });
-            for await result in shard.raft.stream_append(requests) {
-                yield result.map_err(failed)?.into();
-            }
-        };
-        Ok(Response::new(responses.boxed()))
-    }
-
     async fn heartbeat(
         &self,
         request: Request<wire::AppendRequest>,
@@ -157,7 +162,7 @@ impl Peer for Service {
     async fn send_snapshot(
         &self,
         request: Request<Streaming<wire::SnapshotRequest>>,
-    ) -> Answer<Self::SendSnapshotStream> {
+    ) -> Answer<Answers<wire::SnapshotResponse>> {
         let mut requests = request.into_inner();
         let Step::Start(start) = snapshot::next_step(&mut requests).await? else {
             return Err(snapshot::out_of_turn());
@@ -169,7 +174,7 @@ impl Peer for Service {
     async fn forward(
         &self,
         request: Request<Streaming<wire::ForwardRequest>>,
-    ) -> Answer<Self::ForwardStream> {
+    ) -> Answer<Answers<wire::ForwardResponse>> {
         let service = self.clone();
         let submitted = request.into_inner().and_then(move |request| {
             let service = service.clone();

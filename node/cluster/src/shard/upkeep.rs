@@ -26,8 +26,13 @@ const CUT_OFF_AFTER: Duration = Duration::from_secs(4);
 /// Returns only with the fault that has stopped the replica.
 pub(super) async fn run(shard: &Shard) -> String {
     let now = Instant::now();
-    let mut upkeep =
-        Upkeep { shard, last_checkpoint: now, last_contact: now, applied: VecDeque::new() };
+    let mut upkeep = Upkeep {
+        shard,
+        last_checkpoint: now,
+        last_contact: now,
+        last_term_led: None,
+        applied: VecDeque::new(),
+    };
     loop {
         sleep(ROUND).await;
         if let Err(fault) = upkeep.round().await {
@@ -40,6 +45,7 @@ struct Upkeep<'a> {
     shard: &'a Shard,
     last_checkpoint: Instant,
     last_contact: Instant,
+    last_term_led: Option<u64>,
     /// How many entries had been applied in each of the last rounds, oldest first.
     applied: VecDeque<u64>,
 }
@@ -54,6 +60,7 @@ impl Upkeep<'_> {
         let metrics = self.shard.metrics();
         metrics.running_state.clone()?;
         self.note_contact(&metrics);
+        self.note_leader(&metrics);
         if self.is_checkpoint_due(&metrics, has_garbage) {
             self.last_checkpoint = now;
             raft.trigger().snapshot().await?;
@@ -82,6 +89,13 @@ impl Upkeep<'_> {
         let over_budget = self.shard.store.log().last_over(self.shard.config.catch_up_size);
         let affordable = over_budget.map_or(0, |index| index + 1);
         wanted.max(affordable).min(metrics.snapshot.next_index())
+    }
+
+    fn note_leader(&mut self, metrics: &Metrics) {
+        let term = metrics.current_term;
+        if metrics.state.is_leader() && self.last_term_led.replace(term) != Some(term) {
+            tracing::info!(shard = %self.shard.id, term, "leading");
+        }
     }
 
     fn note_contact(&mut self, metrics: &Metrics) {

@@ -107,7 +107,7 @@ impl Folder {
         let header =
             SegmentHeader { number: id.number, salt: rand::random(), limit: self.segment_size };
         let mut block = AlignedBuffer::default();
-        header.write(block.reset(BLOCK));
+        header.write(block.reset(BLOCK)?);
         file.write_all_at(&block, 0)?;
         file.sync()?;
         self.disk.rename(&path, &self.path_of(id))?;

@@ -6,7 +6,7 @@ use std::ops::Range;
 use bytes::Bytes;
 use minicbor::Decode;
 
-use super::buffer::AlignedBuffer;
+use super::buffer::{AlignedBuffer, HUGE_PAGE};
 use super::format::{FrameHead, Listed, SegmentHeader};
 use super::{FRAME_TARGET, Folder, Location, Payload, SegmentId};
 use crate::codec::{damaged, decode};
@@ -104,7 +104,7 @@ impl Window {
         if start < self.start || start + len as u64 > end {
             // Small frames follow small frames; after a jump the next frame is likely large too.
             let ahead = if start <= end { 4 * CHEAP_TO_SKIP } else { BLOCK };
-            read_blocks(file, start, self.buffer.reset(len.max(ahead)))?;
+            read_blocks(file, start, self.buffer.reset(len.max(ahead))?)?;
             self.start = start;
         }
         Ok(&self.buffer[(start - self.start) as usize..][..len])
@@ -148,7 +148,7 @@ fn run_len(locations: &[Location]) -> usize {
     let joins = |pair: &&[Location]| {
         let gap = pair[1].offset.checked_sub(end_of(&pair[0]));
         gap.is_some_and(|gap| gap <= CHEAP_TO_SKIP as u64)
-            && end_of(&pair[1]) - locations[0].offset <= FRAME_TARGET as u64
+            && end_of(&pair[1]) - locations[0].offset <= (HUGE_PAGE - BLOCK) as u64
     };
     1 + locations.windows(2).take_while(joins).count()
 }
@@ -156,10 +156,10 @@ fn run_len(locations: &[Location]) -> usize {
 fn read_run(file: &dyn DiskFile, run: &[Location], payloads: &mut Vec<Payload>) -> io::Result<()> {
     let start = run[0].offset - run[0].offset % BLOCK as u64;
     let mut buffer = AlignedBuffer::default();
-    read_blocks(file, start, buffer.reset((end_of(&run[run.len() - 1]) - start) as usize))?;
-    let blocks = Bytes::from_owner(buffer);
-    // A slice keeps the whole buffer alive, which is worth it only when most of it is wanted.
-    let is_dense = run.iter().map(|at| at.len as usize).sum::<usize>() >= blocks.len() / 2;
+    read_blocks(file, start, buffer.reset((end_of(&run[run.len() - 1]) - start) as usize)?)?;
+    let (capacity, blocks) = (buffer.capacity(), Bytes::from_owner(buffer));
+    // A slice keeps the whole buffer alive, which is worth it only when much of it is wanted.
+    let is_dense = run.iter().map(|at| at.len as usize).sum::<usize>() >= capacity / 3;
     for location in run {
         let bytes = &blocks[(location.offset - start) as usize..][..location.len as usize];
         let bytes = if is_dense { blocks.slice_ref(bytes) } else { Bytes::copy_from_slice(bytes) };

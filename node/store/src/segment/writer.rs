@@ -84,7 +84,7 @@ impl SegmentWriter {
             frame_end
         };
 
-        let mut out = self.buffer.reset((write_end - segment.end) as usize);
+        let mut out = self.buffer.reset((write_end - segment.end) as usize)?;
         head.write(&mut out);
         out.put_slice(&listing);
         let mut next_offset = segment.end + head.payloads_start() as u64;
