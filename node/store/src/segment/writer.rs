@@ -14,7 +14,7 @@ use crate::codec::encode;
 
 /// The first write to a block makes its sync wait for the file system's journal. A small frame
 /// that has to pay that writes this many zeros behind itself, so that the frames after it do not.
-const WEAR_AHEAD: u64 = 2 << 20;
+const WEAR_AHEAD: u64 = 4 << 20;
 const SMALL_FRAME: usize = 32 << 10;
 
 pub(crate) struct SegmentWriter {
