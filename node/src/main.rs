@@ -2,6 +2,7 @@
 
 mod bench;
 mod cli;
+mod interrupt;
 mod server;
 
 use std::io;

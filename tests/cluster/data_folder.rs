@@ -1,6 +1,9 @@
 //! A node refuses to start on a folder or a configuration that is not right for it.
 
 use std::fs;
+use std::ops::RangeInclusive;
+use std::path::Path;
+use std::process::Command;
 
 use tercet_tests::Node;
 
@@ -87,4 +90,32 @@ async fn the_example_configuration_lacks_only_a_key() {
     let text = settings.iter().fold(text, |text, name| text.replace(&format!("# {name}"), name));
     let with_key = text.replace("key = \"\"", "key = \"0123456789abcdef\"");
     assert_mentions(&refusal(with_key).await, "the data folder");
+}
+
+/// Each archive in `tests/stored` is a one-node cluster's folder as a release left it at `kill -9`.
+/// The hub `orders` holds the numbers 1 to 300, a hundred each in a segment that the cleaner wrote,
+/// in the log before the purge point, and in entries that were never flushed to RocksDB.
+#[tokio::test]
+async fn folders_of_earlier_releases_open_whole() {
+    let stored = Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/stored");
+    let archives: Vec<_> = fs::read_dir(stored).unwrap().map(|file| file.unwrap().path()).collect();
+    assert!(!archives.is_empty());
+    for archive in archives {
+        let cluster = one_node().await;
+        let node = cluster.node(1);
+        node.lose_disk();
+        node.edit_config(|config| config["cluster"]["name"] = "stored".into());
+        let unpack =
+            Command::new("tar").arg("-xzf").arg(archive).current_dir(node.data_dir()).status();
+        assert!(unpack.unwrap().success());
+        cluster.restart_all().await;
+
+        let lines =
+            |numbers: RangeInclusive<u32>| String::from_iter(numbers.map(|n| format!("{n}\n")));
+        let consume = async |words| tercet(words).on(&cluster).succeeds().await;
+        assert_eq!(consume("consume orders").await, lines(1..=300));
+        assert_eq!(consume("consume orders --group billing").await, lines(151..=300));
+        tercet("produce orders").on(&cluster).succeeds_on("301\n").await;
+        assert_eq!(consume("consume orders --partition 0 --from 299").await, lines(300..=301));
+    }
 }

@@ -8,7 +8,7 @@ use tercet_model::{
 };
 use tokio::time::Instant;
 
-use crate::{Broker, HubRef, Session, deadline, unexpected};
+use crate::{Broker, HubRef, Session, deadline, each_in_turn, unexpected};
 
 const HUBS_PER_PAGE: usize = 1000;
 
@@ -76,7 +76,7 @@ impl Session {
                 let shard = broker.cluster.shard(hub.shard_of(id)?)?;
                 shard.read(|table| hubs::partition_info(table, hub.id, id))
             };
-            (0..hub.partition_count).map(info).collect()
+            each_in_turn(0..hub.partition_count, info).await
         })
         .await
     }

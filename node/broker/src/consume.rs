@@ -16,12 +16,12 @@ use tercet_engine::hubs::{self, ReadPlan};
 use tercet_engine::{Effect, Encoding};
 use tercet_model::limits::MAX_BATCH_BYTES;
 use tercet_model::{
-    Error, GroupName, Hub, HubId, Offset, PartitionId, Position, Result, Timestamp,
+    Error, ErrorKind, GroupName, Hub, HubId, Offset, PartitionId, Position, Result, Timestamp,
 };
 use tokio::sync::{Semaphore, watch};
 use tokio::time::{Instant, sleep};
 
-use crate::{Broker, HubRef, Session, deadline};
+use crate::{Broker, HubRef, Session, deadline, each_in_turn};
 
 /// Reads that overlap the delivery before them keep the disk and the network busy together.
 const READS_PER_STREAM: usize = 3;
@@ -161,7 +161,7 @@ impl Broker {
                 })
             })
         };
-        ranges.into_iter().map(open).collect()
+        each_in_turn(ranges, open).await
     }
 }
 
@@ -206,6 +206,23 @@ fn deliveries(
             }
         }
     }
+}
+
+/// Succeeds if retention has removed the events before `offset`, which explains a missing payload.
+/// Anything else must not pass for a gap, since other nodes have the events.
+async fn require_trimmed(shard: &Shard, delivery: &Delivery, offset: Offset) -> Result<()> {
+    let Delivery { hub, partition, .. } = *delivery;
+    let is_trimmed =
+        || shard.read(|table| Ok(hubs::offsets(table, hub, partition)?.start >= offset));
+    if !is_trimmed()? {
+        // A snapshot leaves out payloads whose removal this replica has yet to apply.
+        Box::pin(shard.catch_up(deadline())).await?;
+    }
+    is_trimmed()?.then_some(()).ok_or_else(|| {
+        let message =
+            format!("this node lacks events before offset {offset} of partition {partition}");
+        Error::new(ErrorKind::StorageFault, message)
+    })
 }
 
 enum Step {
@@ -262,7 +279,7 @@ impl Cursor {
                     let (enqueued, encoding) = (batch.enqueued, batch.encoding);
                     delivery.batches.push(StoredBatch { offsets, enqueued, encoding, bytes });
                 } else {
-                    // Retention has taken it since, and with it everything before.
+                    require_trimmed(&shard, &delivery, offsets.end).await?;
                     delivery.batches.clear();
                     delivery.gap.end = offsets.end.min(next);
                     delivery.offsets.start = delivery.gap.end;

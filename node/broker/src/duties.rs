@@ -24,8 +24,7 @@ impl Broker {
     async fn run_timers(&self, shard: &Shard) {
         loop {
             let next_due = || shard.read(tercet_engine::next_due).ok().flatten();
-            let is_due =
-                shard.is_leader() && next_due().is_some_and(|due| due <= self.cluster.now());
+            let is_due = shard.is_leader() && next_due().is_some_and(|due| due <= shard.now());
             if !is_due || shard.propose(&Command::Tick, None, deadline()).await.is_err() {
                 sleep(ROUND).await;
             }

@@ -10,7 +10,7 @@ use tercet_model::{
     ShardId,
 };
 
-use crate::{Broker, HubRef, Session, deadline, unexpected};
+use crate::{Broker, HubRef, Session, deadline, each_in_turn, unexpected};
 
 /// How far a group has come in one partition.
 pub struct Progress {
@@ -105,7 +105,7 @@ impl Session {
                     Ok(Progress { partition, checkpoint, end_offset: end, lag })
                 })
             };
-            let partitions = (0..hub.partition_count).map(progress).collect::<Result<_>>()?;
+            let partitions = each_in_turn(0..hub.partition_count, progress).await?;
             Ok((group, partitions))
         })
         .await

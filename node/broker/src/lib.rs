@@ -92,6 +92,20 @@ fn deadline() -> Instant {
     Instant::now() + REQUEST_TIMEOUT
 }
 
+/// Reads something for each of many partitions, and lets other tasks run in between. A thousand
+/// reads that miss the cache would otherwise hold up the heartbeats on this thread.
+async fn each_in_turn<P, T>(
+    partitions: impl IntoIterator<Item = P>,
+    read: impl Fn(P) -> Result<T>,
+) -> Result<Vec<T>> {
+    let mut results = Vec::new();
+    for partition in partitions {
+        results.push(read(partition)?);
+        tokio::task::yield_now().await;
+    }
+    Ok(results)
+}
+
 /// The error for a reply that does not belong to its command, which only another version could send.
 fn unexpected(reply: Reply) -> Error {
     Error::new(ErrorKind::OutcomeUnknown, format!("the leader gave the unexpected reply {reply:?}"))

@@ -42,9 +42,9 @@ impl Session {
     }
 
     /// Stores batches in order without waiting for each. The first failure ends the stream.
-    pub fn produce_stream<E: From<Error>>(
+    pub fn produce_stream<E: From<Error> + Send + 'static>(
         self,
-        batches: impl Stream<Item = Result<Batch, E>>,
+        batches: impl Stream<Item = Result<Batch, E>> + Send + 'static,
     ) -> impl Stream<Item = Result<Receipt, E>> {
         let session = Arc::new(self);
         pipeline(batches.and_then(move |batch| Arc::clone(&session).submit(batch)))

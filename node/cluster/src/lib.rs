@@ -15,6 +15,7 @@
 //!
 //! The disk, the wall clock and the way to other nodes are [`Seams`].
 
+mod agreed_time;
 mod config;
 mod data_dir;
 mod node;

@@ -1,44 +1,43 @@
 //! Keeps many commands in flight for one caller, who wants their outcomes in order.
 
-use std::collections::VecDeque;
 use std::pin::pin;
 
 use async_stream::try_stream;
-use futures::future::OptionFuture;
 use futures::{Stream, StreamExt};
+use tokio::sync::mpsc;
+use tokio_util::task::AbortOnDropHandle;
 
 /// Bounds the outcomes that wait for a caller who sends without reading.
-const MAX_UNANSWERED: usize = 4096;
+const MAX_UNANSWERED: usize = 1024;
 
 /// Drives `submitted`, whose items await one outcome each, while earlier outcomes are outstanding.
-/// The first error ends the stream, in its turn, and nothing is submitted after it is known.
-pub fn pipeline<T, E, Outcome>(
-    submitted: impl Stream<Item = Result<Outcome, E>>,
+/// The first error ends the stream, in its turn, and nothing is submitted after a refusal.
+pub fn pipeline<T, E: Send + 'static, Outcome>(
+    submitted: impl Stream<Item = Result<Outcome, E>> + Send + 'static,
 ) -> impl Stream<Item = Result<T, E>>
 where
-    Outcome: Future<Output = Result<T, E>>,
+    Outcome: Future<Output = Result<T, E>> + Send + 'static,
 {
-    try_stream! {
+    let (sender, mut unanswered) = mpsc::channel(MAX_UNANSWERED);
+    // In a task, because a submission that is begun holds a place in its shard's queue. It must
+    // move on even if the caller stops reading.
+    let submitting = AbortOnDropHandle::new(tokio::spawn(async move {
         let mut submitted = pin!(submitted);
-        let mut unanswered = VecDeque::new();
-        let mut end = None;
-        while end.is_none() || !unanswered.is_empty() {
-            let has_room = end.is_none() && unanswered.len() < MAX_UNANSWERED;
-            let outcome = tokio::select! {
-                biased;
-                Some(outcome) = OptionFuture::from(unanswered.front_mut()) => outcome,
-                next = submitted.next(), if has_room => {
-                    match next.transpose() {
-                        Ok(Some(outcome)) => unanswered.push_back(Box::pin(outcome)),
-                        ended => end = Some(ended.map(drop)),
-                    }
-                    continue;
-                }
-            };
-            unanswered.pop_front();
-            yield outcome?;
+        while let Ok(slot) = sender.reserve().await
+            && let Some(next) = submitted.next().await
+        {
+            let is_refused = next.is_err();
+            slot.send(next.map(Box::pin));
+            if is_refused {
+                break;
+            }
         }
-        end.transpose()?;
+    }));
+    try_stream! {
+        while let Some(outcome) = unanswered.recv().await {
+            yield outcome?.await?;
+        }
+        submitting.await.expect("a panic must not pass for the end of the requests");
     }
 }
 
@@ -58,8 +57,24 @@ mod tests {
         let mut outcomes = pin!(pipeline(submitted));
 
         second.0.send(2).unwrap();
+        tokio::task::yield_now().await;
         assert_eq!(outcomes.next().now_or_never(), None);
         first.0.send(1).unwrap();
         assert_eq!(outcomes.collect::<Vec<_>>().await, [Ok(1), Ok(2), Err("refused")]);
+    }
+
+    #[tokio::test]
+    async fn a_caller_who_never_reads_leaves_no_submission_half_done() {
+        let (done, mut finished) = mpsc::unbounded_channel();
+        let submitted = stream::repeat(done).then(|done| async move {
+            tokio::task::yield_now().await;
+            done.send(()).map(|()| std::future::ready(Ok(())))
+        });
+        let unread = pipeline(submitted);
+        for _ in 0..MAX_UNANSWERED {
+            finished.recv().await.unwrap();
+        }
+        drop(unread);
+        assert_eq!(finished.recv().await, None);
     }
 }

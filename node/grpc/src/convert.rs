@@ -2,9 +2,11 @@
 
 use std::ops::Range;
 
+use bytes::Bytes;
 use tercet_broker::{
     Batch, Delivery, Encoding, Format, HubRef, PartitionRange, Progress, StoredBatch, Subscription,
 };
+use tercet_model::limits::MAX_BATCH_BYTES;
 use tercet_model::{
     Group, GroupName, Hub, HubId, Offset, PartitionInfo, ProducerSequence, Receipt, Result,
 };
@@ -42,8 +44,13 @@ pub(crate) fn to_batch(request: v1::ProduceRequest) -> Result<Batch> {
         partition: request.partition,
         producer: request.producer.map(sequence),
         format: NATIVE,
-        bytes: request.batch,
+        bytes: detached(request.batch),
     })
+}
+
+/// A batch is a slice of the buffer that it arrived in, and the log's cache would hold all of that.
+fn detached(batch: Bytes) -> Bytes {
+    if batch.len() < MAX_BATCH_BYTES / 2 { Bytes::copy_from_slice(&batch) } else { batch }
 }
 
 pub(crate) fn to_subscription(request: v1::ConsumeRequest) -> Result<Subscription> {

@@ -3,6 +3,7 @@
 use futures::stream::BoxStream;
 use futures::{Stream, StreamExt, TryStreamExt};
 use tercet_broker::NewHub;
+use tercet_model::limits::MAX_PARTITIONS;
 use tercet_model::{Error, Retention};
 use tercet_proto::to_status;
 use tercet_proto::v1::{self, hubs_server};
@@ -17,6 +18,9 @@ use crate::convert::{self, group_or_default, hub_ref, optional, optional_name};
 use crate::oversized;
 
 type Answer<T> = Result<Response<T>, Status>;
+
+/// Room for a range of each of the most partitions that a hub can have.
+const MAX_CONSUME_REQUEST_BYTES: usize = 64 * MAX_PARTITIONS as usize;
 
 pub(crate) struct HubsService;
 
@@ -35,7 +39,10 @@ pub(crate) async fn consume(
 ) -> Result<impl Stream<Item = Result<v1::ConsumeResponse, Status>>, Status> {
     let (parts, body) = request.into_parts();
     let decoder = ProstCodec::<(), _>::raw_decoder(BufferSettings::default());
-    let request = Streaming::new_request(decoder, body, None, None).message().await?;
+    let request = Streaming::new_request(decoder, body, None, Some(MAX_CONSUME_REQUEST_BYTES))
+        .message()
+        .await;
+    let request = request.map_err(|status| to_status(Error::invalid(status.message())))?;
     let request = request.ok_or_else(|| Status::internal("the call has no request"))?;
     let request = Request::from_http(http::Request::from_parts(parts, request));
     let deliveries = answer(request, |session, request| async move {

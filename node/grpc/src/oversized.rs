@@ -9,7 +9,7 @@ use tonic::codegen::http::Response;
 use tonic::{Code, Status};
 
 /// Above the limit for a batch, so that a batch just over it is refused with its size.
-pub(crate) const MAX_REQUEST_BYTES: usize = 4 * MAX_BATCH_BYTES;
+pub(crate) const MAX_REQUEST_BYTES: usize = MAX_BATCH_BYTES + (64 << 10);
 
 fn refusal(status: &Status) -> Option<Status> {
     (status.code() == Code::OutOfRange && from_status(status).is_none()).then(|| {

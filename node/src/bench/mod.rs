@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use tercet_client::Client;
-use tercet_workloads::{Interruption, Report, Trial, Workload};
+use tercet_workloads::{Report, Trial, Workload};
 
 use crate::cli::{ConnectionArgs, note};
+use crate::interrupt::Interrupts;
 
 /// Opens the connections and touches the buffers before anything is measured.
 const WARM_UP: Duration = Duration::from_secs(1);
@@ -34,12 +35,13 @@ pub(crate) struct Args {
 #[tokio::main(flavor = "current_thread")]
 pub(crate) async fn run(args: Args) -> Result<()> {
     let client = args.connection.connect().await?;
-    let mut interruption = Interruption::catch()?;
+    let mut interrupts = Interrupts::catch()?;
     let mut trial = Trial::new(&client, args.workload);
     note(format_args!("running {} for {} s in hub {}", args.workload, args.seconds, trial.hub()));
 
-    let measured = interruption.unless(measure(&mut trial, &args)).await;
-    let removed = interruption.unless(trial.clean_up()).await;
+    let interrupted = || Err(anyhow!("interrupted"));
+    let measured = interrupts.unless(measure(&mut trial, &args)).await.unwrap_or_else(interrupted);
+    let removed = interrupts.unless(trial.clean_up()).await.unwrap_or_else(interrupted);
     let left_behind = format!("run `tercet hub delete {}` to clean up", trial.hub());
     match (measured, removed) {
         (Ok(()), removed) => removed.context(left_behind),

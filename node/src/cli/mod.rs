@@ -6,7 +6,6 @@ mod consume;
 mod event_json;
 mod group;
 mod hub;
-mod interrupt;
 mod output;
 mod produce;
 mod status;

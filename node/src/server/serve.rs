@@ -11,12 +11,12 @@ use tercet_broker::Broker;
 use tercet_cluster::{Cluster, Member, Seams};
 use tercet_model::{AccessKey, NodeId, ROOT_KEY_NAME};
 use tokio::runtime::{Builder, Runtime};
-use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::oneshot;
 use tonic::transport::server::TcpIncoming;
 use tracing_subscriber::EnvFilter;
 
 use super::config::{Config, port_of};
+use crate::interrupt::Interrupts;
 
 /// openraft reports each failed call to a dead node; what matters of that is logged by Tercet.
 const DEFAULT_LOG: &str = "info,openraft=off";
@@ -64,7 +64,7 @@ fn runtime(threads: Option<NonZeroUsize>) -> io::Result<Runtime> {
 }
 
 async fn serve(config: Config, exit_with_stdin: bool) -> Result<()> {
-    let stop = stop_request(exit_with_stdin)?;
+    let mut interrupts = Interrupts::catch()?;
     // First, so that a second process on the same folder hears of the lock, not of the ports.
     let cluster = Cluster::start(cluster_config(&config)).await?;
     let this_node = config.this_node()?;
@@ -75,8 +75,8 @@ async fn serve(config: Config, exit_with_stdin: bool) -> Result<()> {
     let outcome = tokio::select! {
         served = tercet_grpc::serve(broker.clone(), clients) => served.context("cannot serve clients"),
         served = cluster.clone().serve_peers(peers) => served.context("cannot serve other nodes"),
-        () = broker.run_duties() => Ok(()),
-        () = stop => Ok(()),
+        _ = interrupts.unless(broker.run_duties()) => Ok(()),
+        () = stdin_closed(), if exit_with_stdin => Ok(()),
     };
     cluster.stop().await;
     outcome
@@ -89,21 +89,11 @@ fn listen(config: &Config, advertised: &str) -> Result<TcpIncoming> {
     Ok(listener.with_nodelay(Some(true)))
 }
 
-fn stop_request(exit_with_stdin: bool) -> io::Result<impl Future<Output = ()>> {
-    let (mut terminate, mut interrupt) =
-        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let (closed, stdin_closed) = oneshot::channel();
-    if exit_with_stdin {
-        // Not on the runtime, which would wait for this read before it exits.
-        std::thread::spawn(|| closed.send(io::copy(&mut io::stdin(), &mut io::sink())));
-    }
-    Ok(async move {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-            _ = stdin_closed, if exit_with_stdin => {}
-        }
-    })
+async fn stdin_closed() {
+    let (closed, receiver) = oneshot::channel();
+    // Not on the runtime, which would wait for this read before it exits.
+    std::thread::spawn(|| closed.send(io::copy(&mut io::stdin(), &mut io::sink())));
+    _ = receiver.await;
 }
 
 fn cluster_config(config: &Config) -> tercet_cluster::Config {

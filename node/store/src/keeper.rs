@@ -61,8 +61,13 @@ impl Keeper {
     /// Stores payloads that a snapshot brought. Those that the state has passed are left out: it
     /// has them, or has released them.
     pub(crate) fn receive(&mut self, mut payloads: Vec<(u64, Payload)>) -> io::Result<()> {
-        payloads.retain(|(index, _)| *index >= self.handed_over.next_index());
-        self.guarded(|keeper| keeper.keep(payloads))
+        self.guarded(|keeper| {
+            // The last location stands for all before it when a transfer resumes, so those that
+            // were applied here must reach RocksDB first.
+            keeper.hand_over()?;
+            payloads.retain(|(index, _)| *index >= keeper.handed_over.next_index());
+            keeper.keep(payloads)
+        })
     }
 
     /// Switches to a staged snapshot, durably. `dead` finds the payloads that it has released.

@@ -8,7 +8,6 @@
 
 mod bodies;
 mod ingest;
-mod interruption;
 mod metronome;
 mod pipeline;
 mod replay;
@@ -23,7 +22,6 @@ mod workload;
 
 pub use bodies::Bodies;
 pub use ingest::{ingest, one_at_a_time};
-pub use interruption::Interruption;
 pub use report::Report;
 pub use system::{Reader, Start, System, Writer};
 pub use tercet::PartitionWriter;

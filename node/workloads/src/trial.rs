@@ -57,6 +57,17 @@ impl<'a, S: System> Trial<'a, S> {
         Ok(())
     }
 
+    /// Runs an ingest workload until retention removes as much as is added, as it does for most of a
+    /// hub's life. Returns `None` for the other workloads.
+    pub async fn reach_retention(&mut self) -> Result<Option<Report>> {
+        if !matches!(self.workload, Workload::Ingest1k | Workload::Ingest100) {
+            return Ok(None);
+        }
+        let body_bytes = self.workload.body_bytes();
+        let events = RETAINED_BYTES_PER_PARTITION * 3 / 2 / body_bytes as u64;
+        fill(&mut self.writers, body_bytes, events).await.map(Some)
+    }
+
     /// Runs the workload for about `duration`, and for one round at the least.
     pub async fn measure(&mut self, duration: Duration) -> Result<Report> {
         let body_bytes = self.workload.body_bytes();

@@ -22,6 +22,7 @@ use tonic::metadata::GRPC_CONTENT_TYPE;
 use tonic::{Code, Status};
 
 pub use crate::decode::Incoming;
+pub use crate::rope::LARGE_FIELD;
 pub use crate::route::Route;
 
 /// A flag for compression, and the message's length.

@@ -5,8 +5,8 @@ use std::collections::VecDeque;
 use bytes::buf::UninitSlice;
 use bytes::{Buf, BufMut, Bytes, BytesMut};
 
-/// Below this, a copy costs less than another frame.
-pub(crate) const LARGE: usize = 32 << 10;
+/// A field of this size gets a frame of its own. Below it, a copy costs less than another frame.
+pub const LARGE_FIELD: usize = 32 << 10;
 
 #[derive(Default)]
 pub(crate) struct Rope {
@@ -17,7 +17,7 @@ pub(crate) struct Rope {
 impl Rope {
     /// Whether it holds enough to be worth sending before more is added.
     pub(crate) fn is_ripe(&self) -> bool {
-        !self.pieces.is_empty() || self.tail.len() >= LARGE
+        !self.pieces.is_empty() || self.tail.len() >= LARGE_FIELD
     }
 
     pub(crate) fn pop(&mut self) -> Option<Bytes> {
@@ -51,7 +51,7 @@ unsafe impl BufMut for Rope {
 
     /// prost passes `Bytes` fields here, for which `copy_to_bytes` only counts a reference.
     fn put<T: Buf>(&mut self, mut field: T) {
-        if field.remaining() < LARGE {
+        if field.remaining() < LARGE_FIELD {
             return self.tail.put(field);
         }
         let before = self.take_tail();

@@ -10,7 +10,7 @@ use tonic::codec::BufferSettings;
 use tonic::{Code, Status, Streaming};
 use tonic_prost::ProstCodec;
 
-use crate::rope::LARGE;
+use crate::rope::LARGE_FIELD;
 use crate::{Incoming, encode};
 
 #[derive(Clone, PartialEq, prost::Message)]
@@ -41,7 +41,7 @@ fn in_frames(bytes: &[u8], frame_len: usize) -> Body {
 
 #[test]
 fn a_large_field_arrives_in_the_memory_that_it_left_in() {
-    let sent = parcel(&[10, LARGE, 10]);
+    let sent = parcel(&[10, LARGE_FIELD, 10]);
     let body = encode::response(stream::iter([Ok(sent.clone())]));
     let received: Vec<Parcel> = now(Incoming::responses(body).try_collect()).unwrap();
     assert_eq!(received[0].fields[1].as_ptr(), sent.fields[1].as_ptr());
@@ -72,7 +72,7 @@ proptest! {
 
     #[test]
     fn tonic_and_this_crate_read_the_same_however_the_frames_fall(
-        lens in vec(vec(prop_oneof![0..300usize, LARGE - 2..LARGE + 2], 0..3), 0..5),
+        lens in vec(vec(prop_oneof![0..300usize, LARGE_FIELD - 2..LARGE_FIELD + 2], 0..3), 0..5),
         frame_len in prop_oneof![1..20usize, 1000..100_000usize],
     ) {
         let sent: Vec<_> = lens.iter().map(|lens| parcel(lens)).collect();

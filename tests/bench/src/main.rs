@@ -12,9 +12,8 @@ mod servers;
 mod table;
 mod tercet;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use clap::Parser;
-use tercet_workloads::Interruption;
 
 use crate::harness::Harness;
 use crate::options::Options;
@@ -29,7 +28,10 @@ async fn main() -> Result<()> {
     let harness = Harness::new(Options::parse())?;
     let mut rows = Vec::new();
     // Dropping a run ends its servers and removes their data.
-    let outcome = Interruption::catch()?.unless(measure_all(&harness, &mut rows)).await;
+    let outcome = tokio::select! {
+        outcome = measure_all(&harness, &mut rows) => outcome,
+        _ = tokio::signal::ctrl_c() => Err(anyhow!("interrupted")),
+    };
     if !rows.is_empty() {
         println!("{}", table::render(&rows));
     }

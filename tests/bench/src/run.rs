@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use tercet_workloads::{Report, Trial, Workload};
 use tokio::time::timeout;
 
+use crate::options::Contender;
 use crate::servers::{Servers, cpu_seconds};
 
 /// How far a run may overstay before it counts as stuck, as it is when a message goes missing.
@@ -42,6 +43,12 @@ pub(crate) async fn sample<S: Servers>(
         servers.settle().await;
         trial.prepare().await?;
         if !schedule.warm_up.is_zero() {
+            // NATS would take minutes to get there.
+            if S::CONTENDER == Contender::Tercet
+                && let Some(report) = trial.reach_retention().await?
+            {
+                eprintln!("filling a new hub, Tercet: {report}");
+            }
             trial.measure(schedule.warm_up).await?;
         }
         let (servers_before, client_before) = (servers.cpu_seconds()?, cpu_seconds(process::id())?);

@@ -24,6 +24,7 @@ pub(crate) use self::forward::Forwarder;
 pub(crate) use self::network::ShardNetwork;
 use self::wire::peer_client::PeerClient;
 use self::wire::{InspectRequest, Report, Target};
+use crate::agreed_time::AgreedTime;
 use crate::data_dir::Identity;
 use crate::raft::{LogId, ReplicaId};
 use crate::{Config, OpenError};
@@ -60,8 +61,12 @@ impl Interceptor for Signature {
     }
 }
 
-/// The connections to the other nodes, by [`Traffic`].
-pub(crate) struct Peers(BTreeMap<NodeId, [Transport; 4]>);
+/// The other nodes.
+pub(crate) struct Peers {
+    /// By [`Traffic`].
+    transports: BTreeMap<NodeId, [Transport; 4]>,
+    pub time: AgreedTime,
+}
 
 impl Peers {
     pub(crate) fn new(config: &Config) -> Result<Self, OpenError> {
@@ -82,11 +87,11 @@ impl Peers {
             };
             peers.insert(member.id, std::array::from_fn(connect));
         }
-        Ok(Self(peers))
+        Ok(Self { transports: peers, time: AgreedTime::new(config.seams.clock.clone()) })
     }
 
     pub(crate) fn nodes(&self) -> impl Iterator<Item = NodeId> {
-        self.0.keys().copied()
+        self.transports.keys().copied()
     }
 
     pub(crate) async fn inspect(&self, node: NodeId, probe: bool) -> Result<Report, String> {
@@ -109,7 +114,8 @@ impl Peers {
     }
 
     fn transport(&self, node: NodeId, traffic: Traffic) -> Result<Transport, Status> {
-        let transports = self.0.get(&node).ok_or_else(|| Status::not_found("no such node"))?;
+        let transports =
+            self.transports.get(&node).ok_or_else(|| Status::not_found("no such node"))?;
         Ok(transports[traffic as usize].clone())
     }
 }

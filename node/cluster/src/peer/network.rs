@@ -1,6 +1,7 @@
 //! openraft's view of the other replicas of one shard.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 use futures::future::BoxFuture;
 use futures::stream::BoxStream;
@@ -15,7 +16,7 @@ use openraft::raft::{
 };
 use openraft::type_config::alias::SnapshotOf;
 use openraft::{EmptyNode, RaftNetworkFactory};
-use tercet_model::{NodeId, ShardId};
+use tercet_model::{NodeId, ShardId, Timestamp};
 use tonic::Status;
 
 use super::wire::{self, AppendRequest, Target, TransferRequest, required};
@@ -27,6 +28,8 @@ type Called<T> = Result<T, RPCError<Types>>;
 pub(crate) struct ShardNetwork {
     pub shard: ShardId,
     pub peers: Arc<Peers>,
+    /// The first entry that the shard's upkeep wants the log to keep.
+    pub first_kept: Arc<AtomicU64>,
 }
 
 impl RaftNetworkFactory<Types> for ShardNetwork {
@@ -34,7 +37,12 @@ impl RaftNetworkFactory<Types> for ShardNetwork {
 
     async fn new_client(&mut self, replica: ReplicaId, _: &EmptyNode) -> Link {
         let target = Target::new(self.shard, replica);
-        Link { target, peers: Arc::clone(&self.peers), is_for_heartbeats: false }
+        Link {
+            target,
+            peers: Arc::clone(&self.peers),
+            first_kept: Arc::clone(&self.first_kept),
+            is_for_heartbeats: false,
+        }
     }
 
     async fn new_heartbeat_client(&mut self, replica: ReplicaId, node: &EmptyNode) -> Link {
@@ -45,6 +53,7 @@ impl RaftNetworkFactory<Types> for ShardNetwork {
 pub(crate) struct Link {
     target: Target,
     peers: Arc<Peers>,
+    first_kept: Arc<AtomicU64>,
     is_for_heartbeats: bool,
 }
 
@@ -66,7 +75,9 @@ impl Link {
         request: AppendEntriesRequest<Types>,
     ) -> Result<AppendResult<Types>, Status> {
         let request = AppendRequest::new(self.target, request);
-        promptly(self.client(Traffic::Control)?.heartbeat(request)).await?.into_result()
+        let response = promptly(self.client(Traffic::Control)?.heartbeat(request)).await?;
+        self.peers.time.hear(self.node(), Timestamp(response.now));
+        response.into_result()
     }
 
     async fn request_vote(
@@ -82,6 +93,7 @@ impl Link {
             transfer_from: request.leadership_transfer_from.map(Into::into),
         };
         let response = promptly(self.client(Traffic::Control)?.request_vote(request)).await?;
+        self.peers.time.hear(self.node(), Timestamp(response.now));
         let vote: Vote = required(response.vote)?;
         Ok(VoteResponse::new(vote, response.last.map(Into::into), response.granted))
     }
@@ -100,8 +112,8 @@ impl NetStreamAppend<Types> for Link {
         let results = if link.is_for_heartbeats {
             requests.then(|request| link.heartbeat(request)).boxed()
         } else {
-            replicate::send(link.peers.transport(link.node(), Traffic::Log), link.target, requests)
-                .boxed()
+            let transport = link.peers.transport(link.node(), Traffic::Log);
+            replicate::send(transport, link.target, &link.first_kept, requests).boxed()
         };
         std::future::ready(Ok(results.map_err(unreachable).boxed())).boxed()
     }

@@ -1,14 +1,16 @@
 //! The leader's side of pipelined replication.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use async_stream::{stream, try_stream};
 use futures::{Stream, StreamExt};
+use openraft::LogIdOptionExt;
 use openraft::raft::{AppendEntriesRequest, AppendResult};
 use prost::Message;
 use tokio::sync::{Semaphore, mpsc};
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, MissedTickBehavior, interval, timeout_at};
 use tonic::Status;
 
 use super::wire::{AppendRequest, AppendResponse, Target};
@@ -20,6 +22,10 @@ const WINDOW_BYTES: usize = 16 << 20;
 /// News of a commit waits this long for entries to travel with. Sent alone, it would take the
 /// follower's time just when the client's next write arrives.
 const COMMIT_NEWS_DELAY: Duration = Duration::from_millis(2);
+/// openraft purges nothing that an open stream has yet to carry. So a stream that holds up the purge
+/// for this many checks is ended, or a follower with a hung disk would fill the leader's.
+const MAX_LAGGING_CHECKS: u32 = 4;
+const LAG_CHECK: Duration = Duration::from_secs(1);
 
 type Request = AppendEntriesRequest<Types>;
 
@@ -27,6 +33,7 @@ type Request = AppendEntriesRequest<Types>;
 pub(super) fn send(
     transport: Result<Transport, Status>,
     target: Target,
+    first_kept: &AtomicU64,
     requests: impl Stream<Item = Request> + Send + Unpin + 'static,
 ) -> impl Stream<Item = Result<AppendResult<Types>, Status>> + Send {
     let (sent, mut unanswered) = mpsc::unbounded_channel();
@@ -43,9 +50,27 @@ pub(super) fn send(
     };
     try_stream! {
         let mut responses = tercet_framing::call(transport?, APPEND_PATH, outgoing).await?;
-        while let Some(response) = responses.message().await? {
+        let mut checks = interval(LAG_CHECK);
+        checks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let (mut next_needed, mut lagging_checks) = (0, 0);
+        loop {
+            let response = tokio::select! {
+                biased;
+                _ = checks.tick() => {
+                    let lags = !unanswered.is_empty() && next_needed < first_kept.load(Ordering::Relaxed);
+                    lagging_checks = if lags { lagging_checks + 1 } else { 0 };
+                    if lagging_checks < MAX_LAGGING_CHECKS {
+                        continue;
+                    }
+                    Err(Status::unavailable("the follower is too far behind for the log"))
+                }
+                response = responses.message() => response,
+            };
+            let Some(response) = response? else { break };
             drop(unanswered.try_recv());
-            yield AppendResponse::into_result(response)?;
+            let result = AppendResponse::into_result(response)?;
+            next_needed = result.as_ref().map_or(next_needed, LogIdOptionExt::next_index);
+            yield result;
         }
         // openraft would take the end of the stream for an answer to all that it has sent.
         if unanswered.try_recv().is_ok() {

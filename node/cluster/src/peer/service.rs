@@ -124,7 +124,8 @@ impl Peer for Service {
     ) -> Answer<wire::AppendResponse> {
         let request = request.into_inner();
         let raft = &self.shard(request.target)?.raft;
-        Ok(Response::new(raft.append_entries(request.try_into()?).await.map_err(failed)?.into()))
+        let result = raft.append_entries(request.try_into()?).await.map_err(failed)?;
+        Ok(Response::new(wire::AppendResponse { now: self.0.now().0, ..result.into() }))
     }
 
     async fn request_vote(
@@ -143,6 +144,7 @@ impl Peer for Service {
         Ok(Response::new(wire::VoteResponse {
             vote: Some(response.vote.into()),
             granted: response.vote_granted,
+            now: self.0.now().0,
             last: response.last_log_id.map(Into::into),
         }))
     }

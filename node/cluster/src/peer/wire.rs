@@ -2,6 +2,7 @@
 
 use bytes::Bytes;
 use openraft::raft::{AppendEntriesRequest, AppendError, AppendResult, ConflictHint};
+use tercet_framing::LARGE_FIELD;
 use tercet_model::ShardId;
 use tonic::Status;
 
@@ -59,6 +60,8 @@ impl TryFrom<Payload> for tercet_store::Payload {
     type Error = Status;
 
     fn try_from(Payload { checksum, bytes }: Payload) -> Result<Self, Status> {
+        // A small payload shares its frame with others, all of which the log's cache would then hold.
+        let bytes = if bytes.len() < LARGE_FIELD { Bytes::copy_from_slice(&bytes) } else { bytes };
         Self::verified(bytes, checksum)
             .ok_or_else(|| Status::data_loss("a payload arrived damaged"))
     }
@@ -110,7 +113,7 @@ impl From<AppendResult<Types>> for AppendResponse {
                 hint: hint.into_iter().flat_map(|hint| hint.log_ids).map(Into::into).collect(),
             }),
         };
-        Self { outcome: Some(outcome) }
+        Self { outcome: Some(outcome), now: 0 }
     }
 }
 

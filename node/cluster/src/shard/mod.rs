@@ -7,12 +7,12 @@ mod upkeep;
 mod watchers;
 mod write;
 
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use openraft::async_runtime::WatchReceiver;
-use tercet_model::{Error, ErrorKind, NodeId, Result, ShardId};
+use tercet_model::{Error, ErrorKind, NodeId, Result, ShardId, Timestamp};
 use tercet_store::Store;
 use tokio::time::{Instant, sleep, timeout_at};
 
@@ -35,11 +35,13 @@ pub struct Shard {
     peers: Arc<Peers>,
     watchers: Arc<Watchers>,
     forwarder: Forwarder,
-    /// Apart, so that checkpoints and retention never queue behind batches.
+    /// Apart, so that a flood of batches leaves room for checkpoints and retention.
     batch_admission: Admission,
     command_admission: Admission,
     /// The replica has not heard from a majority or a leader for a while, so it may be stale.
     is_cut_off: AtomicBool,
+    /// The first entry that the log should keep. Replication may hold the purge back for a while.
+    first_kept: Arc<AtomicU64>,
     fault: OnceLock<String>,
 }
 
@@ -52,7 +54,12 @@ impl Shard {
     ) -> Result<Self, String> {
         let replica = ReplicaId::new(config.node, store.log().incarnation());
         let (store, watchers) = (Arc::new(store), Arc::<Watchers>::default());
-        let network = ShardNetwork { shard: id, peers: Arc::clone(&peers) };
+        let first_kept = Arc::<AtomicU64>::default();
+        let network = ShardNetwork {
+            shard: id,
+            peers: Arc::clone(&peers),
+            first_kept: Arc::clone(&first_kept),
+        };
         let machine = Machine::new(Arc::clone(&store), Arc::clone(&watchers));
         let raft =
             Raft::new(replica, raft::settings(), network, RaftLog(Arc::clone(&store)), machine);
@@ -68,6 +75,7 @@ impl Shard {
             batch_admission: Admission::new(),
             command_admission: Admission::new(),
             is_cut_off: AtomicBool::new(false),
+            first_kept,
             fault: OnceLock::new(),
         })
     }
@@ -86,6 +94,11 @@ impl Shard {
 
     pub fn id(&self) -> ShardId {
         self.id
+    }
+
+    /// The time that this replica would stamp into an entry.
+    pub fn now(&self) -> Timestamp {
+        self.peers.time.now()
     }
 
     /// The leading node, as far as this one knows.

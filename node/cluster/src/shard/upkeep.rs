@@ -20,6 +20,9 @@ const CHECKPOINT_FOR_SPACE_AFTER: Duration = Duration::from_secs(2);
 /// Entries stay for this many rounds after they are applied, so that a new leader can bring a
 /// slightly slower follower along without a snapshot.
 const ROUNDS_KEPT: usize = 12;
+/// A follower that is behind but answers gets this many times the budget. It needs all that is
+/// written while a snapshot travels, or it would need another.
+const CATCHING_UP_FACTOR: u64 = 4;
 /// Well over the time that an election takes.
 const CUT_OFF_AFTER: Duration = Duration::from_secs(4);
 
@@ -66,6 +69,7 @@ impl Upkeep<'_> {
             raft.trigger().snapshot().await?;
         }
         let first_kept = self.first_entry_to_keep(&metrics);
+        self.shard.first_kept.store(first_kept, Ordering::Relaxed);
         if first_kept > metrics.purged.next_index() {
             raft.trigger().purge_log(first_kept - 1).await?;
         }
@@ -86,7 +90,15 @@ impl Upkeep<'_> {
         let followers = metrics.replication.iter().flat_map(|matched| matched.values());
         let wanted =
             followers.map(|matched| matched.next_index()).fold(recent.unwrap_or(0), u64::min);
-        let over_budget = self.shard.store.log().last_over(self.shard.config.catch_up_size);
+        let answered = metrics.heartbeat.iter().flat_map(|times| times.values());
+        let mut answered = answered.map(|time| time.is_some_and(|at| at.elapsed() < CUT_OFF_AFTER));
+        let all_answer = metrics.heartbeat.is_some() && answered.all(|recently| recently);
+        let budget = self.shard.config.catch_up_size.saturating_mul(if all_answer {
+            CATCHING_UP_FACTOR
+        } else {
+            1
+        });
+        let over_budget = self.shard.store.log().last_over(budget);
         let affordable = over_budget.map_or(0, |index| index + 1);
         wanted.max(affordable).min(metrics.snapshot.next_index())
     }

@@ -104,7 +104,13 @@ impl Shard {
             Some(payload) => self.batch_admission.admit(payload.bytes().len()),
             None => self.command_admission.admit(0),
         };
-        timeout_at(deadline, admitted).await.map_err(|_| self.no_majority())?
+        timeout_at(deadline, admitted).await.unwrap_or_else(|_| {
+            self.require_in_touch()?;
+            Err(Error::new(
+                ErrorKind::Busy,
+                format!("shard {} is overloaded; retry shortly", self.id),
+            ))
+        })
     }
 
     async fn append(
@@ -114,7 +120,7 @@ impl Shard {
         payload: Option<Payload>,
         admission: OwnedSemaphorePermit,
     ) -> Pending {
-        let proposal = Proposal::new(self.config.seams.clock.now(), command, payload);
+        let proposal = Proposal::new(self.now(), command, payload);
         let (outcome, receiver) = oneshot::channel();
         let responder = Responder { outcome, _admission: admission };
         // If Raft has stopped, it drops the responder, and the outcome is unknown.

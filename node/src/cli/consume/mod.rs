@@ -20,9 +20,9 @@ use tokio_util::sync::CancellationToken;
 
 use self::checkpoints::Checkpoints;
 use self::printer::Printer;
-use super::interrupt::Interrupts;
 use super::output::progress_bar;
 use super::{ConnectionArgs, note};
+use crate::interrupt::Interrupts;
 
 /// By partition, the offset that comes next.
 type Offsets = BTreeMap<PartitionId, Offset>;

@@ -17,9 +17,9 @@ use tercet_client::{BufferedProducer, ErrorKind, Event, PartitionId};
 use tokio::sync::mpsc;
 
 use self::lines::Chunks;
-use super::interrupt::Interrupts;
 use super::output::progress_bar;
 use super::{ConnectionArgs, event_json, note};
+use crate::interrupt::Interrupts;
 
 /// Escapes make the JSON of an event up to six times its size.
 const MAX_JSON_LINE_BYTES: usize = 8 * MAX_BATCH_BYTES;

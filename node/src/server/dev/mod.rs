@@ -18,13 +18,13 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use futures::future::{join_all, select_all};
 use tercet_client::Client;
 use tokio::net::TcpStream;
-use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{sleep, timeout};
 
 use self::cluster_file::ClusterFile;
 use self::folder::Folder;
 use self::process::NodeProcess;
 use crate::cli::note;
+use crate::interrupt::Interrupts;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
 /// A start that takes longer gets a word of explanation.
@@ -46,18 +46,13 @@ pub(crate) struct Args {
 /// Runs the cluster until a signal asks it to stop.
 #[tokio::main(flavor = "current_thread")]
 pub(crate) async fn run(args: Args) -> Result<()> {
-    let mut interrupt = signal(SignalKind::interrupt())?;
-    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupts = Interrupts::catch()?;
     let folder = Folder::lock(&args.dir)?;
     let (configs, _reservations) = settings::load_or_create(&folder, &args)?;
     let nodes = configs.into_iter().map(|config| NodeProcess::spawn(&folder, config));
     let mut nodes = nodes.collect::<Result<Vec<_>>>()?;
 
-    let outcome = tokio::select! {
-        _ = interrupt.recv() => Ok(()),
-        _ = terminate.recv() => Ok(()),
-        failure = attend(&folder, &mut nodes) => failure,
-    };
+    let outcome = interrupts.unless(attend(&folder, &mut nodes)).await.unwrap_or(Ok(()));
     join_all(nodes.into_iter().map(NodeProcess::stop)).await;
     outcome
 }

@@ -46,7 +46,7 @@ impl AlignedBuffer {
     }
 
     fn small_start(&self) -> usize {
-        self.small.as_ptr().align_offset(BLOCK)
+        self.small.as_ptr().align_offset(BLOCK).min(self.small.len())
     }
 }
 

@@ -12,6 +12,10 @@ use super::db::{self, Row, Space};
 use crate::codec::{damaged, decode, encode};
 use crate::segment::{Location, SegmentId};
 
+/// At least what a payload's record takes in a kept segment. Left out of the totals, it would make
+/// a segment of tiny payloads look mostly dead however often it was cleaned.
+const RECORD_BYTES: u64 = 32;
+
 pub(crate) fn get(db: &DB, index: u64) -> io::Result<Option<Location>> {
     let stored = db.get_pinned(key(index)).map_err(io::Error::other)?;
     stored.map(|stored| decode(&stored)).transpose()
@@ -66,8 +70,7 @@ impl Ledger {
         &mut self,
         changes: impl IntoIterator<Item = (u64, Option<Location>)>,
     ) -> io::Result<WriteBatch> {
-        // An empty payload keeps its segment alive too.
-        let size = |location: Location| u64::from(location.len.max(1));
+        let size = |location: Location| u64::from(location.len) + RECORD_BYTES;
         let mut batch = WriteBatch::default();
         let mut touched = BTreeSet::new();
         for (index, new) in changes {

@@ -81,3 +81,16 @@ fn what_the_sender_releases_meanwhile_is_left_out() {
     receiver.commit(&release);
     assert_eq!(receiver.live().unwrap(), sender.live().unwrap());
 }
+
+#[test]
+fn payloads_that_were_applied_but_not_flushed_are_not_skipped_on_resuming() {
+    let (sender, mut receiver, history) = (sender(), Rig::new(), history());
+    receiver.write(&history[..5]);
+    history[..5].iter().for_each(|entry| receiver.apply(entry));
+    transfer(snapshot_of(&sender), &receiver, 1);
+    // Closing flushes RocksDB, as it may at any time by itself.
+    receiver.open().unwrap();
+
+    transfer(snapshot_of(&sender), &receiver, usize::MAX);
+    assert_eq!(receiver.live().unwrap(), live_after(&history));
+}

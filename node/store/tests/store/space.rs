@@ -45,3 +45,23 @@ fn a_restart_reads_only_the_end_of_the_log() {
     assert!(rig.disk.bytes_read() - before < 4 * SEGMENT_SIZE as usize);
     assert_eq!(rig.live().unwrap(), live_after(&entries));
 }
+
+#[test]
+fn tiny_payloads_are_moved_once_and_then_left_alone() {
+    let mut rig = Rig::new();
+    let entries: Vec<_> = (0..8000).map(|index| entry(1, index, 1, &[])).collect();
+    // Frames of ten, whose padding makes the log mostly dead.
+    for frame in entries.chunks(10) {
+        rig.store().log().append(frame.to_vec(), drop);
+        rig.store().log().sync().unwrap();
+    }
+    entries.iter().for_each(|entry| rig.apply(entry));
+    rig.store().log().purge(rig.store().checkpoint().unwrap().last.unwrap());
+    rig.store().log().sync().unwrap();
+
+    (0..30).for_each(|_| _ = rig.maintain_after(10).unwrap());
+    let names = rig.disk.names();
+    (0..5).for_each(|_| _ = rig.maintain_after(10).unwrap());
+    assert_eq!(rig.disk.names(), names);
+    assert_eq!(rig.live().unwrap(), live_after(&entries));
+}
