@@ -22,18 +22,20 @@ async fn stalled_readers_hold_up_nobody_cost_little_memory_and_later_get_everyth
     let node = cluster.node(1);
     let hub = TestHub::create(&cluster, "orders", 1).await;
     let mut stalled = Vec::new();
-    for _ in 0..8 {
+    for _ in 0..100 {
         stalled.push(hub.via(node).follow(Earliest).await);
     }
 
-    // A gigabyte, if the node were to queue a copy for each reader.
+    // More readers than get full-sized deliveries, so the last of them get batches in parts.
     hub.produce_large(0, 0..512).await;
     hub.assert_everywhere(&cluster, 0..512).await;
     let resident = resident_bytes(node).await;
     assert!(resident < 512 * MIB, "the node holds {} MiB", resident / MIB);
 
-    stalled[0].advance_to(0, 512).await;
-    assert_numbers(&stalled[0].numbers(0), 0..512);
+    for reader in stalled.iter_mut().step_by(99) {
+        reader.advance_to(0, 512).await;
+        assert_numbers(&reader.numbers(0), 0..512);
+    }
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -37,7 +37,9 @@ async fn it_describes_a_healthy_cluster_in_files_that_only_its_user_can_read() {
     let start = format!("Endpoint=sb://localhost:{port};SharedAccessKeyName=RootManageShared");
     assert!(file.connection_string.starts_with(&start), "{}", file.connection_string);
     assert!(file.connection_string.ends_with(";UseDevelopmentEmulator=true"));
-    assert_mentions(&dev.output(), &file.connection_string);
+    let endpoints = Vec::from_iter(file.nodes.iter().map(|node| format!("sb://{}", node.client)));
+    let (_, credentials) = file.connection_string.split_once(';').unwrap();
+    assert_mentions(&dev.output(), &format!("Endpoint={};{credentials}", endpoints.join(",")));
 
     assert_eq!(file.nodes.len(), 3);
     for (id, node) in (1..).zip(&file.nodes) {

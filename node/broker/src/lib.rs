@@ -38,13 +38,14 @@ pub struct Broker {
     cluster: Arc<Cluster>,
     /// Counts the batches that had no partition and no key.
     turn: AtomicU64,
-    read_ahead: Arc<Semaphore>,
+    /// One permit for each full-sized delivery that has yet to leave the node.
+    full_reads: Arc<Semaphore>,
 }
 
 impl Broker {
     pub fn new(cluster: Arc<Cluster>) -> Arc<Self> {
-        let read_ahead = Arc::new(Semaphore::new(consume::READS_AHEAD_PER_NODE));
-        Arc::new(Self { cluster, turn: AtomicU64::new(0), read_ahead })
+        let full_reads = Arc::new(Semaphore::new(consume::FULL_READS_PER_NODE));
+        Arc::new(Self { cluster, turn: AtomicU64::new(0), full_reads })
     }
 
     /// Verifies a shared access signature.

@@ -33,6 +33,8 @@ pub struct ReplicaStatus {
     /// The number of entries that it has applied.
     pub applied: u64,
     pub disk_bytes: u64,
+    /// Stored events that it cannot serve.
+    pub damage: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -45,10 +47,11 @@ pub enum ReplicaState {
 }
 
 impl ClusterStatus {
-    /// Whether every shard has a leader, and every replica votes and has caught up.
+    /// Whether every shard has a leader, and every replica votes, has caught up and is undamaged.
     pub fn is_healthy(&self) -> bool {
         let is_well = |replica: &ReplicaStatus| {
             matches!(replica.state, ReplicaState::Leading | ReplicaState::Following)
+                && replica.damage.is_none()
         };
         self.shards
             .iter()
@@ -76,7 +79,13 @@ impl ReplicaStatus {
         };
         let (applied, disk_bytes) =
             report.map_or((0, 0), |report| (report.applied, report.disk_bytes));
-        Self { node, state, applied, disk_bytes }
+        Self {
+            node,
+            state,
+            applied,
+            disk_bytes,
+            damage: report.and_then(|report| report.damage.clone()),
+        }
     }
 }
 
@@ -130,6 +139,7 @@ async fn report(shard: &Shard, probe: bool) -> ReplicaReport {
         term: metrics.current_term,
         applied: metrics.last_applied.next_index(),
         disk_bytes: shard.store.disk_bytes(),
+        damage: shard.store.damage().map(str::to_owned),
         fault: shard.fault().map(str::to_owned),
     }
 }

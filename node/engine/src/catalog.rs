@@ -125,7 +125,12 @@ pub fn next_intent(table: &dyn Table, shard: ShardId) -> Result<Option<(u64, Int
 }
 
 fn hub_row(table: &dyn Table, name: &HubName) -> Result<HubRow> {
-    let missing = || Error::new(ErrorKind::HubNotFound, format!("there is no hub named {name}"));
+    let missing = || {
+        Error::new(
+            ErrorKind::HubNotFound,
+            format!("there is no hub named {name}; check the name, or create it"),
+        )
+    };
     keys::hub(name).get(table)?.ok_or_else(missing)
 }
 

@@ -63,17 +63,17 @@ fn shard(shard: &ShardStatus) -> v1::ShardStatus {
 
 fn replica(replica: &ReplicaStatus) -> v1::ReplicaStatus {
     let (state, fault) = match &replica.state {
-        ReplicaState::Leading => (State::Leading, ""),
-        ReplicaState::Following => (State::Following, ""),
-        ReplicaState::CatchingUp => (State::CatchingUp, ""),
-        ReplicaState::Stopped { fault } => (State::Stopped, fault.as_str()),
-        ReplicaState::Unreachable => (State::Unreachable, ""),
+        ReplicaState::Leading => (State::Leading, None),
+        ReplicaState::Following => (State::Following, None),
+        ReplicaState::CatchingUp => (State::CatchingUp, None),
+        ReplicaState::Stopped { fault } => (State::Stopped, Some(fault)),
+        ReplicaState::Unreachable => (State::Unreachable, None),
     };
     v1::ReplicaStatus {
         node: replica.node.0,
         state: state.into(),
         applied: replica.applied,
         disk_bytes: replica.disk_bytes,
-        fault: fault.to_owned(),
+        fault: fault.or(replica.damage.as_ref()).cloned().unwrap_or_default(),
     }
 }

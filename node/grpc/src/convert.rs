@@ -128,7 +128,9 @@ fn part_within(stored: StoredBatch, wanted: &Range<Offset>) -> Result<v1::Stored
     let part = offsets.start.max(wanted.start)..offsets.end.min(wanted.end);
     let event_count = part.end - part.start;
     if part != offsets {
-        bytes = batch::slice(&bytes, part.start - offsets.start, event_count)?;
+        // A copy, so that a slow reader holds the part and not the whole.
+        bytes =
+            Bytes::copy_from_slice(&batch::slice(&bytes, part.start - offsets.start, event_count)?);
     }
     Ok(v1::StoredBatch {
         first_offset: part.start,

@@ -26,9 +26,9 @@ use crate::cluster::ClusterService;
 use crate::hubs::HubsService;
 
 /// What a caller may have sent that the node has not begun to read.
-const STREAM_WINDOW: u32 = 4 << 20;
+const STREAM_WINDOW: u32 = 2 << 20;
 /// Several streams' worth, so that those held back do not block the other calls.
-const CONNECTION_WINDOW: u32 = 32 << 20;
+const CONNECTION_WINDOW: u32 = 16 << 20;
 const MAX_FRAME: u32 = 2 << 20;
 const MAX_STREAMS_PER_CONNECTION: u32 = 2048;
 /// Frees what a caller that vanished without closing its connection still holds.

@@ -2,8 +2,8 @@
 
 use std::io;
 use std::path::Path;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use parking_lot::{Mutex, RwLock};
@@ -50,6 +50,7 @@ pub struct Store {
     pub(crate) parts: Arc<Parts>,
     pub(crate) keeper: Mutex<Keeper>,
     pub(crate) is_receiving_snapshot: AtomicBool,
+    damage: OnceLock<String>,
 }
 
 impl Store {
@@ -64,7 +65,12 @@ impl Store {
         let parts =
             Arc::new(Parts { folder, log, state, reading: RwLock::new(()), applied_here_from });
         let keeper = Mutex::new(Keeper::new(Arc::clone(&parts))?);
-        Ok(Self { parts, keeper, is_receiving_snapshot: AtomicBool::new(false) })
+        Ok(Self {
+            parts,
+            keeper,
+            is_receiving_snapshot: AtomicBool::new(false),
+            damage: OnceLock::new(),
+        })
     }
 
     pub fn log(&self) -> &Log {
@@ -123,7 +129,12 @@ impl Store {
                 wanted.push(payload);
             }
         }
-        for (wanted, read) in wanted.into_iter().zip(segment::read_payloads(folder, &places)?) {
+        let read = segment::read_payloads(folder, &places).inspect_err(|error| {
+            if error.kind() == io::ErrorKind::InvalidData {
+                self.damage.get_or_init(|| error.to_string());
+            }
+        });
+        for (wanted, read) in wanted.into_iter().zip(read?) {
             *wanted = Some(read);
         }
         Ok(payloads)
@@ -140,6 +151,11 @@ impl Store {
     /// Returns whether there is space to win back, which may take a checkpoint and a purge.
     pub fn maintain(&self, now: Instant) -> io::Result<bool> {
         self.keeper.lock().maintain(now)
+    }
+
+    /// The first damaged payload that a read has met since the store was opened.
+    pub fn damage(&self) -> Option<&str> {
+        self.damage.get().map(String::as_str)
     }
 
     /// The size of the segment files.

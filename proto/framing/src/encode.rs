@@ -50,7 +50,10 @@ struct Encoder<M> {
 impl<M: Message> Encoder<M> {
     /// Small messages that are ready together share a frame.
     fn poll_frame(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Status>>> {
-        while !self.rope.is_ripe()
+        // Asking for the next message starts its read, whose result a stalled caller would hold.
+        let has_leftovers = !self.rope.is_empty();
+        while !has_leftovers
+            && !self.rope.is_ripe()
             && let Some(messages) = &mut self.messages
             && let Poll::Ready(next) = messages.poll_next_unpin(cx)
         {

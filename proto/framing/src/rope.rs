@@ -20,6 +20,10 @@ impl Rope {
         !self.pieces.is_empty() || self.tail.len() >= LARGE_FIELD
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.pieces.is_empty() && self.tail.is_empty()
+    }
+
     pub(crate) fn pop(&mut self) -> Option<Bytes> {
         self.pieces.pop_front().or_else(|| self.take_tail())
     }

@@ -48,7 +48,9 @@ impl Cluster {
             if signature.is_some_and(|signature| key.is_signature(&greeting, signature)) {
                 return Ok(request);
             }
-            Err(Status::unauthenticated("this peer port belongs to another node, cluster or key"))
+            Err(Status::unauthenticated(
+                "the nodes differ in their key or in [cluster], or the address is another node's",
+            ))
         };
         let service = Service(self);
         let others = PeerServer::new(service.clone()).max_decoding_message_size(MAX_MESSAGE);

@@ -7,11 +7,11 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 /// Enough to keep three disks busy; more would only lengthen the queue.
 const ADMITTED_BYTES: usize = 16 << 20;
-const WAITING_BYTES: usize = 32 << 20;
+const WAITING_BYTES: usize = 16 << 20;
 /// What a proposal takes besides its payload.
 const OVERHEAD: usize = 2 << 10;
 /// A caller that waits may have a connection's worth of further requests behind it.
-const MIN_WAITING_COST: usize = 32 << 10;
+const MIN_WAITING_COST: usize = 16 << 10;
 
 /// Admits in the order of arrival. Callers wait while it is full, and are refused while too many do.
 pub(super) struct Admission {
@@ -51,7 +51,7 @@ mod tests {
         for _ in 0..16 {
             admitted.push(admission.admit(LEN).await.unwrap());
         }
-        let mut waiting: Vec<_> = (0..32).map(|_| Box::pin(admission.admit(LEN))).collect();
+        let mut waiting: Vec<_> = (0..16).map(|_| Box::pin(admission.admit(LEN))).collect();
         assert!(waiting.iter_mut().all(|waiter| waiter.now_or_never().is_none()));
         assert_eq!(admission.admit(1).await.unwrap_err().kind(), ErrorKind::Busy);
 

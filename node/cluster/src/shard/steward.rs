@@ -32,7 +32,7 @@ pub(super) async fn run(shard: &Shard) -> Infallible {
         if metrics.state.is_leader() {
             let round = Round { shard, metrics: &metrics, committed_before };
             _ = timeout(CHANGE_TIMEOUT, round.replace_lost_replicas()).await;
-            round.return_the_lead().await;
+            round.pass_the_lead().await;
         }
         committed_before = metrics.local_committed.filter(|_| metrics.state.is_leader());
     }
@@ -120,14 +120,25 @@ impl Round<'_> {
         }
     }
 
-    async fn return_the_lead(&self) {
-        let Shard { id, raft, config, replica, .. } = self.shard;
+    /// The lead belongs with the preferred node, unless its replica is damaged: a leader must be
+    /// able to send every event to a replica that lacks it.
+    async fn pass_the_lead(&self) {
+        let Shard { id, raft, config, store, .. } = self.shard;
         let preferred = config.preferred_leader(*id);
-        let mut voters = self.metrics.membership_config.voter_ids();
-        if let Some(heir) = voters.find(|&voter| voter.node() == preferred && self.keeps_up(voter))
-            && heir != *replica
-        {
-            tracing::info!(shard = %id, node = %preferred, "handing over the lead");
+        let is_candidate = |voter: &ReplicaId| {
+            voter.node() != config.node
+                && (voter.node() == preferred || store.damage().is_some())
+                && self.keeps_up(*voter)
+        };
+        let candidates: Vec<_> =
+            self.metrics.membership_config.voter_ids().filter(is_candidate).collect();
+        if candidates.is_empty() {
+            return;
+        }
+        let reports = inspect(self.shard).await;
+        let is_sound = |heir: &ReplicaId| matches!(reports.get(&heir.node()), Some(Ok(report)) if report.damage.is_none());
+        if let Some(heir) = candidates.into_iter().find(is_sound) {
+            tracing::info!(shard = %id, node = %heir.node(), "handing over the lead");
             _ = raft.trigger().transfer_leader(heir).await;
             sleep(TRANSFER_PAUSE).await;
         }

@@ -111,6 +111,8 @@ async fn join_group(client: &Client, args: &Args, group: &str) -> Result<()> {
     let partitions = match client.group_progress(&args.hub, group).await {
         Ok(progress) => progress.partitions,
         Err(error) if error.kind() == ErrorKind::GroupNotFound => {
+            // A mistyped partition must not leave a group behind.
+            client.hub(&args.hub).await?.shard_of(args.partition.unwrap_or(0))?;
             return match client.create_group(&args.hub, group).await {
                 Err(error) if error.kind() != ErrorKind::AlreadyExists => Err(error.into()),
                 _ => Ok(()),

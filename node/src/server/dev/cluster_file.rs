@@ -13,6 +13,9 @@ use super::process::NodeProcess;
 pub(super) struct ClusterFile {
     pub connection_string: String,
     pub nodes: Vec<NodeEntry>,
+    /// Names every node, so that it still connects when the first is down.
+    #[serde(skip)]
+    full_connection: ConnectionString,
 }
 
 #[derive(Serialize)]
@@ -33,7 +36,13 @@ impl ClusterFile {
             key: AccessKey::new(ROOT_KEY_NAME, &processes[0].config.cluster.key),
             plain_text: true,
         };
-        Self { connection_string: connection.to_string(), nodes }
+        let connection_string = connection.to_string();
+        let endpoints = nodes.iter().map(|node| node.client.clone()).collect();
+        Self {
+            connection_string,
+            nodes,
+            full_connection: ConnectionString { endpoints, ..connection },
+        }
     }
 
     pub(super) fn write(&self, folder: &Folder) -> Result<()> {
@@ -51,7 +60,7 @@ impl ClusterFile {
              export TERCET_CONNECTION='{connection}'\n\n\
              Ctrl-C stops it.\n",
             nodes = nodes.collect::<String>(),
-            connection = self.connection_string,
+            connection = self.full_connection,
         )
     }
 }

@@ -43,6 +43,7 @@ fn a_damaged_payload_fails_only_those_who_read_it() {
     rig.open().unwrap();
     assert_eq!(rig.store().log().last(), Some(entries[4].id));
     assert!(rig.store().payloads(Holder::Log, &[4]).unwrap_err().to_string().contains("damaged"));
+    assert!(rig.store().damage().unwrap().contains(FIRST));
     assert_eq!(rig.store().payloads(Holder::Log, &[3]).unwrap(), [entries[3].payload.clone()]);
 }
 

@@ -1,6 +1,9 @@
 //! Streams events from this node's replicas.
 //!
-//! A stream reads only when it is polled, so a slow reader costs one delivery's memory and no more.
+//! A stream reads only when it is polled, so a slow reader costs a delivery or two. Only so many of
+//! those are full-sized at once; past that, readers get small ones, and none waits for another.
+
+mod cursor;
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -11,21 +14,19 @@ use async_stream::try_stream;
 use bytes::Bytes;
 use futures::stream::{FuturesOrdered, FuturesUnordered};
 use futures::{Stream, StreamExt};
-use tercet_cluster::Shard;
-use tercet_engine::hubs::{self, ReadPlan};
-use tercet_engine::{Effect, Encoding};
-use tercet_model::limits::MAX_BATCH_BYTES;
+use tercet_engine::{Effect, Encoding, hubs};
 use tercet_model::{
-    Error, ErrorKind, GroupName, Hub, HubId, Offset, PartitionId, Position, Result, Timestamp,
+    Error, GroupName, Hub, HubId, Offset, PartitionId, Position, Result, Timestamp,
 };
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep};
 
+use self::cursor::Cursor;
 use crate::{Broker, HubRef, Session, deadline, each_in_turn};
 
 /// Reads that overlap the delivery before them keep the disk and the network busy together.
 const READS_PER_STREAM: usize = 3;
-pub(crate) const READS_AHEAD_PER_NODE: usize = 32;
+pub(crate) const FULL_READS_PER_NODE: usize = 48;
 /// How far a reader's clock may be ahead when it asks to start now.
 const MAX_CLOCK_LEAD: Duration = Duration::from_secs(5);
 
@@ -80,7 +81,7 @@ impl Session {
         let cursors = self.on_hub(&subscription.hub, deadline, |hub| {
             self.broker.open_cursors(hub, &subscription, deadline)
         });
-        Ok(deliveries(cursors.await?, Arc::clone(&self.broker.read_ahead)))
+        Ok(deliveries(cursors.await?, Arc::clone(&self.broker.full_reads)))
     }
 }
 
@@ -168,7 +169,7 @@ impl Broker {
 /// Takes the partitions that have events in turn, so that none starves another.
 fn deliveries(
     cursors: Vec<Cursor>,
-    read_ahead: Arc<Semaphore>,
+    full_reads: Arc<Semaphore>,
 ) -> impl Stream<Item = Result<Delivery>> {
     try_stream! {
         let mut waiting = FuturesUnordered::new();
@@ -180,124 +181,28 @@ fn deliveries(
         }
         let mut reading = FuturesOrdered::new();
         loop {
-            let may_read_ahead = (1..READS_PER_STREAM).contains(&reading.len());
-            let permit = may_read_ahead.then(|| Arc::clone(&read_ahead).try_acquire_owned().ok()).flatten();
+            let may_read = reading.is_empty()
+                || reading.len() < READS_PER_STREAM && full_reads.available_permits() > FULL_READS_PER_NODE / 2;
             let step = tokio::select! {
                 biased;
-                Some(cursor) = waiting.next(), if reading.is_empty() || permit.is_some() => cursor.map(Step::Read),
+                Some(cursor) = waiting.next(), if may_read => cursor.map(Step::Read),
                 Some(delivery) = reading.next() => Result::map(delivery, Step::Deliver),
                 else => break,
             };
             match step? {
                 Step::Read(mut cursor) => {
-                    let read = cursor.advance()?;
-                    reading.push_back(async move {
-                        let _permit = permit;
-                        read.await
-                    });
+                    reading.push_back(cursor.advance(Arc::clone(&full_reads).try_acquire_owned().ok())?);
                     if !cursor.wanted.is_empty() {
                         waiting.push(cursor.readable());
                     }
                 }
-                Step::Deliver(delivery) => {
-                    drop(permit);
-                    yield delivery;
-                }
+                Step::Deliver(delivery) => yield delivery,
             }
         }
     }
-}
-
-/// Succeeds if retention has removed the events before `offset`, which explains a missing payload.
-/// Anything else must not pass for a gap, since other nodes have the events.
-async fn require_trimmed(shard: &Shard, delivery: &Delivery, offset: Offset) -> Result<()> {
-    let Delivery { hub, partition, .. } = *delivery;
-    let is_trimmed =
-        || shard.read(|table| Ok(hubs::offsets(table, hub, partition)?.start >= offset));
-    if !is_trimmed()? {
-        // A snapshot leaves out payloads whose removal this replica has yet to apply.
-        Box::pin(shard.catch_up(deadline())).await?;
-    }
-    is_trimmed()?.then_some(()).ok_or_else(|| {
-        let message =
-            format!("this node lacks events before offset {offset} of partition {partition}");
-        Error::new(ErrorKind::StorageFault, message)
-    })
 }
 
 enum Step {
     Read(Cursor),
     Deliver(Delivery),
-}
-
-/// A stream's place in one partition.
-struct Cursor {
-    shard: Arc<Shard>,
-    hub: HubId,
-    partition: PartitionId,
-    wanted: Range<Offset>,
-    /// The partition's end when last looked at.
-    known_end: Offset,
-    /// Has seen no change since then.
-    changes: watch::Receiver<()>,
-}
-
-impl Cursor {
-    /// Waits until there is something at the cursor.
-    async fn readable(mut self) -> Result<Self> {
-        while self.known_end <= self.wanted.start {
-            self.shard.require_in_touch()?;
-            // The sender lives as long as the shard, which this cursor holds.
-            _ = self.changes.changed().await;
-            self.known_end =
-                self.shard.read(|table| hubs::offsets(table, self.hub, self.partition))?.end;
-        }
-        Ok(self)
-    }
-
-    /// Moves past the next batches at once, and returns the read that fetches them.
-    fn advance(&mut self) -> Result<impl Future<Output = Result<Delivery>> + use<>> {
-        let ReadPlan { gap, batches, end_offset } = self.shard.read(|table| {
-            hubs::plan_read(
-                table,
-                self.hub,
-                self.partition,
-                self.wanted.clone(),
-                MAX_BATCH_BYTES as u64,
-            )
-        })?;
-        let next = batches.last().map_or(gap.end, |last| last.end_offset().min(self.wanted.end));
-        (self.wanted.start, self.known_end) = (next, end_offset);
-        let mut delivery = Delivery { offsets: gap.end..next, gap, ..self.empty_delivery() };
-        let shard = Arc::clone(&self.shard);
-        Ok(async move {
-            let payloads =
-                shard.payloads(batches.iter().map(|batch| batch.payload).collect()).await?;
-            for (batch, payload) in batches.into_iter().zip(payloads) {
-                let offsets = batch.first_offset..batch.end_offset();
-                if let Some(bytes) = payload {
-                    let (enqueued, encoding) = (batch.enqueued, batch.encoding);
-                    delivery.batches.push(StoredBatch { offsets, enqueued, encoding, bytes });
-                } else {
-                    require_trimmed(&shard, &delivery, offsets.end).await?;
-                    delivery.batches.clear();
-                    delivery.gap.end = offsets.end.min(next);
-                    delivery.offsets.start = delivery.gap.end;
-                }
-            }
-            Ok(delivery)
-        })
-    }
-
-    fn empty_delivery(&self) -> Delivery {
-        let here = self.wanted.start..self.wanted.start;
-        Delivery {
-            hub: self.hub,
-            partition: self.partition,
-            gap: here.clone(),
-            offsets: here,
-            batches: Vec::new(),
-            end_offset: self.known_end,
-        }
-    }
 }
