@@ -20,7 +20,7 @@ pub struct Config {
     pub data_shards: u32,
     pub data_dir: PathBuf,
     pub segment_size: u64,
-    /// How much log a shard keeps for a replica that is behind. Beyond it, that gets a snapshot.
+    /// How much log a shard keeps for a replica that is down. Beyond it, that gets a snapshot.
     pub catch_up_size: u64,
     pub seams: Seams,
 }
