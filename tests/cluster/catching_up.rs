@@ -1,6 +1,6 @@
 //! A node that has missed too much, or lost everything, mends itself.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
 
 use rustix::process::Signal;
@@ -8,9 +8,17 @@ use tercet_model::ErrorKind::{HubNotFound, StorageFault};
 use tercet_model::Position::Earliest;
 use tercet_proto::v1::replica_status::State;
 use tercet_proto::v1::{CreateHubRequest, GetHubRequest};
-use tercet_tests::HubsRpc;
+use tercet_tests::{HubsRpc, Node, wait_until};
 
 use crate::support::*;
+
+fn has_freed_a_segment(node: &Node) -> bool {
+    let files = fs::read_dir(node.data_dir().join("shards/1/segments")).unwrap();
+    let names = files.map(|file| file.unwrap().file_name().into_string().unwrap());
+    let numbers: Vec<usize> =
+        names.filter_map(|name| name.strip_suffix(".log")?.parse().ok()).collect();
+    numbers.iter().any(|&number| number > numbers.len())
+}
 
 #[tokio::test]
 async fn a_node_that_was_down_past_the_purge_point_gets_the_retained_events() {
@@ -22,10 +30,13 @@ async fn a_node_that_was_down_past_the_purge_point_gets_the_retained_events() {
     let absent = cluster.node(3);
     absent.kill();
 
+    trimmed.produce_large(0, 0..48).await;
     kept.produce_large(0, 16..96).await;
-    trimmed.produce_large(0, 0..16).await;
     kept.checkpoint("$Default", &[(0, 50)]).await.unwrap();
-    trimmed.wait_for_retention(|partition| partition.first_offset == 12).await;
+    trimmed.wait_for_retention(|partition| partition.first_offset == 44).await;
+    // Only segments of trimmed events can go, and those lie past the end of the absent node's log.
+    wait_until("the purge", async || cluster.others(absent).into_iter().all(has_freed_a_segment))
+        .await;
 
     cluster.restart_all().await;
     assert_mentions(&absent.log(), "installed a snapshot");
@@ -33,7 +44,7 @@ async fn a_node_that_was_down_past_the_purge_point_gets_the_retained_events() {
     absent.kill();
     cluster.restart_all().await;
     kept.assert_everywhere(&cluster, 0..96).await;
-    trimmed.assert_everywhere(&cluster, 12..16).await;
+    trimmed.assert_everywhere(&cluster, 44..48).await;
     assert_eq!(kept.via(absent).progress("$Default").await.unwrap(), [(Some(50), 46)]);
 }
 
