@@ -6,7 +6,8 @@ use prost_types::field_descriptor_proto::Type;
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=tercet");
-    let mut files = protox::compile(["tercet/v1/cluster.proto", "tercet/v1/hubs.proto"], ["."])?;
+    let services = ["cluster", "hubs", "members"].map(|name| format!("tercet/v1/{name}.proto"));
+    let mut files = protox::compile(services, ["."])?;
     let out_dir = PathBuf::from(std::env::var("OUT_DIR")?);
     std::fs::write(out_dir.join("descriptors.bin"), files.encode_to_vec())?;
 

@@ -6,7 +6,7 @@ use tercet_model::{
     Error, ErrorKind, Hub, HubId, MaxAge, MaxBytes, Offset, PartitionId, PartitionInfo, Result,
     Retention, ShardId, Timestamp,
 };
-use tercet_proto::{from_timestamp, v1};
+use tercet_proto::{from_setting, from_timestamp, v1};
 
 use crate::{Client, ClusterStatus, PartitionProgress};
 
@@ -67,6 +67,7 @@ impl Client {
             time_retention: Some(settings.retention.max_age.into()),
             size_retention: Some(settings.retention.max_bytes.into()),
             request_id: Some(rand::random()),
+            ..Default::default()
         };
         let hub = self.write(request, async |node, request| node.hubs().create_hub(request).await);
         to_hub(hub.await?)
@@ -101,6 +102,7 @@ impl Client {
             name: name.to_owned(),
             time_retention: update.max_age.map(Into::into),
             size_retention: update.max_bytes.map(Into::into),
+            ..Default::default()
         };
         let hub = self.write(request, async |node, request| node.hubs().update_hub(request).await);
         to_hub(hub.await?)
@@ -121,7 +123,7 @@ impl Client {
         let request = v1::ListPartitionsRequest { hub: hub.to_owned() };
         let list =
             self.read(request, async |node, request| node.hubs().list_partitions(request).await);
-        Ok(list.await?.partitions.into_iter().map(to_partition).collect())
+        Ok(list.await?.partitions.into_iter().map(Into::into).collect())
     }
 
     /// Creates a consumer group, or fails with [`ErrorKind::AlreadyExists`].
@@ -165,6 +167,7 @@ impl Client {
             hub_id: Some(hub.id.0),
             group: group.to_owned(),
             next_offsets: next_offsets.into_iter().collect(),
+            ..Default::default()
         };
         self.write(request, async |node, request| node.hubs().checkpoint(request).await).await?;
         Ok(())
@@ -175,7 +178,7 @@ impl Client {
         let request = v1::GetGroupProgressRequest { hub: hub.to_owned(), group: group.to_owned() };
         let progress =
             self.read(request, async |node, request| node.hubs().get_group_progress(request).await);
-        let v1::GroupProgress { group, partitions } = progress.await?;
+        let v1::GroupProgress { group, partitions, .. } = progress.await?;
         Ok(GroupProgress { group: to_group(group.unwrap_or_default()), partitions })
     }
 }
@@ -194,18 +197,10 @@ fn to_hub(hub: v1::Hub) -> Result<Hub> {
         },
         created: from_timestamp(hub.create_time.unwrap_or_default()),
         shards: hub.shards.into_iter().map(ShardId).collect(),
+        capture: from_setting(hub.capture)?,
+        compaction: from_setting(hub.compaction)?,
+        throughput: from_setting(hub.throughput)?,
     })
-}
-
-fn to_partition(partition: v1::Partition) -> PartitionInfo {
-    PartitionInfo {
-        id: partition.id,
-        first_offset: partition.first_offset,
-        end_offset: partition.end_offset,
-        first_time: partition.first_time.map(from_timestamp),
-        last_time: partition.last_time.map(from_timestamp),
-        bytes: partition.bytes,
-    }
 }
 
 fn to_group(group: v1::Group) -> Group {

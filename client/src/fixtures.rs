@@ -11,5 +11,8 @@ pub(crate) fn hub() -> Hub {
         retention: Retention::default(),
         created: Timestamp(0),
         shards: vec![ShardId(1)],
+        capture: None,
+        compaction: None,
+        throughput: None,
     }
 }

@@ -41,6 +41,23 @@ pub fn slice(batch: &Bytes, skip: u64, take: u64) -> Result<Bytes> {
     Ok(batch.slice(pass(skip)?..pass(take)?))
 }
 
+/// What compaction needs to know of an event.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Outline<'a> {
+    /// The event as a batch of its own.
+    pub encoded: &'a [u8],
+    pub key: Option<&'a str>,
+    pub is_tombstone: bool,
+}
+
+/// Goes through a batch without decoding or copying anything. Ends after an error.
+pub fn outlines(mut batch: &[u8]) -> impl Iterator<Item = Result<Outline<'_>>> {
+    std::iter::from_fn(move || {
+        let outline = (!batch.is_empty()).then(|| next_outline(&mut batch))?;
+        Some(outline.inspect_err(|_| batch = &[]).map_err(malformed))
+    })
+}
+
 /// Checks in one pass that every reader will be able to decode `batch`, shows `on_key` each
 /// event's key, and counts the events.
 pub fn validate(mut batch: &[u8], mut on_key: impl FnMut(&str)) -> Result<u32> {
@@ -54,10 +71,9 @@ pub fn validate(mut batch: &[u8], mut on_key: impl FnMut(&str)) -> Result<u32> {
     }
     let mut count = 0;
     while !batch.is_empty() {
-        let key = next_event(&mut batch)
-            .and_then(check_event)
-            .map_err(|flaw| malformed(format!("event {count}: {flaw}")))?;
-        key.map(&mut on_key);
+        let event =
+            next_outline(&mut batch).map_err(|flaw| malformed(format!("event {count}: {flaw}")))?;
+        event.key.map(&mut on_key);
         count += 1;
     }
     Ok(count)
@@ -80,19 +96,25 @@ fn next_event<'a>(batch: &mut &'a [u8]) -> Checked<&'a [u8]> {
     }
 }
 
-/// Returns the key. Unknown fields pass, so that newer clients can add some.
+/// Unknown fields pass, so that newer clients can add some.
 #[inline]
-fn check_event(mut event: &[u8]) -> Checked<Option<&str>> {
-    let mut key = None;
+fn next_outline<'a>(batch: &mut &'a [u8]) -> Checked<Outline<'a>> {
+    let (whole, mut event) = (*batch, next_event(batch)?);
+    let (mut key, mut has_body, mut is_tombstone) = (None, false, false);
     while !event.is_empty() {
         match next_field(&mut event)? {
-            (1, Field::Delimited(_)) | (4.., _) => {}
+            (1, Field::Delimited(body)) => has_body = !body.is_empty(),
             (2, Field::Delimited(text)) => key = Some(utf8(text, "its key is not UTF-8")?),
             (3, Field::Delimited(property)) => check_property(property)?,
+            (4, Field::Varint(flag)) => is_tombstone = flag != 0,
+            (5.., _) => {}
             _ => return Err(WRONG_TYPE),
         }
     }
-    Ok(key)
+    if is_tombstone && has_body {
+        return Err("it is a tombstone and has a body");
+    }
+    Ok(Outline { encoded: &whole[..whole.len() - batch.len()], key, is_tombstone })
 }
 
 fn check_property(mut property: &[u8]) -> Checked<()> {
@@ -111,8 +133,8 @@ fn check_value(mut value: &[u8]) -> Checked<()> {
     while !value.is_empty() {
         match next_field(&mut value)? {
             (1, Field::Delimited(text)) => _ = utf8(text, "a string property is not UTF-8")?,
-            (2 | 3 | 5 | 7, Field::Scalar(WireType::Varint))
-            | (4, Field::Scalar(WireType::SixtyFourBit))
+            (2 | 3 | 5 | 7, Field::Varint(_))
+            | (4, Field::Fixed(WireType::SixtyFourBit))
             | (6, Field::Delimited(_))
             | (8.., _) => {}
             _ => return Err(WRONG_TYPE),
@@ -127,7 +149,8 @@ fn utf8<'a>(text: &'a [u8], flaw: &'static str) -> Checked<&'a str> {
 
 enum Field<'a> {
     Delimited(&'a [u8]),
-    Scalar(WireType),
+    Varint(u64),
+    Fixed(WireType),
 }
 
 #[inline]
@@ -140,10 +163,11 @@ fn next_field<'a>(message: &mut &'a [u8]) -> Checked<(u32, Field<'a>)> {
         }
         // Groups nest, and readers differ in how deep they follow them.
         WireType::StartGroup | WireType::EndGroup => return Err(WRONG_TYPE),
-        scalar => {
-            encoding::skip_field(scalar, number, message, DecodeContext::default())
+        WireType::Varint => Field::Varint(encoding::decode_varint(message).map_err(|_| BROKEN)?),
+        fixed => {
+            encoding::skip_field(fixed, number, message, DecodeContext::default())
                 .map_err(|_| BROKEN)?;
-            Field::Scalar(scalar)
+            Field::Fixed(fixed)
         }
     };
     Ok((number, field))
@@ -172,8 +196,17 @@ mod tests {
             any::<i64>().prop_map(Kind::TimestampValue),
         ];
         let value = proptest::option::of(kind).prop_map(|kind| Value { kind });
-        let event = (bytes(), proptest::option::of(".{0,8}"), btree_map(".{0,4}", value, 0..4))
-            .prop_map(|(body, key, properties)| Event { body, key, properties });
+        let event = (
+            proptest::option::weighted(0.8, bytes()),
+            proptest::option::of(".{0,8}"),
+            btree_map(".{0,4}", value, 0..4),
+        )
+            .prop_map(|(body, key, properties)| Event {
+                tombstone: body.is_none(),
+                body: body.unwrap_or_default(),
+                key,
+                properties,
+            });
         vec(event, 1..6)
     }
 
@@ -195,6 +228,11 @@ mod tests {
             prop_assert_eq!(validate(&built, |key| keys.push(key.to_owned())), Ok(events.len() as u32));
             prop_assert_eq!(keys, events.iter().filter_map(|event| event.key.clone()).collect::<Vec<_>>());
 
+            for (outline, event) in outlines(&built).zip(&events) {
+                let encoded = &encode(std::slice::from_ref(event));
+                prop_assert_eq!(outline, Ok(Outline { encoded, key: event.key.as_deref(), is_tombstone: event.tombstone }));
+            }
+
             let skip = cut.index(events.len());
             let mut tail = slice(&built.into(), skip as u64, (events.len() - skip) as u64).unwrap();
             for event in &events[skip..] {
@@ -214,6 +252,12 @@ mod tests {
                 Err(error) => prop_assert_eq!(error.kind(), ErrorKind::MalformedBatch),
             }
         }
+    }
+
+    #[test]
+    fn a_tombstone_with_a_body_is_refused() {
+        let event = Event { body: "x".into(), tombstone: true, ..Event::default() };
+        assert!(validate(&encode(&[event]), |_| {}).unwrap_err().message().contains("tombstone"));
     }
 
     #[test]

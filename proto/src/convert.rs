@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tercet_model::{Error, MaxAge, MaxBytes, Position, Timestamp};
+use tercet_model::{CaptureProgress, Error, Lag, PartitionInfo, Position, Timestamp};
 
 use crate::v1::{self, position};
 
@@ -20,6 +20,19 @@ pub fn from_timestamp(time: prost_types::Timestamp) -> Timestamp {
     let nanos = i128::from(time.seconds) * 1_000_000_000 + i128::from(time.nanos);
     let millis = u128::try_from(nanos).unwrap_or(0).div_ceil(1_000_000);
     Timestamp(millis.try_into().unwrap_or(u64::MAX))
+}
+
+/// The wire form of a duration.
+pub fn to_duration(duration: Duration) -> prost_types::Duration {
+    prost_types::Duration {
+        seconds: duration.as_secs().try_into().unwrap_or(i64::MAX),
+        nanos: duration.subsec_nanos() as i32,
+    }
+}
+
+/// A negative duration becomes zero, which every setting refuses as too short.
+pub fn from_duration(duration: prost_types::Duration) -> Duration {
+    duration.try_into().unwrap_or_default()
 }
 
 impl From<Position> for v1::Position {
@@ -51,37 +64,43 @@ impl TryFrom<v1::Position> for Position {
     }
 }
 
-impl From<MaxAge> for v1::TimeRetention {
-    fn from(max_age: MaxAge) -> Self {
-        let max_age = max_age.get().map(|age| prost_types::Duration {
-            seconds: age.as_secs() as i64,
-            nanos: age.subsec_nanos() as i32,
-        });
-        Self { max_age }
+impl From<PartitionInfo> for v1::Partition {
+    fn from(partition: PartitionInfo) -> Self {
+        let capture = |CaptureProgress { next_offset, lag, fault }| v1::CaptureProgress {
+            next_offset,
+            lag: lag.events,
+            lag_time: Some(to_duration(lag.time)),
+            fault: fault.unwrap_or_default(),
+        };
+        Self {
+            id: partition.id,
+            first_offset: partition.first_offset,
+            end_offset: partition.end_offset,
+            first_time: partition.first_time.map(to_timestamp),
+            last_time: partition.last_time.map(to_timestamp),
+            bytes: partition.bytes,
+            capture: partition.capture.map(capture),
+            compacted_offset: partition.compacted_offset,
+        }
     }
 }
 
-impl TryFrom<v1::TimeRetention> for MaxAge {
-    type Error = Error;
-
-    fn try_from(retention: v1::TimeRetention) -> Result<Self, Error> {
-        // A negative age becomes zero, which is refused as too short.
-        retention.max_age.map_or(Ok(Self::UNLIMITED), |age| {
-            Self::new(Duration::try_from(age).unwrap_or_default())
-        })
-    }
-}
-
-impl From<MaxBytes> for v1::SizeRetention {
-    fn from(max_bytes: MaxBytes) -> Self {
-        Self { max_bytes_per_partition: max_bytes.get() }
-    }
-}
-
-impl TryFrom<v1::SizeRetention> for MaxBytes {
-    type Error = Error;
-
-    fn try_from(retention: v1::SizeRetention) -> Result<Self, Error> {
-        retention.max_bytes_per_partition.map_or(Ok(Self::UNLIMITED), Self::new)
+impl From<v1::Partition> for PartitionInfo {
+    fn from(partition: v1::Partition) -> Self {
+        let capture = |v1::CaptureProgress { next_offset, lag, lag_time, fault }| CaptureProgress {
+            next_offset,
+            lag: Lag { events: lag, time: from_duration(lag_time.unwrap_or_default()) },
+            fault: Some(fault).filter(|fault| !fault.is_empty()),
+        };
+        Self {
+            id: partition.id,
+            first_offset: partition.first_offset,
+            end_offset: partition.end_offset,
+            first_time: partition.first_time.map(from_timestamp),
+            last_time: partition.last_time.map(from_timestamp),
+            bytes: partition.bytes,
+            capture: partition.capture.map(capture),
+            compacted_offset: partition.compacted_offset,
+        }
     }
 }

@@ -5,9 +5,11 @@
 
 pub mod batch;
 mod convert;
+mod settings;
 mod status;
 
-pub use convert::{from_timestamp, to_timestamp};
+pub use convert::{from_duration, from_timestamp, to_duration, to_timestamp};
+pub use settings::{from_setting, to_setting};
 pub use status::{from_status, to_status};
 
 /// The messages and services of the package `tercet.v1`.

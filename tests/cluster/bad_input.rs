@@ -67,8 +67,11 @@ async fn a_bad_name_or_setting_creates_and_changes_no_hub() {
     for (request, cause) in mistakes {
         assert_refused(hub.api.call(HubsRpc::create_hub, request).await, InvalidArgument, cause);
     }
-    let half_good =
-        UpdateHubRequest { name: hub.name(), time_retention: max_age(1), size_retention: no_bytes };
+    let half_good = UpdateHubRequest {
+        time_retention: max_age(1),
+        size_retention: no_bytes,
+        ..Default::default()
+    };
     assert_refused(hub.update(half_good).await, InvalidArgument, "retention size");
 
     let page = hub.api.call(HubsRpc::list_hubs, ListHubsRequest::default()).await.unwrap();

@@ -75,7 +75,7 @@ async fn keys_properties_and_binary_bodies_survive_a_json_pipe() {
     ];
     let properties = kinds.map(|kind| (format!("{kind:?}"), v1::Value { kind })).into();
     let events = [
-        Event { body: "two\nlines".into(), key: Some("k".into()), properties },
+        Event { body: "two\nlines".into(), key: Some("k".into()), properties, tombstone: false },
         Event { body: vec![0xff, 0].into(), key: Some("k".into()), ..Default::default() },
     ];
     original.send(original.unrouted(batch_of(events.clone()))).await.unwrap();

@@ -73,6 +73,7 @@ async fn a_partition_reports_its_offsets_times_and_size() {
         first_time: first.enqueue_time,
         last_time: last.enqueue_time,
         bytes: numbered(0..5, SMALL).len() as u64,
+        ..Default::default()
     };
     assert_eq!(hub.partitions().await, [expected]);
 }

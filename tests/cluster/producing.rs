@@ -34,7 +34,12 @@ async fn an_event_comes_back_with_its_key_and_typed_properties() {
         Some(Kind::TimestampValue(-1)),
     ];
     let properties = kinds.map(|kind| (format!("{kind:?}"), Value { kind })).into();
-    let full = Event { body: Vec::from_iter(0..=255).into(), key: Some("k".into()), properties };
+    let full = Event {
+        body: Vec::from_iter(0..=255).into(),
+        key: Some("k".into()),
+        properties,
+        tombstone: false,
+    };
     let events = [full, Event::default()];
 
     hub.send(hub.unrouted(batch_of(events.clone()))).await.unwrap();

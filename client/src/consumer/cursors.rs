@@ -36,6 +36,7 @@ impl Cursors {
             group: options.group.clone().unwrap_or_default(),
             start: Some(options.start.into()),
             stop_at_end: options.stop_at_end,
+            ..ConsumeRequest::default()
         };
         let unopened = |id| (id, Cursor::Unopened { start: options.offsets.get(&id).copied() });
         let unfinished: BTreeMap<_, _> = partitions.into_iter().map(unopened).collect();

@@ -192,7 +192,17 @@ impl Catalog<'_> {
         self.totals.hubs += 1;
         self.totals.last_hub += 1;
         let id = HubId(self.totals.last_hub);
-        let hub = Hub { id, name, partition_count, retention, created: self.now, shards };
+        let hub = Hub {
+            id,
+            name,
+            partition_count,
+            retention,
+            created: self.now,
+            shards,
+            capture: None,
+            compaction: None,
+            throughput: None,
+        };
         let default = Group { id: DEFAULT_GROUP, name: GroupName::default(), created: self.now };
         keys::group(id, &default.name).put(self.table, &GroupRow { group: default, request: None });
         Ok(self.configure(HubRow { hub, request }))

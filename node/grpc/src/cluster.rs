@@ -42,6 +42,7 @@ impl cluster_server::Cluster for ClusterService {
                 healthy: status.is_healthy(),
                 nodes: topology.members.iter().map(node_status).collect(),
                 shards: status.shards.iter().map(shard).collect(),
+                stuck_captures: Vec::new(),
             })
         })
         .await

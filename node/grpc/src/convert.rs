@@ -7,9 +7,7 @@ use tercet_broker::{
     Batch, Delivery, Encoding, Format, HubRef, PartitionRange, Progress, StoredBatch, Subscription,
 };
 use tercet_model::limits::MAX_BATCH_BYTES;
-use tercet_model::{
-    Group, GroupName, Hub, HubId, Offset, PartitionInfo, ProducerSequence, Receipt, Result,
-};
+use tercet_model::{Group, GroupName, Hub, HubId, Offset, ProducerSequence, Receipt, Result};
 use tercet_proto::{batch, to_timestamp, v1};
 
 const NATIVE: Format =
@@ -75,17 +73,7 @@ pub(crate) fn hub(hub: Hub) -> v1::Hub {
         size_retention: Some(hub.retention.max_bytes.into()),
         create_time: Some(to_timestamp(hub.created)),
         shards: hub.shards.iter().map(|shard| shard.0).collect(),
-    }
-}
-
-pub(crate) fn partition(partition: PartitionInfo) -> v1::Partition {
-    v1::Partition {
-        id: partition.id,
-        first_offset: partition.first_offset,
-        end_offset: partition.end_offset,
-        first_time: partition.first_time.map(to_timestamp),
-        last_time: partition.last_time.map(to_timestamp),
-        bytes: partition.bytes,
+        ..Default::default()
     }
 }
 
@@ -95,7 +83,7 @@ pub(crate) fn group(group: Group) -> v1::Group {
 
 pub(crate) fn progress(progress: Progress) -> v1::PartitionProgress {
     let Progress { partition, checkpoint, end_offset, lag } = progress;
-    v1::PartitionProgress { partition, checkpoint, end_offset, lag }
+    v1::PartitionProgress { partition, checkpoint, end_offset, lag, ..Default::default() }
 }
 
 pub(crate) fn receipt(receipt: Receipt) -> v1::ProduceResponse {
@@ -105,6 +93,7 @@ pub(crate) fn receipt(receipt: Receipt) -> v1::ProduceResponse {
         first_offset,
         event_count,
         enqueue_time: Some(to_timestamp(enqueued)),
+        ..Default::default()
     }
 }
 
@@ -120,6 +109,7 @@ pub(crate) fn delivery(delivery: Delivery) -> Result<v1::ConsumeResponse> {
         next_offset: offsets.end,
         end_offset,
         hub_id: hub.0,
+        ..Default::default()
     })
 }
 

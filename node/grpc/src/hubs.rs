@@ -120,9 +120,7 @@ impl hubs_server::Hubs for HubsService {
     ) -> Answer<v1::ListPartitionsResponse> {
         answer(request, |session, request| async move {
             let partitions = session.partitions(request.hub.parse()?).await?.into_iter();
-            Ok(v1::ListPartitionsResponse {
-                partitions: partitions.map(convert::partition).collect(),
-            })
+            Ok(v1::ListPartitionsResponse { partitions: partitions.map(Into::into).collect() })
         })
         .await
     }
@@ -200,6 +198,7 @@ impl hubs_server::Hubs for HubsService {
             Ok(v1::GroupProgress {
                 group: Some(convert::group(group)),
                 partitions: partitions.into_iter().map(convert::progress).collect(),
+                members: Vec::new(),
             })
         })
         .await

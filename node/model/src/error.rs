@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use minicbor::{Decode, Encode};
 
 /// The result of a request.
@@ -11,12 +13,14 @@ pub struct Error {
     kind: ErrorKind,
     #[n(1)]
     message: String,
+    #[n(2)]
+    retry_after: Option<Duration>,
 }
 
 impl Error {
     /// An error whose `message` names the cause.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into() }
+        Self { kind, message: message.into(), retry_after: None }
     }
 
     /// An error of kind [`ErrorKind::InvalidArgument`].
@@ -27,6 +31,16 @@ impl Error {
     /// An error of kind [`ErrorKind::Unavailable`].
     pub fn unavailable(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::Unavailable, message)
+    }
+
+    /// The same error, with the time to wait before a retry.
+    pub fn with_retry_after(self, wait: Duration) -> Self {
+        Self { retry_after: Some(wait), ..self }
+    }
+
+    /// How long to wait before a retry. Every [`ErrorKind::Throttled`] from a node has one.
+    pub fn retry_after(&self) -> Option<Duration> {
+        self.retry_after
     }
 
     /// What went wrong, for programs.
@@ -72,7 +86,7 @@ pub enum ErrorKind {
     /// The name is taken.
     #[n(7)]
     AlreadyExists,
-    /// There are as many hubs or groups as there may be.
+    /// There are as many hubs, groups, members or direct readers as there may be.
     #[n(8)]
     LimitReached,
     /// Storing the batch would break its producer's order.
@@ -96,11 +110,18 @@ pub enum ErrorKind {
     /// This node could not read its copy of the data.
     #[n(15)]
     StorageFault,
+    /// Another member or reader has the partition, or the member has expired.
+    #[n(16)]
+    NotOwner,
+    /// The throughput units are used up; see [`Error::retry_after`].
+    #[n(17)]
+    Throttled,
 }
 
 impl ErrorKind {
     /// Whether the same request may succeed later or on another node.
     pub fn is_transient(self) -> bool {
-        matches!(self, Self::Busy | Self::Unavailable | Self::OutcomeUnknown | Self::StorageFault)
+        use ErrorKind::{Busy, OutcomeUnknown, StorageFault, Throttled, Unavailable};
+        matches!(self, Busy | Throttled | Unavailable | OutcomeUnknown | StorageFault)
     }
 }

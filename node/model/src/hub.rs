@@ -1,8 +1,10 @@
+use std::time::Duration;
+
 use minicbor::{Decode, Encode};
 
 use crate::{
-    Error, ErrorKind, GroupId, GroupName, HubId, HubName, Offset, PartitionId, Result, Retention,
-    ShardId, Timestamp,
+    Capture, CaptureProgress, Compaction, Error, ErrorKind, GroupId, GroupName, HubId, HubName,
+    MaxAge, MaxBytes, Offset, PartitionId, Result, Retention, ShardId, Throughput, Timestamp,
 };
 
 /// A hub's settings and placement.
@@ -21,9 +23,20 @@ pub struct Hub {
     /// The shards over which the partitions are dealt; see [`shard_of`].
     #[n(5)]
     pub shards: Vec<ShardId>,
+    #[n(6)]
+    pub capture: Option<Capture>,
+    #[n(7)]
+    pub compaction: Option<Compaction>,
+    #[n(8)]
+    pub throughput: Option<Throughput>,
 }
 
 impl Hub {
+    /// The shard that holds the members, readers and checkpoints of every group.
+    pub fn group_shard(&self) -> ShardId {
+        self.shards[0]
+    }
+
     /// The shard that holds `partition`, if the hub has such a partition.
     pub fn shard_of(&self, partition: PartitionId) -> Result<ShardId> {
         if partition >= self.partition_count {
@@ -45,6 +58,44 @@ impl Hub {
     }
 }
 
+/// The new value of a setting that can be off.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+pub enum Switch<T> {
+    /// Turns it off.
+    #[n(0)]
+    Off,
+    /// Turns it on, or replaces it.
+    #[n(1)]
+    On(#[n(0)] T),
+}
+
+impl<T> Switch<T> {
+    /// The setting, unless it is off.
+    pub fn on(self) -> Option<T> {
+        match self {
+            Self::Off => None,
+            Self::On(setting) => Some(setting),
+        }
+    }
+}
+
+/// Changes to a hub. Settings that are `None` stay as they are.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct HubUpdate {
+    /// How long events are kept.
+    pub max_age: Option<MaxAge>,
+    /// How many bytes each partition keeps.
+    pub max_bytes: Option<MaxBytes>,
+    /// Can only rise, and not in a compacted hub. Keys then choose among all partitions.
+    pub partition_count: Option<u32>,
+    /// Starts with the retained events that no earlier capture has written.
+    pub capture: Option<Switch<Capture>>,
+    /// Applies to the events already stored.
+    pub compaction: Option<Switch<Compaction>>,
+    /// The limit on the hub's traffic.
+    pub throughput: Option<Switch<Throughput>>,
+}
+
 /// Which of a hub's `shards` holds `partition`.
 pub fn shard_of(shards: &[ShardId], partition: PartitionId) -> ShardId {
     shards[partition as usize % shards.len()]
@@ -62,7 +113,7 @@ pub struct Group {
 }
 
 /// What a partition holds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PartitionInfo {
     pub id: PartitionId,
     /// The oldest retained event; equals `end_offset` when there is none.
@@ -75,6 +126,19 @@ pub struct PartitionInfo {
     pub last_time: Option<Timestamp>,
     /// The size of the retained batches.
     pub bytes: u64,
+    /// Present if the hub captures.
+    pub capture: Option<CaptureProgress>,
+    /// Before this offset each key has one event. Present if the hub is compacted.
+    pub compacted_offset: Option<Offset>,
+}
+
+/// How far something that goes through a partition is behind its end.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Lag {
+    /// Retained offsets: events, unless compaction has removed some.
+    pub events: u64,
+    /// The age of the oldest.
+    pub time: Duration,
 }
 
 /// Where reading starts.

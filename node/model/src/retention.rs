@@ -66,3 +66,30 @@ impl MaxBytes {
         self.0
     }
 }
+
+/// Keeps only the newest event of each key in a partition, and every event without a key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+pub struct Compaction {
+    #[n(0)]
+    tombstone_retention: Duration,
+}
+
+impl Compaction {
+    /// Refuses less than a second and more than 10,000 years.
+    pub fn new(tombstone_retention: Duration) -> Result<Self> {
+        MaxAge::new(tombstone_retention).map(|_| Self { tombstone_retention }).map_err(|_| {
+            Error::invalid("a tombstone retention must lie between 1 second and 10,000 years")
+        })
+    }
+
+    /// How long a tombstone stays after the events that it deletes have gone. Default: 24 hours.
+    pub fn tombstone_retention(self) -> Duration {
+        self.tombstone_retention
+    }
+}
+
+impl Default for Compaction {
+    fn default() -> Self {
+        Self { tombstone_retention: Duration::from_hours(24) }
+    }
+}

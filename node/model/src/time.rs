@@ -7,6 +7,13 @@ use minicbor::{Decode, Encode};
 #[cbor(transparent)]
 pub struct Timestamp(pub u64);
 
+impl Timestamp {
+    /// The time from `earlier` to this, or zero if that is later.
+    pub fn since(self, earlier: Self) -> Duration {
+        Duration::from_millis(self.0.saturating_sub(earlier.0))
+    }
+}
+
 impl std::ops::Add<Duration> for Timestamp {
     type Output = Self;
 

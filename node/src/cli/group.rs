@@ -120,7 +120,7 @@ struct Position {
 
 impl From<PartitionProgress> for Position {
     fn from(
-        PartitionProgress { partition, checkpoint, end_offset, lag }: PartitionProgress,
+        PartitionProgress { partition, checkpoint, end_offset, lag, .. }: PartitionProgress,
     ) -> Self {
         Self { partition, checkpoint, end_offset, lag }
     }

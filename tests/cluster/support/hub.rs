@@ -81,7 +81,8 @@ impl TestHub {
         &self,
         condition: impl Fn(&Partition) -> bool,
     ) -> Partition {
-        wait_for("retention", async || Some(self.partitions().await[0]).filter(&condition)).await
+        wait_for("retention", async || Some(self.partitions().await.remove(0)).filter(&condition))
+            .await
     }
 
     /// A request that names neither a partition nor a producer.
@@ -169,9 +170,9 @@ impl TestHub {
     pub(crate) async fn checkpoint(&self, group: &str, next_offsets: &[(u32, u64)]) -> Result<()> {
         let request = CheckpointRequest {
             hub: self.name(),
-            hub_id: None,
             group: group.into(),
             next_offsets: next_offsets.iter().copied().collect(),
+            ..Default::default()
         };
         self.api.call(HubsRpc::checkpoint, request).await.map(drop)
     }

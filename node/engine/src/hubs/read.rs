@@ -60,7 +60,16 @@ pub fn partition_info(table: &dyn Table, hub: HubId, id: PartitionId) -> Result<
     let first_time = partition.batch_at(table, first_offset)?.map(|batch| batch.enqueued);
     let last = partition.batch_at(table, end_offset.saturating_sub(1))?;
     let last_time = last.map(|batch| batch.enqueued);
-    Ok(PartitionInfo { id, first_offset, end_offset, first_time, last_time, bytes })
+    Ok(PartitionInfo {
+        id,
+        first_offset,
+        end_offset,
+        first_time,
+        last_time,
+        bytes,
+        capture: None,
+        compacted_offset: None,
+    })
 }
 
 /// The offset at which reading from `position` starts.
