@@ -5,7 +5,7 @@
 
 use bytes::{Buf, BufMut, Bytes};
 use prost::Message;
-use prost::encoding::{self, DecodeContext, WireType};
+use prost::encoding::{self, WireType};
 use tercet_model::limits::MAX_BATCH_BYTES;
 use tercet_model::{Error, ErrorKind, Result};
 
@@ -58,6 +58,49 @@ pub fn outlines(mut batch: &[u8]) -> impl Iterator<Item = Result<Outline<'_>>> {
     })
 }
 
+/// An event that borrows from its batch. One view serves for a whole batch, so that going through
+/// it allocates at most a list of properties.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct EventView<'a> {
+    /// A tombstone has none.
+    pub body: Option<&'a [u8]>,
+    pub key: Option<&'a str>,
+    /// In the order of their names, each name once.
+    pub properties: Vec<(&'a str, ValueView<'a>)>,
+}
+
+/// The value of a property of an [`EventView`].
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ValueView<'a> {
+    Null,
+    String(&'a str),
+    Int(i64),
+    Uint(u64),
+    Double(f64),
+    Bool(bool),
+    Bytes(&'a [u8]),
+    Timestamp(i64),
+}
+
+impl<'a> EventView<'a> {
+    /// Removes the first event of a batch that is not empty, and shows what [`pop`] would return.
+    #[inline]
+    pub fn pop_from(&mut self, batch: &mut &'a [u8]) -> Result<()> {
+        let properties = &mut self.properties;
+        properties.clear();
+        (self.key, self.body) = next_event(batch)
+            .and_then(|event| key_and_body(event, |property| properties.push(property)))
+            .map_err(malformed)?;
+        if !properties.is_sorted_by(|(a, _), (b, _)| a < b) {
+            // Of entries with the same name, Protocol Buffers keeps the last.
+            properties.reverse();
+            properties.sort_by_key(|&(name, _)| name);
+            properties.dedup_by_key(|&mut (name, _)| name);
+        }
+        Ok(())
+    }
+}
+
 /// Checks in one pass that every reader will be able to decode `batch`, shows `on_key` each
 /// event's key, and counts the events.
 pub fn validate(mut batch: &[u8], mut on_key: impl FnMut(&str)) -> Result<u32> {
@@ -96,49 +139,65 @@ fn next_event<'a>(batch: &mut &'a [u8]) -> Checked<&'a [u8]> {
     }
 }
 
-/// Unknown fields pass, so that newer clients can add some.
 #[inline]
 fn next_outline<'a>(batch: &mut &'a [u8]) -> Checked<Outline<'a>> {
-    let (whole, mut event) = (*batch, next_event(batch)?);
-    let (mut key, mut has_body, mut is_tombstone) = (None, false, false);
+    let whole = *batch;
+    let (key, body) = key_and_body(next_event(batch)?, drop)?;
+    Ok(Outline { encoded: &whole[..whole.len() - batch.len()], key, is_tombstone: body.is_none() })
+}
+
+/// Unknown fields pass, so that newer clients can add some.
+#[inline]
+fn key_and_body<'a>(
+    mut event: &'a [u8],
+    mut on_property: impl FnMut((&'a str, ValueView<'a>)),
+) -> Checked<(Option<&'a str>, Option<&'a [u8]>)> {
+    let (mut key, mut body, mut is_tombstone) = (None, &[][..], false);
     while !event.is_empty() {
         match next_field(&mut event)? {
-            (1, Field::Delimited(body)) => has_body = !body.is_empty(),
+            (1, Field::Delimited(bytes)) => body = bytes,
             (2, Field::Delimited(text)) => key = Some(utf8(text, "its key is not UTF-8")?),
-            (3, Field::Delimited(property)) => check_property(property)?,
+            (3, Field::Delimited(entry)) => on_property(property(entry)?),
             (4, Field::Varint(flag)) => is_tombstone = flag != 0,
             (5.., _) => {}
             _ => return Err(WRONG_TYPE),
         }
     }
-    if is_tombstone && has_body {
+    if is_tombstone && !body.is_empty() {
         return Err("it is a tombstone and has a body");
     }
-    Ok(Outline { encoded: &whole[..whole.len() - batch.len()], key, is_tombstone })
+    Ok((key, (!is_tombstone).then_some(body)))
 }
 
-fn check_property(mut property: &[u8]) -> Checked<()> {
-    while !property.is_empty() {
-        match next_field(&mut property)? {
-            (1, Field::Delimited(name)) => _ = utf8(name, "a property's name is not UTF-8")?,
-            (2, Field::Delimited(value)) => check_value(value)?,
+fn property(mut entry: &[u8]) -> Checked<(&str, ValueView<'_>)> {
+    let (mut name, mut value) = ("", ValueView::Null);
+    while !entry.is_empty() {
+        match next_field(&mut entry)? {
+            (1, Field::Delimited(text)) => name = utf8(text, "a property's name is not UTF-8")?,
+            (2, Field::Delimited(message)) => merge_value(&mut value, message)?,
             (3.., _) => {}
             _ => return Err(WRONG_TYPE),
         }
     }
-    Ok(())
+    Ok((name, value))
 }
 
-fn check_value(mut value: &[u8]) -> Checked<()> {
-    while !value.is_empty() {
-        match next_field(&mut value)? {
-            (1, Field::Delimited(text)) => _ = utf8(text, "a string property is not UTF-8")?,
-            (2 | 3 | 5 | 7, Field::Varint(_))
-            | (4, Field::Fixed(WireType::SixtyFourBit))
-            | (6, Field::Delimited(_))
-            | (8.., _) => {}
+fn merge_value<'a>(value: &mut ValueView<'a>, mut message: &'a [u8]) -> Checked<()> {
+    let signed = |zigzag: u64| (zigzag >> 1).cast_signed() ^ -(zigzag & 1).cast_signed();
+    while !message.is_empty() {
+        *value = match next_field(&mut message)? {
+            (1, Field::Delimited(text)) => {
+                ValueView::String(utf8(text, "a string property is not UTF-8")?)
+            }
+            (2, Field::Varint(zigzag)) => ValueView::Int(signed(zigzag)),
+            (3, Field::Varint(number)) => ValueView::Uint(number),
+            (4, Field::Fixed64(bits)) => ValueView::Double(f64::from_bits(bits)),
+            (5, Field::Varint(flag)) => ValueView::Bool(flag != 0),
+            (6, Field::Delimited(bytes)) => ValueView::Bytes(bytes),
+            (7, Field::Varint(zigzag)) => ValueView::Timestamp(signed(zigzag)),
+            (8.., _) => continue,
             _ => return Err(WRONG_TYPE),
-        }
+        };
     }
     Ok(())
 }
@@ -150,7 +209,8 @@ fn utf8<'a>(text: &'a [u8], flaw: &'static str) -> Checked<&'a str> {
 enum Field<'a> {
     Delimited(&'a [u8]),
     Varint(u64),
-    Fixed(WireType),
+    Fixed32,
+    Fixed64(u64),
 }
 
 #[inline]
@@ -164,11 +224,8 @@ fn next_field<'a>(message: &mut &'a [u8]) -> Checked<(u32, Field<'a>)> {
         // Groups nest, and readers differ in how deep they follow them.
         WireType::StartGroup | WireType::EndGroup => return Err(WRONG_TYPE),
         WireType::Varint => Field::Varint(encoding::decode_varint(message).map_err(|_| BROKEN)?),
-        fixed => {
-            encoding::skip_field(fixed, number, message, DecodeContext::default())
-                .map_err(|_| BROKEN)?;
-            Field::Fixed(fixed)
-        }
+        WireType::ThirtyTwoBit => message.split_off(..4).map(|_| Field::Fixed32).ok_or(BROKEN)?,
+        WireType::SixtyFourBit => Field::Fixed64(message.try_get_u64_le().map_err(|_| BROKEN)?),
     };
     Ok((number, field))
 }
@@ -214,6 +271,27 @@ mod tests {
         EventBatch { events: events.to_vec() }.encode_to_vec()
     }
 
+    fn view_of(event: &Event) -> EventView<'_> {
+        let properties = event.properties.iter().map(|(name, value)| {
+            let value = match &value.kind {
+                None => ValueView::Null,
+                Some(Kind::StringValue(text)) => ValueView::String(text),
+                Some(Kind::IntValue(number)) => ValueView::Int(*number),
+                Some(Kind::UintValue(number)) => ValueView::Uint(*number),
+                Some(Kind::DoubleValue(number)) => ValueView::Double(*number),
+                Some(Kind::BoolValue(flag)) => ValueView::Bool(*flag),
+                Some(Kind::BytesValue(bytes)) => ValueView::Bytes(bytes),
+                Some(Kind::TimestampValue(time)) => ValueView::Timestamp(*time),
+            };
+            (name.as_str(), value)
+        });
+        EventView {
+            body: (!event.tombstone).then_some(&event.body),
+            key: event.key.as_deref(),
+            properties: properties.collect(),
+        }
+    }
+
     proptest! {
         #![proptest_config(ProptestConfig { cases: 2000, rng_seed: RngSeed::Fixed(1), ..Default::default() })]
 
@@ -239,6 +317,20 @@ mod tests {
                 prop_assert_eq!(&pop(&mut tail).unwrap(), event);
             }
             prop_assert!(tail.is_empty());
+        }
+
+        #[test]
+        fn a_view_shows_what_decoding_gives_even_if_fields_repeat(mut events in events()) {
+            events.iter_mut().for_each(|event| event.tombstone = false);
+            let merged: Vec<u8> = events.iter().flat_map(Event::encode_to_vec).collect();
+            let mut batch = encode(&events);
+            encoding::bytes::encode(EVENTS, &merged, &mut batch);
+
+            let (mut view, mut rest) = (EventView::default(), &batch[..]);
+            for event in &EventBatch::decode(&batch[..]).unwrap().events {
+                view.pop_from(&mut rest).unwrap();
+                prop_assert_eq!(&view, &view_of(event));
+            }
         }
 
         #[test]
