@@ -7,14 +7,14 @@ use tercet_model::{ConnectionString, Error, ErrorKind, Result, ShardId};
 use tonic::{Response, Status};
 
 use crate::link::Link;
-use crate::retry::{Retry, leaves_doubt, verdict};
+use crate::retry::{Retry, leaves_doubt, restate, verdict};
 use crate::router::Router;
 
 /// How a [`Client`] behaves.
 #[derive(Clone, Debug)]
 pub struct ClientOptions {
-    /// How long a call, producer or consumer may go without progress before it fails.
-    /// Default: 60 seconds.
+    /// How long a call, producer or consumer may go without progress before it fails. Waits
+    /// that throttling asks for do not count. Default: 60 seconds.
     pub retry_deadline: Duration,
 }
 
@@ -56,6 +56,11 @@ impl Client {
         Ok(Self { router: Router::discover(connection).await?, options })
     }
 
+    /// The same cluster over new connections, which the present runtime drives.
+    pub(crate) fn reconnected(&self, stream_window_bytes: u32) -> Self {
+        Self { router: self.router.reconnected(stream_window_bytes), options: self.options.clone() }
+    }
+
     pub(crate) fn retry(&self) -> Retry {
         Retry::new(self.options.retry_deadline)
     }
@@ -66,7 +71,8 @@ impl Client {
         request: R,
         call: impl Fn(Link, R) -> F,
     ) -> Result<T> {
-        self.attempt(request, call).await.map_err(|failed| verdict(&failed.last, false))
+        let outcome = self.attempt(ShardId::CATALOG, request, call).await;
+        outcome.map_err(|failed| verdict(&failed.last, false))
     }
 
     /// Makes a change that is harmless to repeat.
@@ -75,7 +81,7 @@ impl Client {
         request: R,
         call: impl Fn(Link, R) -> F,
     ) -> Result<T> {
-        self.attempt(request, call).await.map_err(Failed::into_write_error)
+        self.attempt(ShardId::CATALOG, request, call).await.map_err(Failed::into_write_error)
     }
 
     /// Deletes something. To find it `gone` after an attempt with an unknown outcome is success.
@@ -85,21 +91,23 @@ impl Client {
         request: R,
         call: impl Fn(Link, R) -> F,
     ) -> Result<()> {
-        match self.attempt(request, call).await {
+        match self.attempt(ShardId::CATALOG, request, call).await {
             Ok(_) => Ok(()),
             Err(Failed { last, in_doubt: true }) if last.kind() == gone => Ok(()),
             Err(failed) => Err(failed.into_write_error()),
         }
     }
 
-    async fn attempt<R: Clone, T, F: Call<T>>(
+    /// Makes a call at the leader of `shard`, as often as it takes.
+    pub(crate) async fn attempt<R: Clone, T, F: Call<T>>(
         &self,
+        shard: ShardId,
         request: R,
         call: impl Fn(Link, R) -> F,
     ) -> Result<T, Failed> {
         let (mut retry, mut in_doubt) = (self.retry(), false);
         loop {
-            let link = self.router.pick(ShardId::CATALOG, retry.detours());
+            let link = self.router.pick(shard.into(), retry.detours());
             match link.within(retry.attempt_timeout(), call(link.clone(), request.clone())).await {
                 Ok(response) => return Ok(response.into_inner()),
                 Err(failure) => {
@@ -122,18 +130,18 @@ pub(crate) trait Call<T>: Future<Output = Result<Response<T>, Status>> {}
 
 impl<T, F: Future<Output = Result<Response<T>, Status>>> Call<T> for F {}
 
-struct Failed {
-    last: Error,
+pub(crate) struct Failed {
+    pub last: Error,
     /// Some attempt may have taken effect.
     in_doubt: bool,
 }
 
 impl Failed {
-    fn into_write_error(self) -> Error {
+    pub(crate) fn into_write_error(self) -> Error {
         if !self.in_doubt {
             return self.last;
         }
         let message = format!("{}; the change may or may not have been made", self.last);
-        Error::new(ErrorKind::OutcomeUnknown, message)
+        restate(&self.last, ErrorKind::OutcomeUnknown, message)
     }
 }

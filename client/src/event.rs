@@ -21,6 +21,17 @@ impl Event {
         Self(v1::Event { body: body.into(), ..v1::Event::default() })
     }
 
+    /// An event without a body. In a compacted hub it deletes the earlier events of `key`.
+    pub fn tombstone(key: impl Into<String>) -> Self {
+        Self::default().with_key(key).without_body()
+    }
+
+    /// Removes the body, which makes the event a [tombstone](Self::tombstone).
+    #[must_use]
+    pub fn without_body(self) -> Self {
+        Self(v1::Event { body: Bytes::new(), tombstone: true, ..self.0 })
+    }
+
     /// Sets the key. Events with the same key go to the same partition, and so stay in order.
     #[must_use]
     pub fn with_key(mut self, key: impl Into<String>) -> Self {
@@ -36,9 +47,11 @@ impl Event {
     }
 
     /// Replaces the body, so that one event can carry its key and properties to many bodies.
+    /// A tombstone becomes an ordinary event.
     #[inline]
     pub fn set_body(&mut self, body: impl Into<Bytes>) {
         self.0.body = body.into();
+        self.0.tombstone = false;
     }
 
     /// The body. That of a received event shares its memory with the events around it, so copy it
@@ -46,6 +59,12 @@ impl Event {
     #[inline]
     pub fn body(&self) -> &Bytes {
         &self.0.body
+    }
+
+    /// Whether this is a [tombstone](Self::tombstone). Its [`body`](Self::body) is then empty.
+    #[inline]
+    pub fn is_tombstone(&self) -> bool {
+        self.0.tombstone
     }
 
     /// The key.
@@ -62,6 +81,12 @@ impl Event {
     /// The properties, by name.
     pub fn properties(&self) -> impl Iterator<Item = (&str, Value)> {
         self.0.properties.iter().map(|(name, value)| (name.as_str(), Value::from_wire(value)))
+    }
+}
+
+impl From<v1::Event> for Event {
+    fn from(event: v1::Event) -> Self {
+        Self(event)
     }
 }
 

@@ -6,6 +6,7 @@
 //! | send events one by one | [`BufferedProducer`] |
 //! | send atomic batches, and learn their offsets | [`Producer`] and [`EventBatch`] |
 //! | read events | [`Consumer`], or [`BatchConsumer`] to get them undecoded |
+//! | share a hub's partitions among processes | [`Processor`] |
 //!
 //! ```no_run
 //! use futures::TryStreamExt;
@@ -51,12 +52,16 @@ mod event;
 #[cfg(test)]
 mod fixtures;
 mod link;
+mod processor;
 mod producer;
 mod retry;
 mod router;
 mod token;
 
-pub use admin::{Group, GroupProgress, HubSettings, HubUpdate};
+pub use admin::{
+    ClusterSettings, ClusterUpdate, Group, GroupMember, GroupProgress, HubSettings,
+    PartitionProgress,
+};
 pub use batch::EventBatch;
 pub use buffered::{BufferedProducer, Unacknowledged};
 pub use bytes::Bytes;
@@ -65,13 +70,15 @@ pub use consumer::{
     BatchConsumer, ConsumeOptions, Consumer, Gap, Received, ReceivedBatch, ReceivedEvent,
 };
 pub use event::{Event, Value};
+pub use processor::{Partition, Processor, ProcessorOptions};
 pub use producer::{Delivery, Producer};
 pub use tercet_model::{
-    ConnectionString, Error, ErrorKind, Hub, MaxAge, MaxBytes, Offset, PartitionId, PartitionInfo,
-    Position, Receipt, Result, Retention, Timestamp, limits, partition_for_key,
+    Capture, CaptureFormat, CaptureProgress, CaptureWindow, Compaction, ConnectionString, Error,
+    ErrorKind, Hub, HubUpdate, Lag, MaxAge, MaxBytes, NodeId, Offset, PartitionId, PartitionInfo,
+    Position, Receipt, Result, Retention, Switch, Throughput, Timestamp, limits, partition_for_key,
 };
 pub use tercet_proto::v1::replica_status::State as ReplicaState;
 pub use tercet_proto::v1::{
-    ClusterStatus, Node, NodeStatus, PartitionProgress, ReplicaStatus, ShardStatus,
+    ClusterStatus, Node, NodeStatus, ReplicaStatus, ShardStatus, StuckCapture,
 };
 pub use token::sign_token;

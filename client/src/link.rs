@@ -12,6 +12,7 @@ use tercet_model::{Error, ErrorKind, Result};
 use tercet_proto::path;
 use tercet_proto::v1::cluster_client::ClusterClient;
 use tercet_proto::v1::hubs_client::HubsClient;
+use tercet_proto::v1::members_client::MembersClient;
 use tercet_proto::v1::{
     ConsumeRequest, ConsumeResponse, GetTopologyRequest, ProduceRequest, ProduceResponse, Topology,
 };
@@ -26,8 +27,8 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const PING_INTERVAL: Duration = Duration::from_secs(1);
 const PING_TIMEOUT: Duration = Duration::from_secs(4);
 
-/// What a node may send to a consumer that is not reading.
-const STREAM_WINDOW_BYTES: u32 = 4 << 20;
+/// What a node may send on a stream that is not being read, unless the link has its own window.
+pub(crate) const STREAM_WINDOW_BYTES: u32 = 4 << 20;
 /// Far above the stream window, so that stalled consumers do not starve the other calls.
 const CONNECTION_WINDOW_BYTES: u32 = 1 << 30;
 const FRAME_BYTES: u32 = 2 << 20;
@@ -46,14 +47,14 @@ pub(crate) struct Link {
 }
 
 impl Link {
-    pub(crate) fn new(address: &str, signer: Signer) -> Result<Self> {
+    pub(crate) fn new(address: &str, signer: Signer, stream_window_bytes: u32) -> Result<Self> {
         let channel = Endpoint::from_shared(format!("http://{address}"))
             .map_err(|_| Error::invalid(format!("{address:?} is not a HOST:PORT")))?
             .tcp_nodelay(true)
             .connect_timeout(CONNECT_TIMEOUT)
             .http2_keep_alive_interval(PING_INTERVAL)
             .keep_alive_timeout(PING_TIMEOUT)
-            .initial_stream_window_size(STREAM_WINDOW_BYTES)
+            .initial_stream_window_size(stream_window_bytes)
             .initial_connection_window_size(CONNECTION_WINDOW_BYTES)
             .max_frame_size(FRAME_BYTES)
             .connect_lazy();
@@ -70,6 +71,10 @@ impl Link {
 
     pub(crate) fn hubs(&self) -> HubsClient<Transport> {
         HubsClient::new(self.transport.clone())
+    }
+
+    pub(crate) fn members(&self) -> MembersClient<Transport> {
+        MembersClient::new(self.transport.clone())
     }
 
     pub(crate) async fn produce_stream(

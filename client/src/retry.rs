@@ -16,6 +16,7 @@ const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
     .with_max_delay(Duration::from_millis(500))
     .with_jitter()
     .without_max_times();
+const MAX_THROTTLE_JITTER: Duration = Duration::from_millis(50);
 
 /// The attempts at one step of progress.
 pub(crate) struct Retry {
@@ -56,6 +57,9 @@ impl Retry {
         if !failure.kind().is_transient() {
             return Err(failure);
         }
+        if let Some(wait) = failure.retry_after() {
+            return self.obey(wait, &failure).await;
+        }
         let delay = self.backoff.get_or_insert_with(|| BACKOFF.build()).next();
         // An attempt with no time to be answered would turn a refusal into an unknown outcome.
         let Some(delay) = delay.filter(|&delay| delay * 2 < self.remaining()) else {
@@ -69,10 +73,24 @@ impl Retry {
         Ok(())
     }
 
+    /// Waits as the node asked, with the deadline's clock stopped. Every node would ask the same.
+    async fn obey(&mut self, wait: Duration, failure: &Error) -> Result<()> {
+        if self.remaining().is_zero() {
+            return Err(self.give_up(failure));
+        }
+        tracing::debug!(%failure, ?wait, "throttled");
+        let since = Instant::now();
+        // Callers that were refused together should not all come back together.
+        let jitter = wait.min(MAX_THROTTLE_JITTER).mul_f64(rand::random());
+        tokio::time::sleep(wait + jitter).await;
+        self.started += since.elapsed();
+        Ok(())
+    }
+
     fn give_up(&self, last: &Error) -> Error {
         // An attempt that the deadline cut short says less than the one before it.
         let cause = self.previous.as_ref().filter(|_| self.remaining().is_zero()).unwrap_or(last);
-        Error::new(last.kind(), format!("gave up after {:.1?}: {cause}", self.started.elapsed()))
+        restate(last, last.kind(), format!("gave up after {:.1?}: {cause}", self.started.elapsed()))
     }
 }
 
@@ -89,7 +107,12 @@ pub(crate) fn verdict(last: &Error, in_doubt: bool) -> Error {
         ErrorKind::OutcomeUnknown => ErrorKind::Unavailable,
         kind => kind,
     };
-    Error::new(kind, last.message())
+    restate(last, kind, last.message())
+}
+
+/// Another kind and message for `cause`, with the wait that it asks for.
+pub(crate) fn restate(cause: &Error, kind: ErrorKind, message: impl Into<String>) -> Error {
+    cause.retry_after().into_iter().fold(Error::new(kind, message), Error::with_retry_after)
 }
 
 /// A token that was good when a stream opened can only have expired, and reopening renews it.
@@ -128,6 +151,23 @@ mod tests {
             error,
             Err(Error::new(ErrorKind::OutcomeUnknown, "gave up after 5.0s: no leader"))
         );
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn throttling_is_waited_out_on_the_same_node_and_outside_the_deadline() {
+        let (start, deadline, wait) =
+            (Instant::now(), Duration::from_secs(5), Duration::from_secs(9));
+        let throttled = Error::new(ErrorKind::Throttled, "later").with_retry_after(wait);
+        let mut retry = Retry::new(deadline);
+        for _ in 0..3 {
+            retry.pause(throttled.clone()).await.unwrap();
+        }
+        assert!(start.elapsed() >= 3 * wait);
+        assert_eq!((retry.detours(), retry.remaining()), (0, deadline));
+
+        tokio::time::sleep(deadline).await;
+        let error = retry.pause(throttled).await.unwrap_err();
+        assert_eq!(verdict(&error, true).retry_after(), Some(wait));
     }
 
     #[tokio::test(start_paused = true)]

@@ -4,12 +4,14 @@ use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 
 use itertools::Itertools;
-use tercet_model::limits::MAX_BATCH_BYTES;
 use tercet_model::{Error, ErrorKind, PartitionId, Result};
 
+use super::bounds::{Bounds, Size};
+use crate::producer::Allowance;
 use crate::{Event, EventBatch};
 
-const MAX_WAITING_BYTES: usize = 8 << 20;
+/// The lane of events that may go to any partition.
+const ANYWHERE: usize = 0;
 
 /// The events that a [`BufferedProducer`](crate::BufferedProducer) accepted and did not see
 /// acknowledged, as ascending ranges. Events are numbered from 0 in the order accepted.
@@ -26,11 +28,13 @@ pub struct Unacknowledged {
 pub(super) struct BatchId(u64);
 
 pub(super) struct Buffer {
-    /// One for each partition, then one for events that may go anywhere.
+    /// [`ANYWHERE`], then one for each partition.
     lanes: Vec<Lane>,
     /// The lanes with a batch that may leave, each once, in turn.
     due: VecDeque<usize>,
-    waiting_bytes: usize,
+    bounds: Bounds,
+    /// What all lanes hold.
+    waiting: Size,
     in_flight: usize,
     /// Every batch that has left and is not acknowledged.
     departed: BTreeMap<BatchId, Departed>,
@@ -61,16 +65,29 @@ struct Departed {
 }
 
 impl Buffer {
-    pub(super) fn new(partition_count: u32) -> Self {
+    pub(super) fn new(partition_count: u32, allowance: Option<Allowance>) -> Self {
         Self {
             lanes: (0..=partition_count).map(|_| Lane::default()).collect(),
             due: VecDeque::new(),
-            waiting_bytes: 0,
+            bounds: Bounds::under(allowance),
+            waiting: Size::default(),
             in_flight: 0,
             departed: BTreeMap::new(),
             next_batch: BatchId(0),
             next_numbers: 0..1,
             failure: None,
+        }
+    }
+
+    /// Follows a change to the hub. Events that wait keep their batch and their partition.
+    pub(super) fn adapt(&mut self, partition_count: u32, allowance: Option<Allowance>) {
+        self.grow_to(partition_count as usize + 1);
+        self.bounds = Bounds::under(allowance);
+    }
+
+    fn grow_to(&mut self, lanes: usize) {
+        if self.lanes.len() < lanes {
+            self.lanes.resize_with(lanes, Lane::default);
         }
     }
 
@@ -83,30 +100,33 @@ impl Buffer {
         if let Some(failure) = &self.failure {
             return Err(failure.clone());
         }
-        if self.waiting_bytes >= MAX_WAITING_BYTES {
+        if self.waiting.reaches(self.bounds.waiting) {
             return Ok(None);
         }
         let lane = match partition {
-            Some(partition) => partition as usize,
+            Some(partition) => partition as usize + 1,
             // In a hub of one partition, events with and without keys keep their order.
-            None if self.anywhere() == 1 => 0,
-            None => self.anywhere(),
+            None if self.lanes.len() == 2 => 1,
+            None => ANYWHERE,
         };
+        self.grow_to(lane + 1);
+        let full = self.bounds.batch;
         let waiting = &mut self.lanes[lane].waiting;
         let mut added = 0;
-        if let Some(open) = waiting.back_mut() {
+        if let Some(open) = waiting.back_mut().filter(|open| !Size::of(&open.batch).reaches(full)) {
             added = open.try_add(event, &self.next_numbers)?;
         }
         if added == 0 {
             // A lane that has filled one batch is likely to fill the next.
-            let capacity = if waiting.is_empty() { 0 } else { MAX_BATCH_BYTES };
+            let capacity = if waiting.is_empty() { 0 } else { full.bytes };
             let batch = EventBatch::with_capacity(capacity);
             let mut open = Waiting { id: self.next_batch, batch, numbers: Vec::new() };
             added = open.try_add(event, &self.next_numbers)?;
             waiting.push_back(open);
             self.next_batch.0 += 1;
         }
-        self.waiting_bytes += added;
+        self.waiting.bytes += added;
+        self.waiting.events += 1;
         self.next_numbers = self.next_numbers.end..self.next_numbers.end + 1;
         Ok(Some(self.schedule(lane)))
     }
@@ -124,10 +144,11 @@ impl Buffer {
         lane.in_due = false;
         lane.in_flight += 1;
         self.in_flight += 1;
-        self.waiting_bytes -= batch.encoded_len();
+        self.waiting.bytes -= batch.encoded_len();
+        self.waiting.events -= batch.len();
         self.departed.insert(id, Departed { lane: index, numbers, refused: false });
         self.schedule(index);
-        Some((id, (index != self.anywhere()).then_some(index as PartitionId), batch))
+        Some((id, (index != ANYWHERE).then(|| index as PartitionId - 1), batch))
     }
 
     /// Records what became of a batch, and says whether that made another due.
@@ -179,10 +200,6 @@ impl Buffer {
         }
     }
 
-    fn anywhere(&self) -> usize {
-        self.lanes.len() - 1
-    }
-
     /// Queues the lane if it has become due: a full batch always is, an open one when the lane is
     /// idle.
     fn schedule(&mut self, index: usize) -> bool {
@@ -227,7 +244,7 @@ mod tests {
 
     #[test]
     fn an_event_leaves_at_once_when_idle_and_gathers_company_otherwise() {
-        let mut buffer = Buffer::new(4);
+        let mut buffer = Buffer::new(4, None);
         assert_eq!(push(&mut buffer, Some(2), 1), Some(true));
         let (first, partition, _) = buffer.take_due().unwrap();
         assert_eq!(partition, Some(2));
@@ -240,7 +257,7 @@ mod tests {
 
     #[test]
     fn a_full_batch_does_not_wait_for_the_one_before() {
-        let mut buffer = Buffer::new(4);
+        let mut buffer = Buffer::new(4, None);
         push(&mut buffer, None, 1);
         buffer.take_due().unwrap();
         assert_eq!(push(&mut buffer, None, 600_000), Some(false));
@@ -251,7 +268,7 @@ mod tests {
 
     #[test]
     fn a_single_partition_keeps_all_events_in_one_order() {
-        let mut buffer = Buffer::new(1);
+        let mut buffer = Buffer::new(1, None);
         for partition in [None, Some(0), None] {
             push(&mut buffer, partition, 1);
         }
@@ -260,17 +277,37 @@ mod tests {
 
     #[test]
     fn a_thousand_partitions_share_one_bound() {
-        let mut buffer = Buffer::new(1024);
+        let mut buffer = Buffer::new(1024, None);
         let partitions = (0..1024).cycle().take(100_000);
         let accepted = partitions.map_while(|id| push(&mut buffer, Some(id), 1018)).count();
-        assert_eq!(accepted * 1024, MAX_WAITING_BYTES);
+        assert_eq!(accepted * 1024, 8 << 20);
         buffer.take_due().unwrap();
         assert!(push(&mut buffer, Some(5), 1018).is_some());
     }
 
     #[test]
+    fn a_throttled_hub_gets_a_tenth_of_a_second_at_a_time_and_a_second_waits() {
+        for (event_bytes, in_batch, in_buffer) in [(1, 100, 1000), (9994, 10, 100), (600_000, 1, 2)]
+        {
+            let mut buffer = Buffer::new(4, Some(Allowance::of(1)));
+            let accepted = std::iter::from_fn(|| push(&mut buffer, None, event_bytes)).count();
+            assert_eq!((buffer.take_due().unwrap().2.len(), accepted), (in_batch, in_buffer));
+        }
+    }
+
+    #[test]
+    fn growth_adds_lanes_and_frees_events_without_keys_from_the_only_partition() {
+        let mut buffer = Buffer::new(1, None);
+        push(&mut buffer, None, 1);
+        buffer.adapt(2, None);
+        push(&mut buffer, None, 1);
+        push(&mut buffer, Some(7), 1);
+        assert_eq!([(); 3].map(|()| buffer.take_due().unwrap().1), [Some(0), None, Some(7)]);
+    }
+
+    #[test]
     fn a_flush_waits_for_earlier_events_only() {
-        let mut buffer = Buffer::new(2);
+        let mut buffer = Buffer::new(2, None);
         push(&mut buffer, Some(0), 1);
         let mark = buffer.mark();
         push(&mut buffer, Some(1), 1);
@@ -283,7 +320,7 @@ mod tests {
 
     #[test]
     fn a_failure_stops_everything_and_each_event_is_accounted_for() {
-        let mut buffer = Buffer::new(3);
+        let mut buffer = Buffer::new(3, None);
         for partition in [0, 1, 1, 2, 0, 1] {
             push(&mut buffer, Some(partition), 1);
         }

@@ -1,5 +1,6 @@
 //! Sending single events, which [`buffer`] gathers into batches for a [`Producer`].
 
+mod bounds;
 mod buffer;
 
 use std::fmt;
@@ -19,7 +20,8 @@ use crate::{Client, Event, Producer};
 ///
 /// There is no linger timer. An event leaves at once if nothing is in flight to its destination;
 /// otherwise it joins a batch that leaves when that is acknowledged, or when it is full. At most
-/// 8 MiB wait here, however many partitions there are.
+/// 8 MiB wait here, however many partitions there are. For a throttled hub a batch holds a tenth of
+/// a second's worth of its units, and a second's worth waits.
 ///
 /// The guarantees are those of [`Producer`], and so a failure stops this producer too. Call
 /// [`flush`](Self::flush) before dropping it, or the events that still wait are lost.
@@ -54,7 +56,7 @@ impl Client {
     /// A producer of single events for `hub`.
     pub async fn buffered_producer(&self, hub: &str) -> Result<BufferedProducer> {
         let producer = self.producer(hub).await?;
-        let buffer = Mutex::new(Buffer::new(producer.hub().partition_count));
+        let buffer = Mutex::new(Buffer::new(producer.partition_count(), producer.allowance()));
         let shared =
             Arc::new(Shared { producer, buffer, due: Notify::new(), progress: Notify::new() });
         let dispatcher = AbortOnDropHandle::new(tokio::spawn(shared.clone().dispatch()));
@@ -71,7 +73,7 @@ impl BufferedProducer {
     /// Accepts `event` for the partition that its key chooses, or for any if it has no key.
     /// Otherwise like [`send_to`](Self::send_to).
     pub async fn send(&self, event: &Event) -> Result<()> {
-        let count = self.hub().partition_count;
+        let count = self.shared.producer.partition_count();
         self.accept(event.key().map(|key| partition_for_key(key, count)), event).await
     }
 
@@ -80,7 +82,7 @@ impl BufferedProducer {
     /// If this call fails or is cancelled, the event was not accepted. It fails if the event is too
     /// large, or with the failure that has stopped the producer.
     pub async fn send_to(&self, partition: PartitionId, event: &Event) -> Result<()> {
-        self.hub().shard_of(partition)?;
+        self.shared.producer.require(partition).await?;
         self.accept(Some(partition), event).await
     }
 
@@ -158,7 +160,11 @@ impl Shared {
         };
         async move {
             let outcome = async { delivery?.await }.await;
-            if self.buffer.lock().settle(id, outcome.map(drop)) {
+            let mut buffer = self.buffer.lock();
+            buffer.adapt(self.producer.partition_count(), self.producer.allowance());
+            let became_due = buffer.settle(id, outcome.map(drop));
+            drop(buffer);
+            if became_due {
                 self.due.notify_one();
             }
             self.progress.notify_waiters();

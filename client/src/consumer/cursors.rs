@@ -7,12 +7,14 @@ use tercet_proto::v1::{ConsumeRequest, ConsumeResponse, PartitionRange};
 
 use super::ConsumeOptions;
 
-pub(super) struct Cursors {
+pub(crate) struct Cursors {
     /// The request without its partitions.
     template: ConsumeRequest,
     unfinished: BTreeMap<PartitionId, Cursor>,
     /// How many partitions no node has answered for.
     unopened: usize,
+    /// The most partitions that the hub is known to have.
+    partition_count: u32,
 }
 
 #[derive(Clone, Copy)]
@@ -28,7 +30,8 @@ enum Cursor {
 }
 
 impl Cursors {
-    pub(super) fn new(hub: &Hub, partitions: Vec<PartitionId>, options: &ConsumeOptions) -> Self {
+    pub(crate) fn new(hub: &Hub, partitions: Vec<PartitionId>, options: &ConsumeOptions) -> Self {
+        let is_direct_reader = options.group.is_some() || options.owner_level.is_some();
         let template = ConsumeRequest {
             hub: hub.name.to_string(),
             hub_id: Some(hub.id.0),
@@ -36,11 +39,17 @@ impl Cursors {
             group: options.group.clone().unwrap_or_default(),
             start: Some(options.start.into()),
             stop_at_end: options.stop_at_end,
-            ..ConsumeRequest::default()
+            owner_level: options.owner_level,
+            reader_id: is_direct_reader.then(rand::random),
         };
         let unopened = |id| (id, Cursor::Unopened { start: options.offsets.get(&id).copied() });
         let unfinished: BTreeMap<_, _> = partitions.into_iter().map(unopened).collect();
-        Self { template, unopened: unfinished.len(), unfinished }
+        Self {
+            template,
+            unopened: unfinished.len(),
+            unfinished,
+            partition_count: hub.partition_count,
+        }
     }
 
     pub(super) fn all_open(&self) -> bool {
@@ -61,16 +70,13 @@ impl Cursors {
             let start = start.map(|offset| Position::Offset(offset).into());
             PartitionRange { partition, start, end_offset }
         });
-        let mut request = ConsumeRequest { partitions: ranges.collect(), ..self.template.clone() };
-        if self.all_open() {
-            // The group has served its purpose, and may have been deleted since.
-            request.group.clear();
-        }
-        request
+        ConsumeRequest { partitions: ranges.collect(), ..self.template.clone() }
     }
 
     /// Moves past `response`, and says whether it holds anything new.
     pub(super) fn advance(&mut self, response: &ConsumeResponse) -> bool {
+        let has_grown = response.partition_count > self.partition_count;
+        self.partition_count = self.partition_count.max(response.partition_count);
         let Some(cursor) = self.unfinished.get_mut(&response.partition) else { return false };
         let (is_new, end) = match *cursor {
             Cursor::Unopened { .. } => {
@@ -83,13 +89,12 @@ impl Cursors {
         if end.is_some_and(|end| response.next_offset >= end) {
             self.unfinished.remove(&response.partition);
         }
-        is_new
+        is_new || has_grown
     }
 }
 
 #[cfg(test)]
 mod tests {
-
     use super::*;
 
     fn cursors(options: ConsumeOptions) -> Cursors {
@@ -122,7 +127,29 @@ mod tests {
         assert!(!cursors.advance(&response(0, 40, 55)));
         assert!(cursors.advance(&response(1, 7, 7)));
         assert!(cursors.all_open() && !cursors.all_finished());
-        assert_eq!(cursors.request().group, "");
+    }
+
+    #[test]
+    fn a_direct_reader_resumes_as_the_same_reader_of_the_same_group() {
+        let group = Some("billing".to_owned());
+        let mut reader =
+            cursors(ConsumeOptions { group, owner_level: Some(3), ..Default::default() });
+        let first = reader.request();
+        assert!(reader.advance(&response(0, 4, 4)) && reader.advance(&response(1, 4, 4)));
+        assert_eq!(
+            ConsumeRequest { partitions: first.partitions.clone(), ..reader.request() },
+            first
+        );
+        assert!(first.reader_id.is_some());
+        assert_eq!(cursors(ConsumeOptions::default()).request().reader_id, None);
+    }
+
+    #[test]
+    fn growth_is_news_once() {
+        let mut cursors = cursors(ConsumeOptions::default());
+        cursors.advance(&response(0, 4, 4));
+        let grown = ConsumeResponse { partition_count: 3, ..response(0, 4, 4) };
+        assert_eq!([(); 2].map(|()| cursors.advance(&grown)), [true, false]);
     }
 
     #[test]

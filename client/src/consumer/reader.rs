@@ -1,11 +1,11 @@
 //! Reads one shard's partitions over a `Consume` stream, and opens another when it breaks.
 //!
 //! Any node serves reads, but the stream follows the leader: it has new events first, and a node
-//! that is cut off from it has none.
+//! that is cut off from it has none. A reader with a zone follows that zone's node instead.
 
 use futures::future::BoxFuture;
 use tercet_framing::Incoming;
-use tercet_model::{Result, ShardId};
+use tercet_model::Result;
 use tercet_proto::v1::ConsumeResponse;
 use tokio::sync::mpsc;
 use tokio::time::Instant;
@@ -14,10 +14,11 @@ use super::cursors::Cursors;
 use crate::Client;
 use crate::link::Link;
 use crate::retry::{ATTEMPT_TIMEOUT, Retry, mid_stream, verdict};
+use crate::router::Destination;
 
-pub(super) struct Reader {
+pub(crate) struct Reader {
     client: Client,
-    shard: ShardId,
+    destination: Destination,
     cursors: Cursors,
     stream: Option<OpenStream>,
 }
@@ -25,24 +26,23 @@ pub(super) struct Reader {
 struct OpenStream {
     link: Link,
     responses: Incoming<ConsumeResponse>,
-    leader_moved: BoxFuture<'static, ()>,
+    outdone: BoxFuture<'static, ()>,
     /// When the first response came.
     established: Option<Instant>,
 }
 
 impl Reader {
+    pub(crate) fn new(client: Client, destination: Destination, cursors: Cursors) -> Self {
+        Self { client, destination, cursors, stream: None }
+    }
+
     /// Reads until every partition's start is known, and returns the responses that took.
-    pub(super) async fn start(
-        client: Client,
-        shard: ShardId,
-        cursors: Cursors,
-    ) -> Result<(Self, Vec<ConsumeResponse>)> {
-        let mut reader = Self { client, shard, cursors, stream: None };
+    pub(super) async fn open(&mut self) -> Result<Vec<ConsumeResponse>> {
         let mut opening = Vec::new();
-        while !reader.cursors.all_open() {
-            opening.push(reader.next().await?);
+        while !self.cursors.all_open() {
+            opening.push(self.next().await?);
         }
-        Ok((reader, opening))
+        Ok(opening)
     }
 
     /// Passes on the remaining responses, up to the first error.
@@ -57,7 +57,7 @@ impl Reader {
     }
 
     /// The next response that holds something new.
-    async fn next(&mut self) -> Result<ConsumeResponse> {
+    pub(crate) async fn next(&mut self) -> Result<ConsumeResponse> {
         let mut retry = self.client.retry();
         let mut has_failed = false;
         loop {
@@ -79,24 +79,24 @@ impl Reader {
         }
     }
 
-    /// The next response, or `None` if the leader has moved.
+    /// The next response, or `None` if another node has become the better one.
     async fn receive(&mut self, retry: &Retry) -> Result<Option<ConsumeResponse>> {
         let stream = match &mut self.stream {
             Some(stream) => stream,
             None => {
-                let link = self.client.router.pick(self.shard, retry.detours());
-                let mut leader_moved =
-                    Box::pin(self.client.router.leader_elsewhere(self.shard, &link));
+                let link = self.client.router.pick(self.destination, retry.detours());
+                let mut outdone =
+                    Box::pin(self.client.router.better_elsewhere(self.destination, &link));
                 let opening =
                     link.within(retry.attempt_timeout(), link.consume(self.cursors.request()));
                 let responses = tokio::select! {
                     opened = opening => opened?,
-                    () = &mut leader_moved => return Ok(None),
+                    () = &mut outdone => return Ok(None),
                 };
-                self.stream.insert(OpenStream { link, responses, leader_moved, established: None })
+                self.stream.insert(OpenStream { link, responses, outdone, established: None })
             }
         };
-        let OpenStream { link, responses, leader_moved, established } = stream;
+        let OpenStream { link, responses, outdone, established } = stream;
         let response = async {
             if established.is_some() && self.cursors.all_open() {
                 responses.message().await.map_err(|status| mid_stream(link.failure(&status)))
@@ -107,7 +107,7 @@ impl Reader {
         let response = tokio::select! {
             biased;
             response = response => response?.ok_or_else(|| link.hang_up())?,
-            () = leader_moved => return Ok(None),
+            () = outdone => return Ok(None),
         };
         established.get_or_insert_with(Instant::now);
         Ok(Some(response))

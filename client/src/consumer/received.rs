@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use bytes::Bytes;
-use tercet_model::{Offset, PartitionId, Result, Timestamp};
-use tercet_proto::v1::ConsumeResponse;
+use tercet_model::{NodeId, Offset, PartitionId, Result, Timestamp};
+use tercet_proto::v1::{ConsumeResponse, StoredBatch};
 use tercet_proto::{batch, from_timestamp};
 
 use crate::Event;
@@ -18,7 +18,18 @@ pub enum Received<T> {
     Gap(Gap),
 }
 
-/// Events that retention removed before they were read.
+impl Received<ReceivedBatch> {
+    /// The partition, and the offset to read next there once this is handled.
+    pub fn end(&self) -> (PartitionId, Offset) {
+        match self {
+            Self::Data(batch) => (batch.partition, batch.offsets.end),
+            Self::Gap(gap) => (gap.partition, gap.offsets.end),
+        }
+    }
+}
+
+/// Events that retention removed before they were read. Compaction leaves no gaps, only unused
+/// offsets.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Gap {
     /// The partition that held them.
@@ -47,6 +58,7 @@ pub struct ReceivedBatch {
     offsets: Range<Offset>,
     enqueued: Timestamp,
     encoded: Bytes,
+    node: NodeId,
 }
 
 impl ReceivedBatch {
@@ -55,7 +67,7 @@ impl ReceivedBatch {
         self.partition
     }
 
-    /// The offsets of the events that are left.
+    /// The offsets of the events that are left. Their end is what to checkpoint afterwards.
     pub fn offsets(&self) -> Range<Offset> {
         self.offsets.clone()
     }
@@ -63,6 +75,11 @@ impl ReceivedBatch {
     /// When the events were stored.
     pub fn enqueued(&self) -> Timestamp {
         self.enqueued
+    }
+
+    /// The node whose replica was read. [`Client::zone_of`](crate::Client::zone_of) tells its zone.
+    pub fn node(&self) -> NodeId {
+        self.node
     }
 
     /// The events that are left, as an encoded `tercet.v1.EventBatch`.
@@ -83,14 +100,44 @@ impl Iterator for ReceivedBatch {
     }
 }
 
-pub(super) fn unpack(response: ConsumeResponse) -> impl Iterator<Item = Received<ReceivedBatch>> {
-    let partition = response.partition;
+/// What `response` holds, given that its partition had been read up to `from`. If it ends in
+/// offsets that compaction has emptied, an empty batch stands for them.
+pub(crate) fn unpack(
+    response: ConsumeResponse,
+    from: Offset,
+) -> impl Iterator<Item = Received<ReceivedBatch>> {
+    let (partition, node, next) = (response.partition, NodeId(response.node), response.next_offset);
+    let offsets = |stored: &StoredBatch| {
+        stored.first_offset..stored.first_offset + u64::from(stored.event_count)
+    };
     let gap = response.gap.map(|gap| Gap { partition, offsets: gap.first_offset..gap.end_offset });
-    let batches = response.batches.into_iter().map(move |stored| ReceivedBatch {
+    let last = response.batches.last().map(offsets).or_else(|| Some(gap.as_ref()?.offsets.clone()));
+    let ends_in_hole = last.map_or(from, |last| last.end) < next;
+    let hole = ends_in_hole.then(|| StoredBatch { first_offset: next, ..StoredBatch::default() });
+    let batches = response.batches.into_iter().chain(hole).map(move |stored| ReceivedBatch {
         partition,
-        offsets: stored.first_offset..stored.first_offset + u64::from(stored.event_count),
+        offsets: offsets(&stored),
         enqueued: from_timestamp(stored.enqueue_time.unwrap_or_default()),
         encoded: stored.batch,
+        node,
     });
     gap.map(Received::Gap).into_iter().chain(batches.map(Received::Data))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::response;
+
+    fn ends(response: ConsumeResponse, from: Offset) -> Vec<Offset> {
+        unpack(response, from).map(|received| received.end().1).collect()
+    }
+
+    #[test]
+    fn only_a_hole_at_the_end_of_a_response_becomes_an_empty_batch() {
+        assert_eq!(ends(response(&[2, 7], 8), 0), [3, 8]);
+        assert_eq!(ends(response(&[2, 7], 12), 0), [3, 8, 12]);
+        assert_eq!(ends(response(&[], 12), 8), [12]);
+        assert_eq!(ends(response(&[], 12), 12), []);
+    }
 }

@@ -1,8 +1,10 @@
 //! Sending batches: pipelined, in order, exactly once.
 //!
 //! [`Producer`] admits a batch when its partition and shard have room, and hands it to the shard's
-//! [`pipeline`], which keeps it in a [`window`] until it is acknowledged.
+//! [`pipeline`], which keeps it in a [`window`] until it is acknowledged. Acknowledgements bring
+//! news of the hub's [`conditions`].
 
+mod conditions;
 mod pipeline;
 mod window;
 
@@ -11,17 +13,23 @@ use std::pin::Pin;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 use bytes::Bytes;
-use tercet_model::limits::PRODUCER_WINDOW;
-use tercet_model::{Error, ErrorKind, Hub, PartitionId, Receipt, Result, ShardId};
-use tokio::sync::{Semaphore, mpsc, oneshot};
+use tercet_model::limits::{MAX_PARTITIONS, PRODUCER_WINDOW};
+use tercet_model::{Error, ErrorKind, Hub, PartitionId, Receipt, Result, ShardId, shard_of};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 
-use self::pipeline::{Pipeline, Submission};
+pub(crate) use self::conditions::Allowance;
+use self::conditions::Conditions;
+use self::pipeline::{Pipeline, Room, Submission};
 use crate::{Client, EventBatch};
 
 /// Unacknowledged bytes per shard: enough to keep its disks busy, and half of what it admits.
 const SHARD_WINDOW_BYTES: usize = 8 << 20;
+/// How much of a throttled hub's time may be unacknowledged. More would only wait at the node, in
+/// the connection's window, and hold up the calls for other hubs.
+const THROTTLED_WINDOW: Duration = Duration::from_millis(250);
 
 /// Sends batches to one hub, many at a time.
 ///
@@ -43,9 +51,14 @@ const SHARD_WINDOW_BYTES: usize = 8 << 20;
 /// ```
 #[derive(Debug)]
 pub struct Producer {
+    client: Client,
     hub: Hub,
-    /// By partition, one permit for each batch that may be unacknowledged.
-    partition_room: Vec<Arc<Semaphore>>,
+    conditions: Arc<Conditions>,
+    /// By partition that the hub may come to have, one permit for each batch that may be
+    /// unacknowledged.
+    partition_room: Vec<OnceLock<Arc<Semaphore>>>,
+    /// One permit for each microsecond of [`THROTTLED_WINDOW`].
+    throttled_room: Arc<Semaphore>,
     shards: BTreeMap<ShardId, Shard>,
     next_partition: AtomicU32,
     failure: Arc<OnceLock<Error>>,
@@ -62,18 +75,23 @@ struct Shard {
 impl Client {
     /// A producer of batches for `hub`.
     pub async fn producer(&self, hub: &str) -> Result<Producer> {
-        let hub = self.hub(hub).await?;
+        let (hub, units) = self.hub_with_units(hub).await?;
+        let conditions = Arc::<Conditions>::default();
+        conditions.learn(hub.partition_count, units);
         let failure = Arc::<OnceLock<Error>>::default();
-        let semaphore = |permits| Arc::new(Semaphore::new(permits));
         let shards = hub.shards.iter().map(|&id| {
-            let pipeline = Pipeline::spawn(self.clone(), &hub, id, failure.clone());
+            let pipeline =
+                Pipeline::spawn(self.clone(), &hub, id, conditions.clone(), failure.clone());
             (id, Shard { room: semaphore(SHARD_WINDOW_BYTES), pipeline })
         });
         Ok(Producer {
-            partition_room: (0..hub.partition_count).map(|_| semaphore(PRODUCER_WINDOW)).collect(),
+            client: self.clone(),
+            partition_room: vec![OnceLock::new(); MAX_PARTITIONS as usize],
+            throttled_room: semaphore(THROTTLED_WINDOW.as_micros() as usize),
             shards: shards.collect(),
             // Short-lived producers would otherwise all fill partition 0.
             next_partition: AtomicU32::new(rand::random_range(0..hub.partition_count)),
+            conditions,
             failure,
             hub,
         })
@@ -86,26 +104,52 @@ impl Producer {
         &self.hub
     }
 
+    /// How many partitions keys and turns choose among. It follows the hub's growth, which the
+    /// producer learns of with its next acknowledgement.
+    pub fn partition_count(&self) -> u32 {
+        self.conditions.partition_count()
+    }
+
+    /// What the hub lets in each second, if it is throttled.
+    pub(crate) fn allowance(&self) -> Option<Allowance> {
+        self.conditions.allowance()
+    }
+
+    /// Fails unless the hub has `partition`, be it only since the last acknowledgement.
+    pub(crate) async fn require(&self, partition: PartitionId) -> Result<()> {
+        if partition < self.partition_count() {
+            return Ok(());
+        }
+        // Boxed, or every send would carry a whole call around in its future.
+        let (hub, units) = Box::pin(self.client.hub_with_units(self.hub.name.as_str())).await?;
+        // A successor of the same name says nothing about this hub.
+        if hub.id == self.hub.id {
+            self.conditions.learn(hub.partition_count, units);
+        }
+        let known = Hub { partition_count: self.partition_count(), ..hub };
+        known.shard_of(partition).map(drop)
+    }
+
     /// Sends `batch` to the partition that its events' keys choose, which must be the same for all.
     /// Batches without keys go to each partition in turn. Otherwise like [`send_to`](Self::send_to).
     pub async fn send(&self, batch: EventBatch) -> Result<Delivery> {
-        let count = self.hub.partition_count;
+        let count = self.partition_count();
         let in_turn = || self.next_partition.fetch_add(1, Ordering::Relaxed) % count;
         self.send_to(batch.keyed_partition(count)?.unwrap_or_else(in_turn), batch).await
     }
 
     /// Sends `batch` to `partition`, whatever its keys.
     ///
-    /// Waits while 16 batches for the partition, or 8 MiB for its shard, are unacknowledged. If
-    /// this call fails or is cancelled, the batch was not sent.
+    /// Waits while 16 batches for the partition, or 8 MiB for its shard, are unacknowledged, or a
+    /// quarter of a second's worth of a throttled hub's units. If this call fails or is cancelled,
+    /// the batch was not sent.
     pub async fn send_to(&self, partition: PartitionId, batch: EventBatch) -> Result<Delivery> {
-        let shard = &self.shards[&self.hub.shard_of(partition)?];
+        self.require(partition).await?;
+        let shard = &self.shards[&shard_of(&self.hub.shards, partition)];
         if batch.is_empty() {
             return Err(Error::new(ErrorKind::MalformedBatch, "the batch holds no events"));
         }
-        let slot = self.partition_room[partition as usize].clone().acquire_owned().await;
-        let bytes = shard.room.clone().acquire_many_owned(batch.encoded_len() as u32).await;
-        let room = [slot, bytes].map(|permit| permit.expect("the semaphores are never closed"));
+        let room = self.room_for(&batch, partition, shard).await;
         if let Some(failure) = self.failure.get() {
             return Err(stopped_by(failure));
         }
@@ -115,6 +159,24 @@ impl Producer {
         shard.pipeline.send(submission).map_err(shut_down)?;
         Ok(Delivery(receipt))
     }
+
+    async fn room_for(&self, batch: &EventBatch, partition: PartitionId, shard: &Shard) -> Room {
+        let slots =
+            self.partition_room[partition as usize].get_or_init(|| semaphore(PRODUCER_WINDOW));
+        let slot = acquire(slots, 1).await;
+        let bytes = acquire(&shard.room, batch.encoded_len() as u32).await;
+        let Some(allowance) = self.allowance() else { return [Some(slot), Some(bytes), None] };
+        let time = allowance.time_for(batch).min(THROTTLED_WINDOW);
+        [slot, bytes, acquire(&self.throttled_room, time.as_micros() as u32).await].map(Some)
+    }
+}
+
+fn semaphore(permits: usize) -> Arc<Semaphore> {
+    Arc::new(Semaphore::new(permits))
+}
+
+async fn acquire(room: &Arc<Semaphore>, permits: u32) -> OwnedSemaphorePermit {
+    room.clone().acquire_many_owned(permits).await.expect("the semaphores are never closed")
 }
 
 fn stopped_by(failure: &Error) -> Error {

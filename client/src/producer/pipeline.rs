@@ -11,6 +11,7 @@ use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
 use tokio::time::{Instant, sleep_until};
 use tokio_stream::wrappers::UnboundedReceiverStream;
 
+use super::conditions::Conditions;
 use super::stopped_by;
 use super::window::Window;
 use crate::Client;
@@ -18,6 +19,8 @@ use crate::link::Link;
 use crate::retry::{Retry, leaves_doubt, mid_stream, verdict};
 
 type Reply = oneshot::Sender<Result<Receipt>>;
+/// What a batch takes up of its partition's window, its shard's, and a throttled hub's.
+pub(super) type Room = [Option<OwnedSemaphorePermit>; 3];
 
 #[derive(Debug)]
 pub(super) struct Submission {
@@ -28,12 +31,7 @@ pub(super) struct Submission {
 
 impl Submission {
     /// `room` is given back when the batch is settled.
-    pub(super) fn new(
-        partition: PartitionId,
-        batch: Bytes,
-        reply: Reply,
-        room: [OwnedSemaphorePermit; 2],
-    ) -> Self {
+    pub(super) fn new(partition: PartitionId, batch: Bytes, reply: Reply, room: Room) -> Self {
         Self { partition, batch, ticket: Ticket { reply, _room: room } }
     }
 }
@@ -41,7 +39,7 @@ impl Submission {
 #[derive(Debug)]
 struct Ticket {
     reply: Reply,
-    _room: [OwnedSemaphorePermit; 2],
+    _room: Room,
 }
 
 impl Ticket {
@@ -56,6 +54,7 @@ pub(super) struct Pipeline {
     shard: ShardId,
     submissions: mpsc::UnboundedReceiver<Submission>,
     window: Window<Ticket>,
+    conditions: Arc<Conditions>,
     /// Runs from when the oldest batch became the oldest.
     retry: Retry,
 }
@@ -67,11 +66,12 @@ impl Pipeline {
         client: Client,
         hub: &Hub,
         shard: ShardId,
+        conditions: Arc<Conditions>,
         failure: Arc<OnceLock<Error>>,
     ) -> mpsc::UnboundedSender<Submission> {
         let (sender, submissions) = mpsc::unbounded_channel();
         let (window, retry) = (Window::new(hub, rand::random()), client.retry());
-        let mut pipeline = Self { client, shard, submissions, window, retry };
+        let mut pipeline = Self { client, shard, submissions, window, conditions, retry };
         tokio::spawn(async move {
             if let Err(error) = pipeline.run().await {
                 failure.get_or_init(|| error.clone());
@@ -87,7 +87,7 @@ impl Pipeline {
                 let Some(submission) = self.submissions.recv().await else { return Ok(()) };
                 self.admit(submission);
             }
-            let link = self.client.router.pick(self.shard, self.retry.detours());
+            let link = self.client.router.pick(self.shard.into(), self.retry.detours());
             let ended = self.stream_to(&link).await;
             self.window.rewind(ended.as_ref().is_err_and(|failure| !leaves_doubt(failure)));
             match ended {
@@ -101,7 +101,7 @@ impl Pipeline {
 
     /// Runs one stream until it fails, the leader moves, or the producer is done.
     async fn stream_to(&mut self, link: &Link) -> Result<()> {
-        let mut leader_moved = pin!(self.client.router.leader_elsewhere(self.shard, link));
+        let mut leader_moved = pin!(self.client.router.better_elsewhere(self.shard.into(), link));
         // Batches wait for the stream to open, so that a dead node puts none of them in doubt.
         let (requests, outgoing) = mpsc::unbounded_channel();
         let opening = link.produce_stream(UnboundedReceiverStream::new(outgoing));
@@ -125,6 +125,7 @@ impl Pipeline {
                     let response = response.map_err(|status| mid_stream(link.failure(&status)))?;
                     let answered = response.and_then(|it| Some((self.window.acknowledge()?, it)));
                     let (ticket, response) = answered.ok_or_else(|| link.hang_up())?;
+                    self.conditions.learn(response.partition_count, response.effective_units);
                     ticket.settle(Ok(to_receipt(response)));
                     self.retry.reset();
                     answer_due = self.answer_due();

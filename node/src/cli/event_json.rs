@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::de::IgnoredAny;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Value as Json, json};
 use tercet_client::{Event, Offset, PartitionId, ReceivedEvent, Value};
 
@@ -32,13 +32,17 @@ enum Body<'a> {
     Text(&'a str),
     #[serde(rename = "body_base64")]
     Binary(String),
+    #[serde(rename = "body")]
+    Tombstone(()),
 }
 
 /// Refuses other fields, or a file of arbitrary objects would lose them in silence.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Read {
-    body: Option<String>,
+    /// `Some(None)` is `null`, which makes a tombstone.
+    #[serde(default, deserialize_with = "present")]
+    body: Option<Option<String>>,
     body_base64: Option<String>,
     key: Option<String>,
     properties: Option<BTreeMap<String, Json>>,
@@ -48,6 +52,10 @@ struct Read {
     _offset: IgnoredAny,
     #[serde(default, rename = "enqueued")]
     _enqueued: IgnoredAny,
+}
+
+fn present<'de, D: Deserializer<'de>>(field: D) -> Result<Option<Option<String>>, D::Error> {
+    Option::deserialize(field).map(Some)
 }
 
 /// The values that JSON has no type for.
@@ -65,6 +73,7 @@ enum Tagged {
 pub(super) fn write(line: &mut Vec<u8>, received: &ReceivedEvent) -> Result<()> {
     let ReceivedEvent { partition, offset, enqueued, ref event } = *received;
     let body = match str::from_utf8(event.body()) {
+        _ if event.is_tombstone() => Body::Tombstone(()),
         Ok(text) => Body::Text(text),
         Err(_) => Body::Binary(BASE64_STANDARD.encode(event.body())),
     };
@@ -86,8 +95,11 @@ pub(super) fn read(line: &[u8]) -> Result<Option<Event>> {
         .map_err(|error| anyhow!(error.to_string().replace(" at line 1 column ", " at column ")))?;
 
     let mut event = match (read.body, read.body_base64) {
-        (Some(text), None) => Event::new(text),
-        (None, Some(text)) => Event::new(BASE64_STANDARD.decode(text).context("bad body_base64")?),
+        (Some(Some(text)), None) => Event::new(text),
+        (Some(None), None) => Event::default().without_body(),
+        (None | Some(None), Some(text)) => {
+            Event::new(BASE64_STANDARD.decode(text).context("bad body_base64")?)
+        }
         _ => bail!("the object needs one of `body` and `body_base64`"),
     };
     if let Some(key) = read.key {
@@ -163,9 +175,11 @@ mod tests {
             any::<i64>().prop_map(Value::Timestamp),
         ];
         let body = prop_oneof![bytes(), text.prop_map(String::into_bytes)];
+        let body = proptest::option::weighted(0.9, body);
         (body, proptest::option::of(text), vec((text, value), 0..4)).prop_map(
             |(body, key, pairs)| {
-                let event = key.into_iter().fold(Event::new(body), Event::with_key);
+                let event = body.map_or(Event::default().without_body(), Event::new);
+                let event = key.into_iter().fold(event, Event::with_key);
                 pairs
                     .into_iter()
                     .fold(event, |event, (name, value)| event.with_property(name, value))
@@ -189,6 +203,11 @@ mod tests {
         let event = Event::new(vec![0xff]).with_key("k").with_property("n", f64::NAN);
         let expected = r#"{"partition":1,"offset":2,"enqueued":"1970-01-01T00:00:00.003Z","key":"k","properties":{"n":{"double":"NaN"}},"body_base64":"/w=="}"#;
         assert_eq!(String::from_utf8(written(event)).unwrap(), expected);
+    }
+
+    #[test]
+    fn a_null_body_is_a_tombstone() {
+        assert!(written(Event::tombstone("k")).ends_with(br#""key":"k","body":null}"#));
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! The commands that use a cluster. Data goes to standard output, all else to standard error.
 
+mod cluster;
 mod confirm;
 mod connection;
 mod consume;
@@ -7,8 +8,11 @@ mod event_json;
 mod group;
 mod hub;
 mod output;
+mod position;
+mod printer;
 mod produce;
 mod status;
+mod throughput;
 mod token;
 
 use anyhow::Result;
@@ -20,6 +24,8 @@ pub(crate) use self::output::note;
 pub(crate) enum Command {
     /// Show the state of every node and replica
     Status(status::Args),
+    /// Manage the settings that all hubs share
+    Cluster(cluster::Args),
     /// Manage hubs
     Hub(hub::Args),
     /// Manage a hub's consumer groups
@@ -37,6 +43,7 @@ pub(crate) fn run(command: Command) -> Result<()> {
     let outcome = runtime.block_on(async {
         match command {
             Command::Status(args) => status::run(args).await,
+            Command::Cluster(args) => cluster::run(args).await,
             Command::Hub(args) => hub::run(args).await,
             Command::Group(args) => group::run(args).await,
             Command::Produce(args) => produce::run(args).await,

@@ -2,12 +2,16 @@
 
 use std::fmt::{self, Display};
 use std::io::{self, Write};
+use std::time::Duration;
 
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::{Serialize, Serializer};
 use tabwriter::TabWriter;
 use tercet_client::Timestamp;
+
+/// How the options and the tables say that there is no limit.
+pub(super) const UNLIMITED: &str = "unlimited";
 
 /// Something to print as a row of a table, or as a JSON object.
 pub(super) trait Record: Serialize {
@@ -16,6 +20,11 @@ pub(super) trait Record: Serialize {
 
     /// The cells, separated by tabs.
     fn row(&self) -> String;
+
+    /// Titles for cells that only some tables of this kind have, each after a tab.
+    fn further_header(&self) -> String {
+        String::new()
+    }
 }
 
 #[derive(clap::Args, Clone, Copy)]
@@ -29,27 +38,6 @@ impl Format {
     pub(super) fn print<R: Record>(self, records: &[R]) -> Result<()> {
         if self.json { records.iter().try_for_each(print_json) } else { print_table(records) }
     }
-
-    /// Prints a record with its partitions: as two tables, or as one object.
-    pub(super) fn print_with_partitions<R: Record, P: Record>(
-        self,
-        record: R,
-        partitions: &[P],
-    ) -> Result<()> {
-        #[derive(Serialize)]
-        struct Whole<'a, R, P> {
-            #[serde(flatten)]
-            record: R,
-            partitions: &'a [P],
-        }
-
-        if self.json {
-            return print_json(&Whole { record, partitions });
-        }
-        print_table(&[record])?;
-        writeln!(io::stdout())?;
-        print_table(partitions)
-    }
 }
 
 pub(super) fn print_json(value: &impl Serialize) -> Result<()> {
@@ -58,14 +46,67 @@ pub(super) fn print_json(value: &impl Serialize) -> Result<()> {
 
 pub(super) fn print_table<R: Record>(records: &[R]) -> Result<()> {
     let mut table = TabWriter::new(io::stdout());
-    writeln!(table, "{}", R::HEADER)?;
+    writeln!(table, "{}{}", R::HEADER, records.first().map(R::further_header).unwrap_or_default())?;
     records.iter().try_for_each(|record| writeln!(table, "{}", record.row()))?;
     Ok(table.flush()?)
+}
+
+/// Prints an empty line and a table, unless that has no rows.
+pub(super) fn print_next_table<R: Record>(records: &[R]) -> Result<()> {
+    if records.is_empty() {
+        return Ok(());
+    }
+    writeln!(io::stdout())?;
+    print_table(records)
 }
 
 /// A cell that may have no value.
 pub(super) fn cell(value: Option<impl Display>) -> String {
     value.map_or_else(|| "-".to_owned(), |value| value.to_string())
+}
+
+/// Text from other people. In a table it can neither break a row nor command the terminal.
+#[derive(Serialize)]
+pub(super) struct Text(pub String);
+
+impl Display for Text {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.chars().try_for_each(|char| {
+            let reorders_text = matches!(char, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+            if char.is_control() || reorders_text {
+                char.escape_default().fmt(f)
+            } else {
+                char.fmt(f)
+            }
+        })
+    }
+}
+
+/// A length of time: as the options take it in a table, and as a number of seconds in JSON.
+#[derive(Clone, Copy)]
+pub(super) struct Seconds(pub Duration);
+
+impl Display for Seconds {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const DAY: u64 = 24 * 3600;
+        let (days, rest) = (self.0.as_secs() / DAY, self.0.as_secs() % DAY);
+        // humantime would write 90 days in months of 30.44.
+        let time = humantime::format_duration(Duration::from_secs(rest));
+        match (days, rest) {
+            (0, _) => time.fmt(f),
+            (_, 0) => write!(f, "{days}d"),
+            _ => write!(f, "{days}d {time}"),
+        }
+    }
+}
+
+impl Serialize for Seconds {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self.0.subsec_nanos() {
+            0 => serializer.serialize_u64(self.0.as_secs()),
+            _ => serializer.serialize_f64(self.0.as_secs_f64()),
+        }
+    }
 }
 
 /// A time, written as RFC 3339 in UTC.
@@ -105,4 +146,22 @@ pub(super) fn progress_bar(total_bytes: Option<u64>) -> ProgressBar {
     };
     let style = ProgressStyle::with_template(template).expect("the templates are valid");
     bar.with_style(style).with_finish(ProgressFinish::AndClear)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn text_keeps_its_letters_and_loses_its_power_over_the_terminal() {
+        let text = Text("Zoë's\t\u{1b}[2J\u{202e}\n".into());
+        assert_eq!(text.to_string(), r"Zoë's\t\u{1b}[2J\u{202e}\n");
+    }
+
+    #[test]
+    fn long_times_are_written_in_days() {
+        let written =
+            [0, 90, 90 * 86_400, 86_460].map(|it| Seconds(Duration::from_secs(it)).to_string());
+        assert_eq!(written, ["0s", "1m 30s", "90d", "1d 1m"]);
+    }
 }

@@ -1,6 +1,7 @@
 //! `tercet status`.
 
 use std::io::{self, Write};
+use std::time::SystemTime;
 
 use anyhow::Result;
 use bytesize::ByteSize;
@@ -8,7 +9,7 @@ use serde::Serialize;
 use tercet_client::{NodeStatus, ReplicaState, ReplicaStatus, ShardStatus};
 
 use super::ConnectionArgs;
-use super::output::{Format, Record, print_json, print_table};
+use super::output::{Format, Record, Text, Time, cell, print_json, print_next_table, print_table};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -25,6 +26,7 @@ pub(super) async fn run(args: Args) -> Result<()> {
         healthy: status.healthy,
         nodes: status.nodes.into_iter().map(Node::from).collect(),
         shards: status.shards.into_iter().map(Shard::from).collect(),
+        stuck_captures: status.stuck_captures.into_iter().map(StuckCapture::from).collect(),
     };
     if args.format.json {
         return print_json(&cluster);
@@ -32,8 +34,8 @@ pub(super) async fn run(args: Args) -> Result<()> {
     let health = if cluster.healthy { "healthy" } else { "not healthy" };
     writeln!(io::stdout(), "Cluster {} is {health}.\n", cluster.cluster)?;
     print_table(&cluster.nodes)?;
-    writeln!(io::stdout())?;
-    print_table(&cluster.shards)
+    print_next_table(&cluster.shards)?;
+    print_next_table(&cluster.stuck_captures)
 }
 
 #[derive(Serialize)]
@@ -42,6 +44,7 @@ struct Cluster {
     healthy: bool,
     nodes: Vec<Node>,
     shards: Vec<Shard>,
+    stuck_captures: Vec<StuckCapture>,
 }
 
 #[derive(Serialize)]
@@ -66,8 +69,16 @@ struct Replica {
     state: &'static str,
     applied: u64,
     disk_bytes: u64,
-    #[serde(skip_serializing_if = "String::is_empty")]
-    fault: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    fault: Option<Text>,
+}
+
+#[derive(Serialize)]
+struct StuckCapture {
+    hub: String,
+    target: Text,
+    since: Option<Time>,
+    fault: Text,
 }
 
 impl From<NodeStatus> for Node {
@@ -94,7 +105,15 @@ impl From<ReplicaStatus> for Replica {
             ReplicaState::Unspecified => "unknown",
         };
         let ReplicaStatus { node, applied, disk_bytes, fault, .. } = replica;
-        Self { node, state, applied, disk_bytes, fault }
+        Self { node, state, applied, disk_bytes, fault: (!fault.is_empty()).then_some(Text(fault)) }
+    }
+}
+
+impl From<tercet_client::StuckCapture> for StuckCapture {
+    fn from(stuck: tercet_client::StuckCapture) -> Self {
+        let since = stuck.since.and_then(|since| SystemTime::try_from(since).ok());
+        let since = since.map(|since| Time(since.into()));
+        Self { hub: stuck.hub, target: Text(stuck.target), since, fault: Text(stuck.fault) }
     }
 }
 
@@ -116,9 +135,17 @@ impl Record for Shard {
         let lines =
             self.replicas.iter().map(|Replica { node, state, applied, disk_bytes, fault }| {
                 let disk = ByteSize(*disk_bytes).display().si();
-                let fault = if fault.is_empty() { String::new() } else { format!(": {fault}") };
+                let fault = fault.as_ref().map(|fault| format!(": {fault}")).unwrap_or_default();
                 format!("{id}\t{term}\t{node}\t{applied}\t{disk}\t{state}{fault}")
             });
         lines.collect::<Vec<_>>().join("\n")
+    }
+}
+
+impl Record for StuckCapture {
+    const HEADER: &str = "STUCK CAPTURE\tTARGET\tSINCE\tFAULT";
+
+    fn row(&self) -> String {
+        format!("{}\t{}\t{}\t{}", self.hub, self.target, cell(self.since), self.fault)
     }
 }

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use futures::TryStreamExt;
 use tercet_client::{
     Client, ConsumeOptions, Consumer, Delivery, ErrorKind, Event, EventBatch, HubSettings,
-    MaxBytes, Position, Producer, Received, Retention,
+    MaxBytes, Position, Producer, Received,
 };
 
 use crate::{Bodies, Reader, Start, System, Writer};
@@ -21,9 +21,8 @@ impl System for Client {
 
     async fn create_hub(&self, hub: &str, partitions: u32, max_bytes: Option<u64>) -> Result<()> {
         let max_bytes = max_bytes.map_or(Ok(MaxBytes::UNLIMITED), MaxBytes::new)?;
-        let retention = Retention { max_bytes, ..Retention::default() };
-        Client::create_hub(self, hub, HubSettings { partition_count: partitions, retention })
-            .await?;
+        let settings = HubSettings { partition_count: partitions, max_bytes, ..Default::default() };
+        Client::create_hub(self, hub, settings).await?;
         Ok(())
     }
 

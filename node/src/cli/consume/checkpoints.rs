@@ -1,15 +1,11 @@
 //! Moving a consumer group behind the printer, and never ahead of it.
 
-use std::time::Duration;
-
 use anyhow::{Context, Result};
 use tercet_client::{Client, Hub};
 use tokio::sync::watch;
 
-use super::Offsets;
-
-/// How much a killed process may print again.
-const SAVE_INTERVAL: Duration = Duration::from_millis(200);
+use super::SAVE_INTERVAL;
+use crate::cli::printer::Offsets;
 
 pub(super) struct Checkpoints<'a> {
     client: &'a Client,

@@ -1,31 +1,25 @@
 //! `tercet consume`.
 //!
-//! The [`printer`] has a thread of its own, so that a blocked standard output stalls neither the
-//! connections nor the [`checkpoints`].
+//! A follower of a whole group is a [`member`] of it; anything else is a [`direct`] reader. Both
+//! print on another thread, so that a blocked standard output stalls neither the connections nor
+//! the checkpoints.
 
 mod checkpoints;
-mod position;
-mod printer;
+mod direct;
+mod member;
 
-use std::collections::BTreeMap;
-use std::io::{self, IsTerminal};
 use std::pin::pin;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use futures::StreamExt;
-use indicatif::ProgressBar;
-use tercet_client::{Client, ConsumeOptions, ErrorKind, Offset, PartitionId, Position};
-use tokio::sync::watch;
+use tercet_client::{Client, ErrorKind, PartitionId, Position};
 use tokio_util::sync::CancellationToken;
 
-use self::checkpoints::Checkpoints;
-use self::printer::Printer;
-use super::output::progress_bar;
-use super::{ConnectionArgs, note};
+use super::{ConnectionArgs, note, position};
 use crate::interrupt::Interrupts;
 
-/// By partition, the offset that comes next.
-type Offsets = BTreeMap<PartitionId, Offset>;
+/// How much a killed process may print again.
+const SAVE_INTERVAL: Duration = Duration::from_millis(200);
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -40,9 +34,18 @@ pub(crate) struct Args {
     #[arg(long, value_name = "START", value_parser = position::parse)]
     from: Option<Position>,
 
-    /// Start at this consumer group's checkpoint, and advance it past what is printed
+    /// Start at this consumer group's checkpoint, and advance it past what is printed. With
+    /// --follow, share the partitions with the group's other followers
     #[arg(long)]
     group: Option<String>,
+
+    /// Read alone: evict the group's direct readers of no level, a lower or the same one
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    owner_level: Option<i64>,
+
+    /// Read from this zone's node, and from the others only while it is down
+    #[arg(long)]
+    zone: Option<String>,
 
     /// Stop after this many events
     #[arg(long, value_name = "N")]
@@ -60,58 +63,47 @@ pub(crate) struct Args {
     connection: ConnectionArgs,
 }
 
+impl Args {
+    fn reads(&self, partition: PartitionId) -> bool {
+        self.partition.is_none_or(|only| only == partition)
+    }
+}
+
 pub(super) async fn run(args: Args) -> Result<()> {
     let from_offset = matches!(args.from, Some(Position::Offset(_)));
     ensure!(!from_offset || args.partition.is_some(), "--from OFFSET needs --partition");
     let client = args.connection.connect().await?;
-    if let Some(group) = &args.group {
-        join_group(&client, &args, group).await?;
+    let Some(group) = &args.group else { return direct::run(&client, &args).await };
+    prepare_group(&client, &args, group).await?;
+    if args.follow && args.partition.is_none() && args.owner_level.is_none() {
+        return member::run(&client, &args, group).await;
     }
-    let options = ConsumeOptions {
-        partitions: args.partition.into_iter().collect(),
-        group: args.group.clone(),
-        start: args.from.unwrap_or_default(),
-        stop_at_end: !args.follow,
-        ..ConsumeOptions::default()
-    };
-    let consumer = client.batch_consumer(&args.hub, options).await?;
-    let hub = consumer.hub().clone();
+    direct::await_no_owners(&client, &args, group).await?;
+    direct::run(&client, &args).await
+}
 
-    // A group that was told where to start keeps that place even if nothing is printed.
-    let start = args.from.map(|_| consumer.start_offsets().clone()).unwrap_or_default();
-    let (flushed, printed) = watch::channel(start);
-    // A bar would draw over the events.
-    let progress =
-        if io::stdout().is_terminal() { ProgressBar::hidden() } else { progress_bar(None) };
-    let printer = Printer::new(io::stdout(), args.json, args.count, flushed, progress);
-    let stop = CancellationToken::new();
-    let batches = consumer.take_until(stop.clone().cancelled_owned());
-    let printing = tokio::task::spawn_blocking(|| printer.print(batches));
-
-    let Some(group) = &args.group else { return printing.await? };
-    let mut checkpoints = Checkpoints::new(&client, &hub, group, printed);
-    let mut interrupts = Interrupts::catch()?;
-    let mut work = pin!(async {
-        checkpoints.follow_printer().await?;
-        // After a closed pipe the last events were written, but most likely not read.
-        printing.await??;
-        checkpoints.save().await
-    });
+/// Runs `work` to its end, and says whether a signal came. The first one cancels `stop`, and a
+/// second one gives up on the work.
+async fn stop_on_interrupt(
+    work: impl Future<Output = Result<()>>,
+    stop: &CancellationToken,
+) -> Result<bool> {
+    let (mut interrupts, mut work) = (Interrupts::catch()?, pin!(work));
     if let Some(outcome) = interrupts.unless(&mut work).await {
-        return outcome;
+        return outcome.map(|()| false);
     }
     stop.cancel();
     interrupts.unless(work).await.context("interrupted before the last checkpoint")??;
-    ensure!(args.follow, "interrupted; group {group} resumes after the last event printed");
-    Ok(())
+    Ok(true)
 }
 
 /// Creates the group on first use.
-async fn join_group(client: &Client, args: &Args, group: &str) -> Result<()> {
+async fn prepare_group(client: &Client, args: &Args, group: &str) -> Result<()> {
     let partitions = match client.group_progress(&args.hub, group).await {
         Ok(progress) => progress.partitions,
         Err(error) if error.kind() == ErrorKind::GroupNotFound => {
-            // A mistyped partition must not leave a group behind.
+            // A mistyped partition or zone must not leave a group behind.
+            args.zone.iter().try_for_each(|zone| client.node_in(zone).map(drop))?;
             client.hub(&args.hub).await?.shard_of(args.partition.unwrap_or(0))?;
             return match client.create_group(&args.hub, group).await {
                 Err(error) if error.kind() != ErrorKind::AlreadyExists => Err(error.into()),
@@ -120,8 +112,7 @@ async fn join_group(client: &Client, args: &Args, group: &str) -> Result<()> {
         }
         Err(error) => return Err(error.into()),
     };
-    let mut read =
-        partitions.iter().filter(|it| args.partition.is_none_or(|id| id == it.partition));
+    let mut read = partitions.iter().filter(|it| args.reads(it.partition));
     if args.from.is_some() && read.any(|partition| partition.checkpoint.is_some()) {
         note(format_args!("--from applies only where group {group} has no checkpoint"));
     }

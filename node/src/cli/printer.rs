@@ -1,17 +1,21 @@
 //! Writing events as lines, and telling how far they have been flushed.
 
-use std::io::Write;
+use std::collections::BTreeMap;
+use std::io::{self, IsTerminal, Stdout, Write};
 use std::pin::pin;
 
 use anyhow::{Context, Result};
 use futures::{FutureExt, Stream, StreamExt};
 use indicatif::ProgressBar;
-use tercet_client::{Gap, Received, ReceivedBatch, ReceivedEvent};
+use tercet_client::{Gap, Offset, PartitionId, Received, ReceivedBatch, ReceivedEvent};
 use tokio::runtime::Handle;
 use tokio::sync::watch;
 
-use super::Offsets;
-use crate::cli::{event_json, note};
+use super::output::progress_bar;
+use super::{event_json, note};
+
+/// By partition, the offset that comes next.
+pub(super) type Offsets = BTreeMap<PartitionId, Offset>;
 
 const FLUSH_BYTES: usize = 256 << 10;
 
@@ -26,24 +30,37 @@ pub(super) struct Printer<W> {
     progress: ProgressBar,
 }
 
+impl Printer<Stdout> {
+    pub(super) fn stdout(json: bool, count: Option<u64>) -> Self {
+        // A bar would draw over the events.
+        let progress =
+            if io::stdout().is_terminal() { ProgressBar::hidden() } else { progress_bar(None) };
+        Self::new(io::stdout(), json, count, progress)
+    }
+}
+
 impl<W: Write> Printer<W> {
-    pub(super) fn new(
-        output: W,
-        json: bool,
-        count: Option<u64>,
-        flushed: watch::Sender<Offsets>,
-        progress: ProgressBar,
-    ) -> Self {
-        let events_left = count.unwrap_or(u64::MAX);
+    fn new(output: W, json: bool, count: Option<u64>, progress: ProgressBar) -> Self {
         Self {
             output,
             json,
-            events_left,
+            events_left: count.unwrap_or(u64::MAX),
             lines: Vec::new(),
             unflushed: Offsets::new(),
-            flushed,
+            flushed: watch::Sender::default(),
             progress,
         }
+    }
+
+    /// Follows what has been flushed, from `start` on. Closes when the printer is dropped.
+    pub(super) fn watch_from(&self, start: Offsets) -> watch::Receiver<Offsets> {
+        self.flushed.send_replace(start);
+        self.flushed.subscribe()
+    }
+
+    /// Whether the count is reached.
+    pub(super) fn is_done(&self) -> bool {
+        self.events_left == 0
     }
 
     /// Prints until `batches` or the count ends. Blocks the thread.
@@ -52,21 +69,47 @@ impl<W: Write> Printer<W> {
         batches: impl Stream<Item = tercet_client::Result<Received<ReceivedBatch>>>,
     ) -> Result<()> {
         let mut batches = pin!(batches);
-        while self.events_left > 0 {
+        while !self.is_done() {
             let ready = batches.next().now_or_never();
             if !matches!(ready, Some(Some(Ok(_)))) {
                 self.flush()?;
             }
             match ready.unwrap_or_else(|| Handle::current().block_on(batches.next())).transpose()? {
-                Some(Received::Data(batch)) => self.print_events(batch)?,
-                Some(Received::Gap(gap)) => self.report(gap),
+                Some(received) => self.print_received(received)?,
                 None => break,
             }
         }
         self.flush()
     }
 
-    fn print_events(
+    /// Prints and flushes a run of one partition, and says where that then stands, if it has moved.
+    /// Blocks the thread.
+    pub(super) fn print_run(
+        &mut self,
+        run: Vec<Received<ReceivedBatch>>,
+    ) -> Result<Option<Offset>> {
+        let flushed = self.watch_from(Offsets::new());
+        run.into_iter().try_for_each(|received| self.print_received(received))?;
+        self.flush()?;
+        Ok(flushed.borrow().values().next().copied())
+    }
+
+    fn print_received(&mut self, received: Received<ReceivedBatch>) -> Result<()> {
+        let (partition, end) = received.end();
+        match received {
+            _ if self.is_done() => return Ok(()),
+            Received::Data(batch) if !batch.offsets().is_empty() => {
+                return self.print_events(batch);
+            }
+            Received::Data(_) => {}
+            Received::Gap(gap) => self.report(gap),
+        }
+        self.unflushed.insert(partition, end);
+        Ok(())
+    }
+
+    /// Prints as many of `events` as the count allows, and may leave some unflushed.
+    pub(super) fn print_events(
         &mut self,
         events: impl Iterator<Item = tercet_client::Result<ReceivedEvent>>,
     ) -> Result<()> {
@@ -87,25 +130,26 @@ impl<W: Write> Printer<W> {
         Ok(())
     }
 
-    fn report(&mut self, Gap { partition, offsets }: Gap) {
+    fn report(&self, Gap { partition, offsets }: Gap) {
         let (first, last) = (offsets.start, offsets.end - 1);
         let warning = format!(
             "warning: retention removed offsets {first} to {last} of partition {partition} \
              before they were read"
         );
         self.progress.suspend(|| note(warning));
-        self.unflushed.insert(partition, offsets.end);
     }
 
-    fn flush(&mut self) -> Result<()> {
+    pub(super) fn flush(&mut self) -> Result<()> {
         if self.unflushed.is_empty() {
             return Ok(());
         }
         let written = self.output.write_all(&self.lines).and_then(|()| self.output.flush());
-        written.context("cannot write to standard output")?;
         self.progress.inc(self.lines.len() as u64);
+        // Also after a failure, so that a later run does not take these for its own.
         self.lines.clear();
-        self.flushed.send_modify(|flushed| flushed.extend(std::mem::take(&mut self.unflushed)));
+        let offsets = std::mem::take(&mut self.unflushed);
+        written.context("cannot write to standard output")?;
+        self.flushed.send_modify(|flushed| flushed.extend(offsets));
         Ok(())
     }
 }
@@ -125,8 +169,8 @@ mod tests {
 
     #[test]
     fn the_count_cuts_a_batch_and_its_checkpoint_alike() {
-        let (flushed, printed) = watch::channel(Offsets::new());
-        let mut printer = Printer::new(Vec::new(), false, Some(4), flushed, ProgressBar::hidden());
+        let mut printer = Printer::new(Vec::new(), false, Some(4), ProgressBar::hidden());
+        let printed = printer.watch_from(Offsets::new());
         printer.print_events(events(0)).unwrap();
         printer.print_events(events(1)).unwrap();
         assert_eq!(*printed.borrow(), Offsets::new());
@@ -138,9 +182,9 @@ mod tests {
 
     #[test]
     fn a_failed_write_moves_no_checkpoint() {
-        let (flushed, printed) = watch::channel(Offsets::new());
         let full_disk = &mut [0; 7][..];
-        let mut printer = Printer::new(full_disk, false, None, flushed, ProgressBar::hidden());
+        let mut printer = Printer::new(full_disk, false, None, ProgressBar::hidden());
+        let printed = printer.watch_from(Offsets::new());
         printer.print_events(events(0)).unwrap();
         assert!(printer.flush().is_err());
         assert_eq!(*printed.borrow(), Offsets::new());

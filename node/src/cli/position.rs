@@ -1,4 +1,4 @@
-//! The argument of `--from`.
+//! The argument of `--from` and `--to`.
 
 use anyhow::{Context, Result, bail};
 use jiff::civil::DateTime;
