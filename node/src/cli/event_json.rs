@@ -7,15 +7,29 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Value as Json, json};
-use tercet_client::{Event, Offset, PartitionId, ReceivedEvent, Value};
+use tercet_client::{Event, Offset, PartitionId, ReceivedEvent, Timestamp, Value};
 
 use super::output::Time;
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
+/// An event from a hub or from a capture file, which need not tell its partition.
+pub(super) struct StoredEvent {
+    pub partition: Option<PartitionId>,
+    pub offset: Offset,
+    pub enqueued: Timestamp,
+    pub event: Event,
+}
+
+impl From<ReceivedEvent> for StoredEvent {
+    fn from(ReceivedEvent { partition, offset, enqueued, event }: ReceivedEvent) -> Self {
+        Self { partition: Some(partition), offset, enqueued, event }
+    }
+}
+
 #[derive(Serialize)]
 struct Written<'a> {
-    partition: PartitionId,
+    partition: Option<PartitionId>,
     offset: Offset,
     enqueued: Time,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -69,9 +83,9 @@ enum Tagged {
     TimestampMs(i64),
 }
 
-/// Appends `received` to `line`.
-pub(super) fn write(line: &mut Vec<u8>, received: &ReceivedEvent) -> Result<()> {
-    let ReceivedEvent { partition, offset, enqueued, ref event } = *received;
+/// Appends `stored` to `line`.
+pub(super) fn write(line: &mut Vec<u8>, stored: &StoredEvent) -> Result<()> {
+    let StoredEvent { partition, offset, enqueued, ref event } = *stored;
     let body = match str::from_utf8(event.body()) {
         _ if event.is_tombstone() => Body::Tombstone(()),
         Ok(text) => Body::Text(text),
@@ -151,14 +165,13 @@ mod tests {
     use proptest::num::f64::{INFINITE, NEGATIVE, NORMAL, POSITIVE, SUBNORMAL, ZERO};
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
-    use tercet_client::Timestamp;
 
     use super::*;
 
     fn written(event: Event) -> Vec<u8> {
         let received = ReceivedEvent { partition: 1, offset: 2, enqueued: Timestamp(3), event };
         let mut line = Vec::new();
-        write(&mut line, &received).unwrap();
+        write(&mut line, &received.into()).unwrap();
         line
     }
 

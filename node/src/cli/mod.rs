@@ -1,5 +1,6 @@
 //! The commands that use a cluster. Data goes to standard output, all else to standard error.
 
+mod capture;
 mod cluster;
 mod confirm;
 mod connection;
@@ -34,6 +35,9 @@ pub(crate) enum Command {
     Produce(produce::Args),
     /// Print a hub's events, one a line
     Consume(consume::Args),
+    /// Read the files that capture has written
+    #[command(subcommand)]
+    Capture(capture::Action),
     /// Print a token for the `authorization` metadata of gRPC calls
     Token(token::Args),
 }
@@ -48,6 +52,7 @@ pub(crate) fn run(command: Command) -> Result<()> {
             Command::Group(args) => group::run(args).await,
             Command::Produce(args) => produce::run(args).await,
             Command::Consume(args) => consume::run(args).await,
+            Command::Capture(action) => capture::run(action).await,
             Command::Token(args) => token::run(args),
         }
     });

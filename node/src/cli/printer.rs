@@ -7,12 +7,13 @@ use std::pin::pin;
 use anyhow::{Context, Result};
 use futures::{FutureExt, Stream, StreamExt};
 use indicatif::ProgressBar;
-use tercet_client::{Gap, Offset, PartitionId, Received, ReceivedBatch, ReceivedEvent};
+use tercet_client::{Gap, Offset, PartitionId, Received, ReceivedBatch};
 use tokio::runtime::Handle;
 use tokio::sync::watch;
 
+use super::event_json::{self, StoredEvent};
+use super::note;
 use super::output::progress_bar;
-use super::{event_json, note};
 
 /// By partition, the offset that comes next.
 pub(super) type Offsets = BTreeMap<PartitionId, Offset>;
@@ -111,18 +112,20 @@ impl<W: Write> Printer<W> {
     /// Prints as many of `events` as the count allows, and may leave some unflushed.
     pub(super) fn print_events(
         &mut self,
-        events: impl Iterator<Item = tercet_client::Result<ReceivedEvent>>,
+        events: impl Iterator<Item = tercet_client::Result<impl Into<StoredEvent>>>,
     ) -> Result<()> {
-        for received in events.take(self.events_left.try_into().unwrap_or(usize::MAX)) {
-            let received = received?;
+        for stored in events.take(self.events_left.try_into().unwrap_or(usize::MAX)) {
+            let stored = stored?.into();
             if self.json {
-                event_json::write(&mut self.lines, &received)?;
+                event_json::write(&mut self.lines, &stored)?;
             } else {
-                self.lines.extend_from_slice(received.event.body());
+                self.lines.extend_from_slice(stored.event.body());
             }
             self.lines.push(b'\n');
             self.events_left -= 1;
-            self.unflushed.insert(received.partition, received.offset + 1);
+            if let Some(partition) = stored.partition {
+                self.unflushed.insert(partition, stored.offset.saturating_add(1));
+            }
             if self.lines.len() >= FLUSH_BYTES {
                 self.flush()?;
             }
@@ -140,7 +143,7 @@ impl<W: Write> Printer<W> {
     }
 
     pub(super) fn flush(&mut self) -> Result<()> {
-        if self.unflushed.is_empty() {
+        if self.lines.is_empty() && self.unflushed.is_empty() {
             return Ok(());
         }
         let written = self.output.write_all(&self.lines).and_then(|()| self.output.flush());
@@ -156,7 +159,7 @@ impl<W: Write> Printer<W> {
 
 #[cfg(test)]
 mod tests {
-    use tercet_client::{Event, Timestamp};
+    use tercet_client::{Event, ReceivedEvent, Timestamp};
 
     use super::*;
 
