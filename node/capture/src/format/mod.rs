@@ -4,7 +4,9 @@ mod avro;
 mod parquet;
 
 use std::collections::VecDeque;
+use std::error::Error;
 use std::ops::Range;
+use std::{fmt, io, iter};
 
 use bytes::{Buf, Bytes};
 use jiff::civil::DateTime;
@@ -162,8 +164,19 @@ pub(crate) fn decode(
     }
 }
 
-fn damaged(flaw: impl std::fmt::Display) -> Cause {
+fn damaged(flaw: impl fmt::Display) -> Cause {
     format!("it is damaged or cut short ({flaw})").into()
+}
+
+/// Blames the file for a decoder's error, unless the disk or the store caused it.
+fn undecodable(error: impl Error + 'static) -> Cause {
+    let mut chain = iter::successors(Some::<&dyn Error>(&error), |&error| error.source());
+    match chain.find_map(<dyn Error>::downcast_ref::<io::Error>) {
+        Some(fault) if fault.raw_os_error().is_some() || fault.kind() == io::ErrorKind::Other => {
+            fault.to_string().into()
+        }
+        _ => damaged(&error),
+    }
 }
 
 /// Stops at the end of the year 9999.

@@ -154,8 +154,9 @@ impl Builder {
             Self::S3(s3) => s3.build().map(|client| Arc::new(client) as _),
             Self::Azure(azure) => azure.build().map(|client| Arc::new(client) as _),
         };
-        client
-            .map_err(|error| format!("cannot set up the store's client: {}", explain(error)).into())
+        client.map_err(|error| {
+            format!("cannot make a client with the store's options: {}", explain(error)).into()
+        })
     }
 }
 

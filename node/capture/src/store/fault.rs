@@ -24,6 +24,9 @@ pub(super) fn explain(error: object_store::Error) -> Cause {
         (Some(_), _) if root == "URL scheme is not allowed" => {
             "the store's endpoint is not HTTPS; to allow that, set allow_http".to_owned()
         }
+        (Some(HttpErrorKind::InvalidRequest), _) => {
+            format!("the store's endpoint or keys are malformed: {root}")
+        }
         (Some(_), _) => format!("cannot reach the store: {root}"),
     };
     cause.chars().take_while(|c| !c.is_control()).take(MAX_CAUSE_CHARS).collect::<String>().into()

@@ -21,7 +21,7 @@ pub(crate) struct Entry {
 }
 
 impl Entry {
-    pub(super) fn new(
+    pub(crate) fn new(
         name: String,
         format: CaptureFormat,
         open: impl Fn() -> io::Result<Source> + Send + Sync + 'static,
@@ -44,7 +44,7 @@ pub(crate) struct Source {
 }
 
 impl Source {
-    pub(super) fn new(
+    pub(crate) fn new(
         len: u64,
         fetch: impl Fn(Range<u64>) -> io::Result<Bytes> + Send + Sync + 'static,
     ) -> Self {

@@ -72,6 +72,13 @@ async fn plain_http_must_be_allowed() {
 }
 
 #[tokio::test]
+async fn an_endpoint_needs_a_scheme() {
+    let (_silent, address) = listener().await;
+    let s3 = &causes(address, &[HTTP, ("endpoint", &address.to_string())]).await[0];
+    assert_eq!(s3, "the store's endpoint or keys are malformed: invalid format");
+}
+
+#[tokio::test]
 async fn a_folder_that_cannot_be_written_recovers_once_it_can() {
     let folder = Folder::new();
     let file = folder.file(Avro, spec(0, 0, 1));

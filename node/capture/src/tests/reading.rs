@@ -1,8 +1,8 @@
 //! The order of events, other programs' files, and damage.
 
 use std::collections::HashMap;
-use std::fs;
 use std::os::unix::fs::FileExt;
+use std::{fs, io};
 
 use apache_avro::types::Value as Datum;
 use apache_avro::{Codec, Schema};
@@ -10,6 +10,7 @@ use tercet_proto::v1::Value;
 use tercet_proto::v1::value::Kind;
 
 use super::*;
+use crate::store::{Entry, Source};
 
 /// As Azure wrote it before properties could be null.
 const OLDER_SCHEMA: &str = r#"{
@@ -101,6 +102,25 @@ async fn a_file_that_was_cut_short_is_named() {
             let error = read_all(&folder.target()).await.unwrap_err();
             assert_holds(error, &format!("cannot read {file}: it is damaged or cut short"));
         }
+    }
+}
+
+#[tokio::test]
+async fn a_read_that_fails_is_blamed_on_the_file_only_if_that_shrank() {
+    let faults: [(fn() -> io::Error, _); _] = [
+        (|| io::Error::other("the store is down"), "cannot read x: the store is down"),
+        (|| io::ErrorKind::UnexpectedEof.into(), "cannot read x: it is damaged or cut short"),
+    ];
+    for (format, (fault, expected)) in itertools::iproduct!(FORMATS, faults) {
+        let place = Place::Bucket(Arc::default());
+        write(&place.file(format, spec(0, 0, 1)), &large()).await.unwrap();
+        let bytes = place.contents().await.remove(0);
+        let source = Source::new(bytes.len() as u64, move |range| match range.start {
+            5_000_000..8_000_000 => Err(fault()),
+            start => Ok(bytes.slice(start as usize..range.end as usize)),
+        });
+        let entry = Entry::new("x".into(), format, move || Ok(source.clone()));
+        assert_holds(read_entries(vec![entry]).try_concat().await.unwrap_err(), expected);
     }
 }
 

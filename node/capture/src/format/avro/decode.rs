@@ -14,7 +14,7 @@ use tercet_proto::v1::value::Kind;
 use tercet_proto::v1::{Event, Value};
 
 use super::{ENQUEUED_TIME, ExtraType, PARTITION_KEY, SCHEMA, TIME_FORMAT, TYPE_PREFIX};
-use crate::format::{Events, Origin, damaged};
+use crate::format::{Events, Origin, damaged, undecodable};
 use crate::store::Source;
 use crate::{CapturedEvent, Cause};
 
@@ -42,18 +42,20 @@ pub(in crate::format) fn decode(source: &Source) -> Result<(Option<Origin>, Even
     let metadata = reader.user_metadata();
     let origin = Origin::from_metadata(|name| str::from_utf8(metadata.get(name)?).ok())?;
 
-    // The reader also pauses at a block without records.
     let records = iter::from_fn(move || {
         loop {
+            let before = cursor.position();
             match reader.next() {
-                None if cursor.remaining() > 0 => {}
-                record => return record,
+                Some(record) => return Some(record.map_err(explain)),
+                None if cursor.remaining() == 0 => return None,
+                // The reader also stops at a block without records.
+                None if cursor.position() > before => {}
+                None => return Some(Err(damaged("it shrank while being read"))),
             }
         }
     });
     let events = records.map(|record| {
-        event(record.map_err(explain)?)
-            .ok_or_else(|| damaged("a record is not an event of Event Hubs Capture"))
+        event(record?).ok_or_else(|| damaged("a record is not an event of Event Hubs Capture"))
     });
     Ok((origin, Box::new(events)))
 }
@@ -63,7 +65,7 @@ fn explain(error: apache_avro::Error) -> Cause {
         apache_avro::error::Details::CodecNotSupported(codec) => {
             format!("its codec is {codec:?}; only null and deflate can be read").into()
         }
-        _ => damaged(error),
+        _ => undecodable(error),
     }
 }
 

@@ -1,7 +1,8 @@
 //! Writes Avro straight from encoded batches.
 //!
-//! This is done by hand because capture has to keep up with ingest. The tests read it all back
-//! with `apache-avro`.
+//! This is done by hand because capture has to keep up with ingest: for a small event,
+//! `serde_avro_fast` takes over twice as long and `apache-avro` four times. The tests read it all
+//! back with the latter.
 
 use bytes::{Buf, Bytes};
 use tercet_model::Timestamp;

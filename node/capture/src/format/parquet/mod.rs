@@ -22,7 +22,7 @@ use parquet::schema::types::TypePtr;
 use tercet_model::PartitionId;
 
 use self::columns::RowGroup;
-use super::{Backlog, Events, Origin, damaged, hex};
+use super::{Backlog, Events, Origin, damaged, hex, undecodable};
 use crate::Cause;
 use crate::store::{Cursor, Source};
 
@@ -120,7 +120,7 @@ pub(super) fn decode(source: Source) -> Result<(Option<Origin>, Events), Cause> 
     if source.len() < 4 || source.read_at(0, 4)? != MAGIC {
         return Err("it is not a Parquet file".into());
     }
-    let file = SerializedFileReader::new(source).map_err(damaged)?;
+    let file = SerializedFileReader::new(source).map_err(undecodable)?;
     let metadata = file.metadata().file_metadata();
     if metadata.schema().get_fields() != SCHEMA.get_fields() {
         return Err("its schema is not that of Tercet's capture files".into());
@@ -134,7 +134,7 @@ pub(super) fn decode(source: Source) -> Result<(Option<Origin>, Events), Cause> 
         let read = AssertUnwindSafe(|| RowGroup::read(&*file.get_row_group(index)?));
         match panic::catch_unwind(read) {
             Ok(Ok(rows)) => Box::new(rows.into_events()),
-            Ok(Err(error)) => Box::new(iter::once(Err(damaged(error)))),
+            Ok(Err(error)) => Box::new(iter::once(Err(undecodable(error)))),
             Err(_) => Box::new(iter::once(Err(damaged("a page cannot be decoded")))),
         }
     });
