@@ -77,6 +77,7 @@ async fn keys_properties_and_binary_bodies_survive_a_json_pipe() {
     let events = [
         Event { body: "two\nlines".into(), key: Some("k".into()), properties, tombstone: false },
         Event { body: vec![0xff, 0].into(), key: Some("k".into()), ..Default::default() },
+        Event { tombstone: true, key: Some("k".into()), ..Default::default() },
     ];
     original.send(original.unrouted(batch_of(events.clone()))).await.unwrap();
 
@@ -84,10 +85,33 @@ async fn keys_properties_and_binary_bodies_survive_a_json_pipe() {
     let objects: Vec<Value> = json.lines().map(|line| line.parse().unwrap()).collect();
     assert_eq!(objects[0]["body"], "two\nlines");
     assert_eq!(objects[1]["body_base64"], "/wA=");
+    assert_eq!(objects[2].get("body"), Some(&Value::Null));
     assert_eq!((&objects[1]["partition"], &objects[1]["offset"]), (&0.into(), &1.into()));
 
     tercet("produce copy --json").on(&cluster).succeeds_on(&json).await;
     assert_eq!(copy.read_from(Earliest).await.partitions[&0].events, events);
+}
+
+#[tokio::test]
+async fn a_capture_is_read_as_its_hub_is() {
+    let cluster = one_node().await;
+    let run = async |words| tercet(words).on(&cluster).succeeds().await;
+    run("hub create orders --partitions 1 --capture archive --capture-interval 1s").await;
+    let events = [
+        r#"{"key": "k", "properties": {"n": {"uint": 7}}, "body": "text"}"#,
+        r#"{"body_base64": "/wA="}"#,
+        r#"{"key": "k", "body": null}"#,
+    ];
+    tercet("produce orders --json").on(&cluster).succeeds_on(&events.join("\n")).await;
+    wait_until("the events to be captured", async || {
+        let hub: Value = run("hub show orders --json").await.parse().unwrap();
+        hub["partitions"][0]["capture"]["next_offset"] == 3
+    })
+    .await;
+
+    let read = |folder| tercet("capture read --json").path(cluster.dir().join(folder));
+    assert_eq!(read("capture/archive").succeeds().await, run("consume orders --json").await);
+    assert_mentions(&read("absent").fails().await, "absent");
 }
 
 #[tokio::test]
@@ -146,8 +170,13 @@ async fn whatever_destroys_data_needs_consent() {
     run("group create orders billing").await;
     let state = async || run("hub show orders --json").await + &run("group list orders").await;
 
-    let destructive =
-        ["hub update orders --retention 1d", "group delete orders billing", "hub delete orders"];
+    let destructive = [
+        "hub update orders --retention 1d",
+        "hub update orders --compact",
+        "group reset orders billing --to latest",
+        "group delete orders billing",
+        "hub delete orders",
+    ];
     let before = state().await;
     for words in destructive {
         assert_mentions(&tercet(words).on(&cluster).fails().await, "--yes");

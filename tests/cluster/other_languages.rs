@@ -1,17 +1,6 @@
 //! The API needs no client library.
 
-use std::path::Path;
-
 use crate::support::*;
-
-const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
-
-/// `python -m WORDS` in the root of the repository, with the pinned packages.
-fn python(words: &str) -> Program {
-    let mut python = Program::new(Path::new(ROOT).join("scripts/python-tools"));
-    python.0.current_dir(ROOT).args(words.split_whitespace());
-    python
-}
 
 #[tokio::test]
 async fn a_python_client_generated_from_the_proto_files_produces_and_consumes() {
@@ -21,7 +10,6 @@ async fn a_python_client_generated_from_the_proto_files_produces_and_consumes() 
         protoc.0.arg(output).arg(generated.path());
     }
     protoc.0.args(["proto/tercet/v1/event.proto", "proto/tercet/v1/hubs.proto"]);
-    // No deadline: the first run on a machine installs the packages.
     output_of_success(protoc.0.output().await.unwrap());
 
     let cluster = three_nodes().await;

@@ -15,5 +15,5 @@ mod wait;
 pub use cluster::Cluster;
 pub use dev::{ClusterFile, Dev, NodeEntry};
 pub use node::Node;
-pub use rpc::{ClusterRpc, HubsRpc, Token, channel};
+pub use rpc::{ClusterRpc, HubsRpc, MembersRpc, Token, channel};
 pub use wait::{PATIENCE, in_time, wait_for, wait_until};

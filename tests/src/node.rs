@@ -9,9 +9,10 @@ use parking_lot::Mutex;
 use rustix::process::{Pid, Signal, kill_process};
 use tercet_proto::v1::cluster_client::ClusterClient;
 use tercet_proto::v1::hubs_client::HubsClient;
+use tercet_proto::v1::members_client::MembersClient;
 
 use crate::wait::POLL_INTERVAL;
-use crate::{ClusterRpc, HubsRpc, NodeEntry, PATIENCE, Token, channel};
+use crate::{ClusterRpc, HubsRpc, MembersRpc, NodeEntry, PATIENCE, Token, channel};
 
 /// A `tercet serve` process with its files. Dropping it kills it.
 pub struct Node {
@@ -76,6 +77,11 @@ impl Node {
     /// Its `Hubs` service, over a new connection and with every right.
     pub fn hubs(&self) -> HubsRpc {
         HubsClient::with_interceptor(channel(self.address()), self.token.clone())
+    }
+
+    /// Its `Members` service, likewise.
+    pub fn members(&self) -> MembersRpc {
+        MembersClient::with_interceptor(channel(self.address()), self.token.clone())
     }
 
     /// Its `Cluster` service, likewise.

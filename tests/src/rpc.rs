@@ -6,6 +6,7 @@ use tercet_model::{AccessKey, Timestamp};
 use tercet_proto::AUTHORIZATION;
 use tercet_proto::v1::cluster_client::ClusterClient;
 use tercet_proto::v1::hubs_client::HubsClient;
+use tercet_proto::v1::members_client::MembersClient;
 use tonic::service::Interceptor;
 use tonic::service::interceptor::InterceptedService;
 use tonic::transport::Channel;
@@ -15,6 +16,8 @@ use crate::PATIENCE;
 
 /// The `Hubs` service of one node.
 pub type HubsRpc = HubsClient<InterceptedService<Channel, Token>>;
+/// The `Members` service of one node.
+pub type MembersRpc = MembersClient<InterceptedService<Channel, Token>>;
 /// The `Cluster` service of one node.
 pub type ClusterRpc = ClusterClient<InterceptedService<Channel, Token>>;
 

@@ -1,10 +1,12 @@
 //! Creating, reading, changing and deleting hubs.
 
 use futures::future::try_join_all;
+use tercet_engine::catalog::Features;
 use tercet_engine::{Command, Reply, catalog, hubs};
 use tercet_model::limits::DEFAULT_PARTITIONS;
 use tercet_model::{
-    Error, ErrorKind, Hub, HubName, MaxAge, MaxBytes, PartitionInfo, Result, Retention, ShardId,
+    Error, ErrorKind, Hub, HubName, HubUpdate, MaxAge, PartitionInfo, Result, Retention, ShardId,
+    Switch,
 };
 use tokio::time::Instant;
 
@@ -12,39 +14,45 @@ use crate::{Broker, HubRef, Session, deadline, each_in_turn, unexpected};
 
 const HUBS_PER_PAGE: usize = 1000;
 
-pub struct NewHub {
-    pub name: HubName,
-    pub partition_count: Option<u32>,
-    pub retention: Retention,
-    /// Lets a retry succeed.
-    pub request: Option<u64>,
-}
-
 impl Session {
-    pub async fn create_hub(&self, hub: NewHub) -> Result<Hub> {
-        self.grant.require_cluster()?;
-        let command = catalog::Command::CreateHub {
-            name: hub.name.clone(),
-            partition_count: hub.partition_count.unwrap_or(DEFAULT_PARTITIONS),
-            retention: hub.retention,
-            shards: self.broker.cluster.data_shards().map(|shard| shard.id()).collect(),
-            request: hub.request,
-        };
-        self.change_hub(&hub.name, command).await
-    }
-
-    /// Settings that are `None` stay as they are.
-    pub async fn update_hub(
+    /// `settings` are changes to the defaults. A `request` number lets a retry succeed.
+    pub async fn create_hub(
         &self,
         name: HubName,
-        max_age: Option<MaxAge>,
-        max_bytes: Option<MaxBytes>,
+        settings: HubUpdate,
+        request: Option<u64>,
     ) -> Result<Hub> {
-        self.change_hub(
-            &name,
-            catalog::Command::UpdateHub { name: name.clone(), max_age, max_bytes },
-        )
-        .await
+        self.grant.require_cluster()?;
+        let features = self.broker.features(&settings)?;
+        // A compacted hub holds the present value of each key, however old that is.
+        let is_compacted = matches!(features.compaction, Some(Switch::On(_)));
+        let default_age = if is_compacted { MaxAge::UNLIMITED } else { MaxAge::default() };
+        let command = catalog::Command::CreateHub {
+            name: name.clone(),
+            partition_count: settings.partition_count.unwrap_or(DEFAULT_PARTITIONS),
+            retention: Retention {
+                max_age: settings.max_age.unwrap_or(default_age),
+                max_bytes: settings.max_bytes.unwrap_or_default(),
+            },
+            shards: self.broker.cluster.data_shards().map(|shard| shard.id()).collect(),
+            request,
+            features,
+        };
+        self.change_hub(&name, command).await
+    }
+
+    pub async fn update_hub(&self, name: HubName, update: HubUpdate) -> Result<Hub> {
+        self.grant.require_hub(&name)?;
+        let (features, HubUpdate { max_age, max_bytes, partition_count, .. }) =
+            (self.broker.features(&update)?, update);
+        let command = catalog::Command::UpdateHub {
+            name: name.clone(),
+            max_age,
+            max_bytes,
+            partition_count,
+            features,
+        };
+        self.change_hub(&name, command).await
     }
 
     pub async fn delete_hub(&self, HubRef { name, id }: HubRef) -> Result<()> {
@@ -70,11 +78,12 @@ impl Session {
 
     pub async fn partitions(&self, name: HubName) -> Result<Vec<PartitionInfo>> {
         let (broker, deadline) = (&self.broker, deadline());
+        broker.refresh_catalog().await;
         self.on_hub(&name.into(), deadline, |hub| async move {
             broker.catch_up(hub.used_shards(), deadline).await?;
             let info = |id| {
                 let shard = broker.cluster.shard(hub.shard_of(id)?)?;
-                shard.read(|table| hubs::partition_info(table, hub.id, id))
+                shard.read(|table| hubs::partition_info(table, hub.id, id, shard.now()))
             };
             each_in_turn(0..hub.partition_count, info).await
         })
@@ -117,6 +126,15 @@ impl Session {
 }
 
 impl Broker {
+    /// Refuses a capture that this node could not carry out.
+    fn features(&self, update: &HubUpdate) -> Result<Features> {
+        let HubUpdate { ref capture, compaction, throughput, .. } = *update;
+        if let Some(Switch::On(capture)) = capture {
+            self.capture_roots.resolve(capture)?;
+        }
+        Ok(Features { capture: capture.clone(), compaction, throughput })
+    }
+
     /// Waits until this node's replicas of `shards` hold all that has been acknowledged.
     pub(crate) async fn catch_up(
         &self,

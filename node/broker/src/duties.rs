@@ -1,24 +1,31 @@
 //! What a shard's leader does unasked. Every duty is a command that is harmless to repeat, so two
 //! nodes that both take themselves for the leader do no harm.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::join_all;
 use tercet_cluster::Shard;
+use tercet_engine::hubs::Chore;
 use tercet_engine::{Command, catalog};
 use tercet_model::Result;
 use tokio::time::{sleep, timeout};
 
 use crate::{Broker, deadline};
 
-const ROUND: Duration = Duration::from_millis(250);
+pub(crate) const ROUND: Duration = Duration::from_millis(250);
 
 impl Broker {
     /// Runs for as long as the node does.
-    pub async fn run_duties(&self) {
+    pub async fn run_duties(self: &Arc<Self>) {
         let duties =
             |shard| async move { tokio::join!(self.run_timers(shard), self.reconcile(shard)) };
-        join_all(self.cluster.data_shards().map(|shard| duties(shard.as_ref()))).await;
+        tokio::join!(
+            join_all(self.cluster.data_shards().map(|shard| duties(shard.as_ref()))),
+            self.run_chore(Chore::Capture),
+            self.run_chore(Chore::Compaction),
+            self.run_throttle(),
+        );
     }
 
     async fn run_timers(&self, shard: &Shard) {

@@ -11,31 +11,45 @@
 //!   when that copy proves wrong. So data flows while the catalog has no leader.
 
 mod admin;
+mod chores;
 mod consume;
 mod duties;
+mod encoding;
 mod groups;
 mod lookup;
+mod partition;
 mod produce;
+mod route;
+mod status;
+mod throttle;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
-pub use admin::NewHub;
-pub use consume::{Delivery, PartitionRange, StoredBatch, Subscription};
-pub use groups::Progress;
+pub use consume::{Delivery, DirectReader, PartitionRange, Subscription};
+pub use encoding::Run;
+pub use groups::{GroupProgress, GroupRef, NewMember, Progress};
 pub use lookup::HubRef;
-pub use produce::{Batch, Format};
+pub use produce::{Batch, Capacity};
+pub use status::Topology;
+use tercet_capture::Roots;
 use tercet_cluster::Cluster;
 pub use tercet_cluster::{ClusterStatus, Member, ReplicaState, ReplicaStatus, ShardStatus};
 pub use tercet_engine::Encoding;
 use tercet_engine::Reply;
+pub use tercet_engine::groups::{Assignment, Member as GroupMember, Ownership};
+pub use tercet_engine::hubs::capture::Fault as CaptureFault;
 use tercet_model::limits::REQUEST_TIMEOUT;
-use tercet_model::{Error, ErrorKind, Grant, NodeId, Result, ShardId};
+use tercet_model::{Error, ErrorKind, Grant, Result};
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
+use crate::throttle::Throttle;
+
 pub struct Broker {
     cluster: Arc<Cluster>,
+    capture_roots: Roots,
+    throttle: Throttle,
     /// Counts the batches that had no partition and no key.
     turn: AtomicU64,
     /// One permit for each full-sized delivery that has yet to leave the node.
@@ -43,9 +57,14 @@ pub struct Broker {
 }
 
 impl Broker {
-    pub fn new(cluster: Arc<Cluster>) -> Arc<Self> {
-        let full_reads = Arc::new(Semaphore::new(consume::FULL_READS_PER_NODE));
-        Arc::new(Self { cluster, turn: AtomicU64::new(0), full_reads })
+    pub fn new(cluster: Arc<Cluster>, capture_roots: Roots) -> Arc<Self> {
+        Arc::new(Self {
+            cluster,
+            capture_roots,
+            throttle: Throttle::default(),
+            turn: AtomicU64::new(0),
+            full_reads: Arc::new(Semaphore::new(consume::FULL_READS_PER_NODE)),
+        })
     }
 
     /// Verifies a shared access signature.
@@ -60,33 +79,6 @@ impl Broker {
 pub struct Session {
     broker: Arc<Broker>,
     grant: Grant,
-}
-
-/// The nodes and leaders, as this node knows them.
-pub struct Topology<'a> {
-    pub cluster: &'a str,
-    pub this_node: NodeId,
-    pub members: &'a [Member],
-    pub leaders: Vec<(ShardId, NodeId)>,
-}
-
-impl Session {
-    /// Open to any token, since every client needs it to find its way.
-    pub fn topology(&self) -> Topology<'_> {
-        let (cluster, config) = (&self.broker.cluster, self.broker.cluster.config());
-        let leaders = cluster.shards().filter_map(|shard| Some((shard.id(), shard.leader()?)));
-        Topology {
-            cluster: &config.name,
-            this_node: config.node,
-            members: &config.members,
-            leaders: leaders.collect(),
-        }
-    }
-
-    pub async fn status(&self) -> Result<ClusterStatus> {
-        self.grant.require_cluster()?;
-        Ok(self.broker.cluster.status().await)
-    }
 }
 
 fn deadline() -> Instant {

@@ -1,10 +1,14 @@
 //! Finds hubs in this node's copy of the catalog, and brings that up to date when it must.
 
+use std::time::Duration;
+
 use tercet_engine::catalog;
 use tercet_model::{Error, ErrorKind, Hub, HubId, HubName, Result};
 use tokio::time::{Instant, timeout_at};
 
 use crate::{Broker, Session};
+
+const REFRESH_PATIENCE: Duration = Duration::from_millis(500);
 
 /// A hub as a request names it.
 #[derive(Clone, Debug)]
@@ -12,6 +16,12 @@ pub struct HubRef {
     pub name: HubName,
     /// If given, a later hub of the same name is not found.
     pub id: Option<HubId>,
+}
+
+impl HubRef {
+    pub(crate) fn of(hub: &Hub) -> Self {
+        Self { name: hub.name.clone(), id: Some(hub.id) }
+    }
 }
 
 impl From<HubName> for HubRef {
@@ -29,6 +39,12 @@ pub(crate) fn may_be_stale(error: &Error) -> bool {
 impl Broker {
     pub(crate) fn find(&self, hub: &HubRef) -> Result<Hub> {
         self.cluster.catalog().read(|table| catalog::hub(table, &hub.name, hub.id))
+    }
+
+    /// For a request about all partitions, where a stale count would cause no error to go by. It does
+    /// not insist, since data must flow while the catalog has no leader.
+    pub(crate) async fn refresh_catalog(&self) {
+        _ = self.cluster.catalog().catch_up(Instant::now() + REFRESH_PATIENCE).await;
     }
 
     /// Waits until this node knows of every change to the catalog so far, and the shards have

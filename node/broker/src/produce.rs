@@ -1,25 +1,22 @@
-//! Routes a batch to its partition and hands it to the shard.
+//! Hands batches to their shards.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use bytes::Bytes;
 use futures::{Stream, TryStreamExt};
 use tercet_cluster::{Shard, pipeline};
-use tercet_engine::{Append, Command, Encoding, Reply};
-use tercet_model::{Error, Hub, PartitionId, ProducerSequence, Receipt, Result, partition_for_key};
+use tercet_engine::{Command, Encoding, Reply};
+use tercet_model::{Error, Hub, PartitionId, ProducerSequence, Receipt, Result};
 
 use crate::lookup::may_be_stale;
 use crate::{Broker, HubRef, Session, deadline, unexpected};
 
-/// A protocol's form of batch.
-pub struct Format {
-    pub encoding: Encoding,
-    pub validate: Validate,
+/// What a producer should know of the hub, which may change while it sends.
+#[derive(Clone, Copy)]
+pub struct Capacity {
+    pub partition_count: u32,
+    pub effective_units: Option<u32>,
 }
-
-/// Checks a batch, shows each event's key to the callback, and counts the events.
-type Validate = fn(&[u8], &mut dyn FnMut(&str)) -> Result<u32>;
 
 /// A batch as it arrived.
 pub struct Batch {
@@ -27,25 +24,26 @@ pub struct Batch {
     /// If `None`, the events' keys choose; without keys, the partitions take turns.
     pub partition: Option<PartitionId>,
     pub producer: Option<ProducerSequence>,
-    pub format: Format,
+    pub encoding: Encoding,
     pub bytes: Bytes,
 }
 
 impl Session {
-    pub async fn produce(&self, batch: Batch) -> Result<Receipt> {
+    pub async fn produce(&self, batch: Batch) -> Result<(Receipt, Capacity)> {
         let (batch, deadline) = (&batch, deadline());
-        let reply = self.on_hub(&batch.hub, deadline, |hub| async move {
-            let (shard, command) = self.broker.route(&hub, batch)?;
-            shard.propose(&command, Some(batch.bytes.clone()), deadline).await
-        });
-        receipt(reply.await?)
+        self.on_hub(&batch.hub, deadline, |hub| async move {
+            let (shard, command, capacity) = self.broker.admit(&hub, batch).await?;
+            let reply = shard.propose(&command, Some(batch.bytes.clone()), deadline).await?;
+            Ok((receipt(reply)?, capacity))
+        })
+        .await
     }
 
     /// Stores batches in order without waiting for each. The first failure ends the stream.
     pub fn produce_stream<E: From<Error> + Send + 'static>(
         self,
         batches: impl Stream<Item = Result<Batch, E>> + Send + 'static,
-    ) -> impl Stream<Item = Result<Receipt, E>> {
+    ) -> impl Stream<Item = Result<(Receipt, Capacity), E>> {
         let session = Arc::new(self);
         pipeline(batches.and_then(move |batch| Arc::clone(&session).submit(batch)))
     }
@@ -53,14 +51,14 @@ impl Session {
     async fn submit<E: From<Error>>(
         self: Arc<Self>,
         batch: Batch,
-    ) -> Result<impl Future<Output = Result<Receipt, E>>, E> {
+    ) -> Result<impl Future<Output = Result<(Receipt, Capacity), E>>, E> {
         let deadline = deadline();
         let (broker, request) = (&self.broker, &batch);
         let pending = self.on_hub(&batch.hub, deadline, |hub| async move {
-            let (shard, command) = broker.route(&hub, request)?;
-            shard.submit(&command, Some(request.bytes.clone()), deadline).await
+            let (shard, command, capacity) = broker.admit(&hub, request).await?;
+            Ok((shard.submit(&command, Some(request.bytes.clone()), deadline).await?, capacity))
         });
-        let (pending, hub) = (pending.await?, batch.hub);
+        let ((pending, capacity), hub) = (pending.await?, batch.hub);
         Ok(async move {
             match pending.outcome(deadline).await {
                 // Later batches are on their way, so this one cannot be sent again from here.
@@ -70,9 +68,20 @@ impl Session {
                     Err(Error::unavailable(format!("hub {} has just changed; retry", hub.name))
                         .into())
                 }
-                outcome => Ok(receipt(outcome?)?),
+                outcome => Ok((receipt(outcome?)?, capacity)),
             }
         })
+    }
+}
+
+impl Broker {
+    /// Routes a batch, and waits until the hub's throughput allows it.
+    async fn admit(&self, hub: &Hub, batch: &Batch) -> Result<(&Arc<Shard>, Command, Capacity)> {
+        let append = self.route(hub, batch)?;
+        let shard = self.cluster.shard(hub.shard_of(append.partition)?)?;
+        let effective_units = self.pace_batch(hub, batch.bytes.len(), append.event_count).await?;
+        let capacity = Capacity { partition_count: hub.partition_count, effective_units };
+        Ok((shard, Command::Append(append), capacity))
     }
 }
 
@@ -80,42 +89,5 @@ fn receipt(reply: Reply) -> Result<Receipt> {
     match reply {
         Reply::Appended(receipt) => Ok(receipt),
         other => Err(unexpected(other)),
-    }
-}
-
-impl Broker {
-    fn route(&self, hub: &Hub, batch: &Batch) -> Result<(&Arc<Shard>, Command)> {
-        let (mut chosen, mut disagrees) = (batch.partition, false);
-        let event_count = (batch.format.validate)(&batch.bytes, &mut |key| {
-            if batch.partition.is_none() {
-                let partition = partition_for_key(key, hub.partition_count);
-                disagrees |= *chosen.get_or_insert(partition) != partition;
-            }
-        })?;
-        if disagrees {
-            return Err(Error::invalid(
-                "the keys in this batch choose different partitions, and a batch goes to one; \
-                 send one batch for each key",
-            ));
-        }
-        let partition = chosen.unwrap_or_else(|| {
-            let turn = match batch.producer {
-                // A retry must meet its original, on whichever node it arrives.
-                Some(ProducerSequence { producer, sequence, .. }) => {
-                    producer.wrapping_add(sequence)
-                }
-                None => self.turn.fetch_add(1, Ordering::Relaxed),
-            };
-            (turn % u64::from(hub.partition_count)) as PartitionId
-        });
-        let append = Append {
-            hub: hub.id,
-            partition,
-            encoding: batch.format.encoding,
-            event_count,
-            len: batch.bytes.len() as u32,
-            producer: batch.producer,
-        };
-        Ok((self.cluster.shard(hub.shard_of(partition)?)?, Command::Append(append)))
     }
 }

@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use futures::future::{join_all, try_join_all};
 use parking_lot::Mutex;
 use tercet_model::{Error, Result, ShardId, Timestamp};
 use tercet_store::{MemoryBudget, Options, Store};
+use tokio::sync::broadcast;
 use tokio::task::JoinSet;
 
 use crate::data_dir::{DataDir, Identity};
@@ -19,11 +21,13 @@ const CACHE_BYTES: u64 = 72 << 20;
 const STATE_BYTES: usize = 64 << 20;
 /// The catalog's entries are few and small.
 const CATALOG_SEGMENT_SIZE: u64 = 4 << 20;
+const GOSSIP_BACKLOG: usize = 64;
 
 /// The cluster as this node takes part in it.
 pub struct Cluster {
     config: Arc<Config>,
     pub(crate) peers: Arc<Peers>,
+    pub(crate) heard: broadcast::Sender<Bytes>,
     /// By id.
     shards: Vec<Arc<Shard>>,
     tasks: Mutex<JoinSet<()>>,
@@ -56,7 +60,8 @@ impl Cluster {
         };
         let shards = try_join_all((0..=config.data_shards).map(ShardId).map(start_shard)).await?;
         let tasks = shards.iter().cloned().map(|shard| async move { shard.run().await }).collect();
-        Ok(Arc::new(Self { config, peers, shards, tasks: Mutex::new(tasks), _data_dir: data_dir }))
+        let (tasks, heard) = (Mutex::new(tasks), broadcast::Sender::new(GOSSIP_BACKLOG));
+        Ok(Arc::new(Self { config, peers, heard, shards, tasks, _data_dir: data_dir }))
     }
 
     /// Stops the replicas, and saves their state so that the next start has nothing to replay.

@@ -2,11 +2,12 @@
 
 use minicbor::{Decode, Encode};
 use tercet_model::{
-    Group, GroupId, Hub, HubId, Offset, PartitionId, ProducerSequence, Receipt, Retention,
-    Timestamp,
+    Capture, Compaction, Group, GroupId, Hub, HubId, HubName, Offset, PartitionId,
+    ProducerSequence, Receipt, Retention, Timestamp,
 };
 
-use crate::catalog;
+use crate::hubs::{capture, compaction};
+use crate::{catalog, groups};
 
 /// What the leader and the log add to a command.
 #[derive(Clone, Copy, Debug)]
@@ -30,8 +31,9 @@ pub enum Command {
     },
     #[n(2)]
     Append(#[n(0)] Append),
+    /// [`groups::Action::Checkpoint`], as the logs of version 1 hold it.
     #[n(3)]
-    Checkpoint {
+    FirstCheckpoint {
         #[n(0)]
         hub: HubId,
         #[n(1)]
@@ -42,6 +44,22 @@ pub enum Command {
     /// Fires the timers that are due.
     #[n(4)]
     Tick,
+    #[n(5)]
+    Group(#[n(0)] groups::Command),
+    #[n(6)]
+    Capture(#[n(0)] HubId, #[n(1)] PartitionId, #[n(2)] capture::Step),
+    #[n(7)]
+    Compact(#[n(0)] HubId, #[n(1)] PartitionId, #[n(2)] compaction::Step),
+}
+
+impl Command {
+    /// The hub whose traffic it is, if it may carry a payload.
+    pub fn payload_hub(&self) -> Option<HubId> {
+        match *self {
+            Self::Append(Append { hub, .. }) | Self::Compact(hub, ..) => Some(hub),
+            _ => None,
+        }
+    }
 }
 
 /// Adds the entry's payload, a batch of events, to a partition.
@@ -60,6 +78,9 @@ pub struct Append {
     pub len: u32,
     #[n(5)]
     pub producer: Option<ProducerSequence>,
+    /// If a node chose the partition, among how many. Refused once the hub has more.
+    #[n(6)]
+    pub chosen_among: Option<u32>,
 }
 
 /// The protocol in whose form a batch arrived, and is stored.
@@ -74,7 +95,7 @@ pub enum Encoding {
 /// A change that the catalog has decided and a shard must make.
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
 pub enum Intent {
-    /// Creates those of the partitions that are missing, and sets the retention of all.
+    /// Creates those of the partitions that are missing, and gives all the settings.
     #[n(0)]
     ConfigureHub {
         #[n(0)]
@@ -83,6 +104,14 @@ pub enum Intent {
         partitions: Vec<PartitionId>,
         #[n(2)]
         retention: Retention,
+        /// On all shards together.
+        #[n(3)]
+        #[cbor(default)]
+        partition_count: u32,
+        #[n(4)]
+        capture: Option<(HubName, Capture)>,
+        #[n(5)]
+        compaction: Option<Compaction>,
     },
     #[n(1)]
     DeleteHub(#[n(0)] HubId),
@@ -107,4 +136,8 @@ pub enum Reply {
 pub enum Effect {
     /// The partition has new events, or has been deleted.
     PartitionChanged(HubId, PartitionId),
+    /// In the catalog: the hub has new settings.
+    HubChanged(HubId),
+    /// The member or direct reader with this id has gained or lost something.
+    PlaceChanged(HubId, u64),
 }

@@ -1,10 +1,15 @@
 //! Every kind of row, and its key. Integers are big-endian, so keys sort as the numbers do.
 
-use tercet_model::{GroupId, GroupName, HubId, HubName, Offset, PartitionId, ShardId, Timestamp};
+use tercet_model::{
+    Capture, GroupId, GroupName, HubId, HubName, Offset, PartitionId, ShardId, Throughput,
+    Timestamp,
+};
 
 use crate::Intent;
 use crate::catalog::{GroupRow, HubRow, Totals};
-use crate::hubs::{BatchRow, PartitionRow, ProducerRow};
+use crate::groups::{GroupKey, Member, Reader, Roster, Seats};
+use crate::hubs::capture::Fault;
+use crate::hubs::{BatchRow, Chore, PartitionRow, ProducerRow};
 use crate::table::Key;
 use crate::timers::Timer;
 
@@ -41,6 +46,10 @@ pub(crate) fn group(hub: HubId, name: &GroupName) -> Key<GroupRow> {
 /// Followed by the intent's sequence number.
 pub(crate) fn intents(shard: ShardId) -> Key<(u64, Intent)> {
     Key::tagged(19).and(shard.0.to_be_bytes())
+}
+
+pub(crate) fn cluster_throughput() -> Key<Option<Throughput>> {
+    Key::tagged(20)
 }
 
 /// The sequence number of the last intent that this shard has fulfilled.
@@ -92,4 +101,52 @@ pub(crate) fn hub_deleted_groups(hub: HubId) -> Key<()> {
 /// Stops a node whose catalog is behind from using the group.
 pub(crate) fn deleted_group(hub: HubId, group: GroupId) -> Key<()> {
     hub_deleted_groups(hub).and(group.0.to_be_bytes())
+}
+
+/// What the groups of a hub hold besides their checkpoints: the rows of the next five kinds.
+pub(crate) fn hub_places<T>(hub: HubId) -> Key<T> {
+    Key::tagged(38).and(hub.0.to_be_bytes())
+}
+
+pub(crate) fn places<T>(key: GroupKey) -> Key<T> {
+    hub_places(key.hub).and(key.group.0.to_be_bytes())
+}
+
+/// How many partitions the hub had at the group's first checkpoint.
+pub(crate) fn first_partition_count(group: GroupKey) -> Key<u32> {
+    places(group).and([0])
+}
+
+pub(crate) fn roster(group: GroupKey) -> Key<Roster> {
+    places(group).and([1])
+}
+
+pub(crate) fn member(group: GroupKey, id: u64) -> Key<Member> {
+    places(group).and([2]).and(id.to_be_bytes())
+}
+
+pub(crate) fn reader(group: GroupKey, id: u64) -> Key<Reader> {
+    places(group).and([3]).and(id.to_be_bytes())
+}
+
+pub(crate) fn seats(group: GroupKey, partition: PartitionId) -> Key<Seats> {
+    places(group).and([4]).and(partition.to_be_bytes())
+}
+
+/// Followed by the time at which the chore is due, and the key of its partition.
+pub(crate) fn chores(chore: Chore) -> Key<(Timestamp, HubId, PartitionId)> {
+    Key::tagged(39).and([chore as u8])
+}
+
+pub(crate) fn capture_settings(hub: HubId) -> Key<(HubName, Capture)> {
+    Key::tagged(40).and(hub.0.to_be_bytes())
+}
+
+/// Followed by the hub and the partition.
+pub(crate) fn capture_faults() -> Key<Fault> {
+    Key::tagged(41)
+}
+
+pub(crate) fn capture_fault(hub: HubId, partition: PartitionId) -> Key<Fault> {
+    capture_faults().and(hub.0.to_be_bytes()).and(partition.to_be_bytes())
 }

@@ -1,7 +1,7 @@
 //! Tercet's rules, as deterministic state machines over ordered rows.
 //!
-//! [`apply`] takes a committed [`Command`] and changes the rows; [`catalog`] and [`hubs`] read
-//! them. There is no clock, socket, file or task here: time arrives in the [`Stamp`], and whatever
+//! [`apply`] takes a committed [`Command`] and changes the rows; [`catalog`], [`hubs`] and
+//! [`groups`] read them. There is no clock, socket, file or task here: time arrives in the [`Stamp`], and whatever
 //! happens later is a timer that a [`Command::Tick`] fires.
 //!
 //! # Invariants
@@ -15,6 +15,7 @@
 
 pub mod catalog;
 mod command;
+pub mod groups;
 pub mod hubs;
 mod keys;
 mod table;
@@ -26,7 +27,7 @@ use tercet_model::Result;
 pub use timers::next_due;
 
 /// The version of these rules. A replica that meets an entry from later rules stops.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 /// Carries out one committed command.
 pub fn apply(
@@ -38,18 +39,21 @@ pub fn apply(
     // A new leader's clock may be behind the last one's.
     let now = keys::clock().get(table)?.unwrap_or_default().max(stamp.now);
     keys::clock().put(table, &now);
-    let done = |()| Reply::Done;
+    let stamp = Stamp { now, ..stamp };
     match command {
-        Command::Catalog(command) => catalog::apply(table, now, command),
-        Command::Fulfil { sequence, intent } => {
-            hubs::fulfil(table, now, sequence, intent, effects).map(done)
-        }
+        Command::Catalog(command) => return catalog::apply(table, now, command, effects),
         Command::Append(append) => {
-            hubs::append(table, Stamp { now, ..stamp }, append, effects).map(Reply::Appended)
+            return hubs::append(table, stamp, append, effects).map(Reply::Appended);
         }
-        Command::Checkpoint { hub, group, next_offsets } => {
-            hubs::set_checkpoints(table, hub, group, &next_offsets).map(done)
+        Command::Fulfil { sequence, intent } => hubs::fulfil(table, now, sequence, intent, effects),
+        Command::Group(command) => groups::apply(table, stamp, command, effects),
+        Command::FirstCheckpoint { hub, group, next_offsets } => {
+            groups::put_checkpoints(table, groups::GroupKey { hub, group }, &next_offsets);
+            Ok(())
         }
-        Command::Tick => timers::fire(table, now).map(done),
-    }
+        Command::Capture(hub, id, step) => hubs::capture::apply(table, now, hub, id, step),
+        Command::Compact(hub, id, step) => hubs::compaction::apply(table, stamp, hub, id, step),
+        Command::Tick => timers::fire(table, stamp, effects),
+    }?;
+    Ok(Reply::Done)
 }

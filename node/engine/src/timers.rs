@@ -7,9 +7,10 @@ use minicbor::bytes::ByteVec;
 use minicbor::{Decode, Encode};
 use tercet_model::{HubId, PartitionId, Result, Timestamp};
 
+use crate::groups::{self, GroupKey};
 use crate::hubs::{self, BatchRow};
-use crate::keys;
 use crate::table::{Key, Table, TableMut, decode};
+use crate::{Effect, Stamp, keys};
 
 /// How many rows one command may remove. What is left over waits for the next tick.
 pub(crate) struct Budget(usize);
@@ -22,6 +23,11 @@ impl Budget {
     pub(crate) fn spend(&mut self) -> bool {
         self.0.checked_sub(1).map(|left| self.0 = left).is_some()
     }
+
+    /// Accounts for work that could not be divided.
+    pub(crate) fn overspend(&mut self, rows: usize) {
+        self.0 = self.0.saturating_sub(rows);
+    }
 }
 
 #[derive(Clone, Debug, Encode, Decode)]
@@ -33,6 +39,12 @@ pub(crate) enum Timer {
     Producer(#[n(0)] HubId, #[n(1)] PartitionId, #[n(2)] u64),
     #[n(2)]
     Sweep(#[n(0)] Sweep),
+    /// Ends a membership, unless it has been renewed.
+    #[n(3)]
+    Member(#[n(0)] GroupKey, #[n(1)] u64),
+    /// The same for a direct reader.
+    #[n(4)]
+    Reader(#[n(0)] GroupKey, #[n(1)] u64),
 }
 
 /// Removes the rows of something that has been deleted.
@@ -69,6 +81,8 @@ impl Timer {
             Self::Retention(hub, partition) => keys::partition(hub, partition).into_bytes(),
             Self::Producer(hub, partition, id) => keys::producer(hub, partition, id).into_bytes(),
             Self::Sweep(ref sweep) => sweep.start.to_vec(),
+            Self::Member(group, id) => keys::member(group, id).into_bytes(),
+            Self::Reader(group, id) => keys::reader(group, id).into_bytes(),
         })
     }
 }
@@ -105,8 +119,12 @@ pub fn next_due(table: &dyn Table) -> Result<Option<Timestamp>> {
     Ok(Some(if is_overdue { Timestamp(0) } else { due }))
 }
 
-pub(crate) fn fire(table: &mut dyn TableMut, now: Timestamp) -> Result<()> {
-    let mut budget = Budget::new();
+pub(crate) fn fire(
+    table: &mut dyn TableMut,
+    stamp: Stamp,
+    effects: &mut Vec<Effect>,
+) -> Result<()> {
+    let (now, mut budget) = (stamp.now, Budget::new());
     let is_due =
         |row: &Result<(_, (Timestamp, _))>| !matches!(row, Ok((_, (due, _))) if *due > now);
     let due: Vec<_> = keys::timers().scan(table).take_while(is_due).take(budget.0).collect();
@@ -124,6 +142,12 @@ pub(crate) fn fire(table: &mut dyn TableMut, now: Timestamp) -> Result<()> {
                 hubs::on_producer_due(table, now, hub, partition, id)?;
             }
             Timer::Sweep(sweep) => sweep.run(table, now, &mut budget)?,
+            Timer::Member(group, id) => {
+                groups::on_member_due(table, stamp, group, id, &mut budget, effects)?;
+            }
+            Timer::Reader(group, id) => {
+                groups::on_reader_due(table, now, group, id, &mut budget, effects)?;
+            }
         }
     }
     Ok(())

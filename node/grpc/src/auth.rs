@@ -8,6 +8,8 @@ use tercet_proto::{AUTHORIZATION, to_status};
 use tonic::service::Interceptor;
 use tonic::{Request, Response, Status};
 
+pub(crate) type Answer<T> = Result<Response<T>, Status>;
+
 #[derive(Clone)]
 pub(crate) struct Authenticate(pub Arc<Broker>);
 
@@ -28,7 +30,7 @@ impl Interceptor for Authenticate {
 pub(crate) async fn answer<In, Out, Handled: Future<Output = Result<Out>>>(
     request: Request<In>,
     handle: impl FnOnce(Session, In) -> Handled,
-) -> Result<Response<Out>, Status> {
+) -> Answer<Out> {
     let (_, mut extensions, message) = request.into_parts();
     let session = extensions.remove().expect("every service lies behind the interceptor");
     handle(session, message).await.map(Response::new).map_err(to_status)

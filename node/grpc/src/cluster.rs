@@ -1,20 +1,19 @@
 //! The `Cluster` service.
 
-use tercet_broker::{Member, ReplicaState, ReplicaStatus, ShardStatus};
+use tercet_broker::{CaptureFault, Member, ReplicaState, ReplicaStatus, Session, ShardStatus};
+use tercet_model::Result;
 use tercet_proto::v1::replica_status::State;
 use tercet_proto::v1::{self, cluster_server};
-use tonic::{Request, Response, Status};
+use tercet_proto::{from_setting, to_timestamp};
+use tonic::Request;
 
-use crate::auth::answer;
+use crate::auth::{Answer, answer};
 
 pub(crate) struct ClusterService;
 
 #[tonic::async_trait]
 impl cluster_server::Cluster for ClusterService {
-    async fn get_topology(
-        &self,
-        request: Request<v1::GetTopologyRequest>,
-    ) -> Result<Response<v1::Topology>, Status> {
+    async fn get_topology(&self, request: Request<v1::GetTopologyRequest>) -> Answer<v1::Topology> {
         answer(request, |session, _| async move {
             let topology = session.topology();
             Ok(v1::Topology {
@@ -30,7 +29,7 @@ impl cluster_server::Cluster for ClusterService {
     async fn get_status(
         &self,
         request: Request<v1::GetStatusRequest>,
-    ) -> Result<Response<v1::ClusterStatus>, Status> {
+    ) -> Answer<v1::ClusterStatus> {
         answer(request, |session, _| async move {
             let (status, topology) = (session.status().await?, session.topology());
             let node_status = |member| v1::NodeStatus {
@@ -42,10 +41,43 @@ impl cluster_server::Cluster for ClusterService {
                 healthy: status.is_healthy(),
                 nodes: topology.members.iter().map(node_status).collect(),
                 shards: status.shards.iter().map(shard).collect(),
-                stuck_captures: Vec::new(),
+                stuck_captures: session.stuck_captures()?.into_iter().map(stuck).collect(),
             })
         })
         .await
+    }
+
+    async fn get_settings(
+        &self,
+        request: Request<v1::GetSettingsRequest>,
+    ) -> Answer<v1::ClusterSettings> {
+        answer(request, |session, _| settings(session)).await
+    }
+
+    async fn update_settings(
+        &self,
+        request: Request<v1::ClusterSettings>,
+    ) -> Answer<v1::ClusterSettings> {
+        answer(request, |session, request| async move {
+            if request.throughput.is_some() {
+                session.throttle_cluster(from_setting(request.throughput)?).await?;
+            }
+            settings(session).await
+        })
+        .await
+    }
+}
+
+async fn settings(session: Session) -> Result<v1::ClusterSettings> {
+    Ok(v1::ClusterSettings { throughput: session.cluster_throughput().await?.map(Into::into) })
+}
+
+fn stuck(CaptureFault { hub, target, since, message, .. }: CaptureFault) -> v1::StuckCapture {
+    v1::StuckCapture {
+        hub: hub.to_string(),
+        target,
+        since: Some(to_timestamp(since)),
+        fault: message,
     }
 }
 

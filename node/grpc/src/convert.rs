@@ -1,17 +1,15 @@
 //! The messages of the `Hubs` service, to and from the broker's values.
 
-use std::ops::Range;
-
 use bytes::Bytes;
 use tercet_broker::{
-    Batch, Delivery, Encoding, Format, HubRef, PartitionRange, Progress, StoredBatch, Subscription,
+    Batch, Capacity, Delivery, DirectReader, Encoding, GroupMember, GroupProgress, GroupRef,
+    HubRef, PartitionRange, Progress, Run, Session, Subscription,
 };
 use tercet_model::limits::MAX_BATCH_BYTES;
-use tercet_model::{Group, GroupName, Hub, HubId, Offset, ProducerSequence, Receipt, Result};
-use tercet_proto::{batch, to_timestamp, v1};
-
-const NATIVE: Format =
-    Format { encoding: Encoding::Native, validate: |bytes, on_key| batch::validate(bytes, on_key) };
+use tercet_model::{
+    Group, GroupName, Hub, HubId, HubUpdate, NodeId, ProducerSequence, Receipt, Result,
+};
+use tercet_proto::{to_duration, to_timestamp, v1};
 
 /// Converts a field that may be absent.
 pub(crate) fn optional<Wire, T: TryFrom<Wire>>(field: Option<Wire>) -> Result<Option<T>, T::Error> {
@@ -23,12 +21,39 @@ pub(crate) fn optional_name<T: std::str::FromStr>(name: &str) -> Result<Option<T
     (!name.is_empty()).then(|| name.parse()).transpose()
 }
 
-pub(crate) fn group_or_default(name: &str) -> Result<GroupName> {
+fn group_or_default(name: &str) -> Result<GroupName> {
     Ok(optional_name(name)?.unwrap_or_default())
 }
 
 pub(crate) fn hub_ref(name: &str, id: Option<u64>) -> Result<HubRef> {
     Ok(HubRef { name: name.parse()?, id: id.map(HubId) })
+}
+
+pub(crate) fn group_ref(hub: &str, hub_id: Option<u64>, group: &str) -> Result<GroupRef> {
+    Ok(GroupRef { hub: hub_ref(hub, hub_id)?, name: group_or_default(group)? })
+}
+
+pub(crate) fn to_update(request: v1::UpdateHubRequest) -> Result<HubUpdate> {
+    Ok(HubUpdate {
+        max_age: optional(request.time_retention)?,
+        max_bytes: optional(request.size_retention)?,
+        partition_count: request.partition_count,
+        capture: optional(request.capture)?,
+        compaction: optional(request.compaction)?,
+        throughput: optional(request.throughput)?,
+    })
+}
+
+pub(crate) fn to_settings(request: v1::CreateHubRequest) -> Result<HubUpdate> {
+    to_update(v1::UpdateHubRequest {
+        name: request.name,
+        time_retention: request.time_retention,
+        size_retention: request.size_retention,
+        partition_count: request.partition_count,
+        capture: request.capture,
+        compaction: request.compaction,
+        throughput: request.throughput,
+    })
 }
 
 pub(crate) fn to_batch(request: v1::ProduceRequest) -> Result<Batch> {
@@ -41,7 +66,7 @@ pub(crate) fn to_batch(request: v1::ProduceRequest) -> Result<Batch> {
         hub: hub_ref(&request.hub, request.hub_id)?,
         partition: request.partition,
         producer: request.producer.map(sequence),
-        format: NATIVE,
+        encoding: Encoding::Native,
         bytes: detached(request.batch),
     })
 }
@@ -55,17 +80,20 @@ pub(crate) fn to_subscription(request: v1::ConsumeRequest) -> Result<Subscriptio
     let range = |v1::PartitionRange { partition, start, end_offset }| {
         Ok(PartitionRange { partition, start: optional(start)?, end_offset })
     };
+    let (id, owner_level) = (request.reader_id, request.owner_level);
+    let reader = DirectReader { group: group_or_default(&request.group)?, id, owner_level };
     Ok(Subscription {
         hub: hub_ref(&request.hub, request.hub_id)?,
         partitions: request.partitions.into_iter().map(range).collect::<Result<_>>()?,
-        group: optional_name(&request.group)?,
+        reader: (!request.group.is_empty() || owner_level.is_some()).then_some(reader),
         start: optional(request.start)?.unwrap_or_default(),
         stop_at_end: request.stop_at_end,
     })
 }
 
-pub(crate) fn hub(hub: Hub) -> v1::Hub {
-    v1::Hub {
+pub(crate) fn hub(session: &Session, hub: Hub) -> Result<v1::Hub> {
+    Ok(v1::Hub {
+        effective_units: session.effective_units(&hub)?,
         name: hub.name.to_string(),
         id: hub.id.0,
         partition_count: hub.partition_count,
@@ -73,59 +101,69 @@ pub(crate) fn hub(hub: Hub) -> v1::Hub {
         size_retention: Some(hub.retention.max_bytes.into()),
         create_time: Some(to_timestamp(hub.created)),
         shards: hub.shards.iter().map(|shard| shard.0).collect(),
-        ..Default::default()
-    }
+        capture: hub.capture.map(Into::into),
+        compaction: hub.compaction.map(Into::into),
+        throughput: hub.throughput.map(Into::into),
+    })
 }
 
 pub(crate) fn group(group: Group) -> v1::Group {
     v1::Group { name: group.name.to_string(), create_time: Some(to_timestamp(group.created)) }
 }
 
-pub(crate) fn progress(progress: Progress) -> v1::PartitionProgress {
-    let Progress { partition, checkpoint, end_offset, lag } = progress;
-    v1::PartitionProgress { partition, checkpoint, end_offset, lag, ..Default::default() }
+pub(crate) fn progress(progress: GroupProgress) -> v1::GroupProgress {
+    let member = |GroupMember { id, name, joined, heard, .. }| v1::GroupMember {
+        id,
+        name,
+        join_time: Some(to_timestamp(joined)),
+        heartbeat_time: Some(to_timestamp(heard)),
+    };
+    let partition = |Progress { partition, checkpoint, end_offset, lag, owner, direct }| {
+        v1::PartitionProgress {
+            partition,
+            checkpoint,
+            end_offset,
+            lag: lag.events,
+            lag_time: Some(to_duration(lag.time)),
+            owner,
+            direct_readers: direct.readers.len() as u32,
+            owner_level: direct.owner_level,
+        }
+    };
+    v1::GroupProgress {
+        group: Some(group(progress.group)),
+        members: progress.members.into_iter().map(member).collect(),
+        partitions: progress.partitions.into_iter().map(partition).collect(),
+    }
 }
 
-pub(crate) fn receipt(receipt: Receipt) -> v1::ProduceResponse {
-    let Receipt { partition, first_offset, event_count, enqueued } = receipt;
+pub(crate) fn receipt((receipt, capacity): (Receipt, Capacity)) -> v1::ProduceResponse {
     v1::ProduceResponse {
-        partition,
-        first_offset,
-        event_count,
-        enqueue_time: Some(to_timestamp(enqueued)),
-        ..Default::default()
+        partition: receipt.partition,
+        first_offset: receipt.first_offset,
+        event_count: receipt.event_count,
+        enqueue_time: Some(to_timestamp(receipt.enqueued)),
+        partition_count: capacity.partition_count,
+        effective_units: capacity.effective_units,
     }
 }
 
-pub(crate) fn delivery(delivery: Delivery) -> Result<v1::ConsumeResponse> {
-    let Delivery { hub, partition, gap, offsets, batches, end_offset } = delivery;
-    Ok(v1::ConsumeResponse {
-        partition,
-        gap: (!gap.is_empty()).then_some(v1::Gap { first_offset: gap.start, end_offset: gap.end }),
-        batches: batches
-            .into_iter()
-            .map(|batch| part_within(batch, &offsets))
-            .collect::<Result<_>>()?,
-        next_offset: offsets.end,
-        end_offset,
-        hub_id: hub.0,
-        ..Default::default()
-    })
-}
-
-fn part_within(stored: StoredBatch, wanted: &Range<Offset>) -> Result<v1::StoredBatch> {
-    let StoredBatch { offsets, enqueued, encoding: Encoding::Native, mut bytes } = stored;
-    let part = offsets.start.max(wanted.start)..offsets.end.min(wanted.end);
-    let event_count = part.end - part.start;
-    if part != offsets {
-        // A copy, so that a slow reader holds the part and not the whole.
-        bytes =
-            Bytes::copy_from_slice(&batch::slice(&bytes, part.start - offsets.start, event_count)?);
-    }
-    Ok(v1::StoredBatch {
-        first_offset: part.start,
-        event_count: event_count as u32,
+pub(crate) fn delivery(node: NodeId, delivery: Delivery) -> v1::ConsumeResponse {
+    let Delivery { hub, partition_count, partition, gap, runs, next_offset, end_offset } = delivery;
+    let batch = |Run { offsets, enqueued, encoding: Encoding::Native, bytes }| v1::StoredBatch {
+        first_offset: offsets.start,
+        event_count: (offsets.end - offsets.start) as u32,
         enqueue_time: Some(to_timestamp(enqueued)),
         batch: bytes,
-    })
+    };
+    v1::ConsumeResponse {
+        partition,
+        gap: (!gap.is_empty()).then_some(v1::Gap { first_offset: gap.start, end_offset: gap.end }),
+        batches: runs.into_iter().map(batch).collect(),
+        next_offset,
+        end_offset,
+        hub_id: hub.0,
+        partition_count,
+        node: node.0,
+    }
 }

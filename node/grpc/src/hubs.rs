@@ -2,22 +2,19 @@
 
 use futures::stream::BoxStream;
 use futures::{Stream, StreamExt, TryStreamExt};
-use tercet_broker::NewHub;
+use tercet_model::Error;
 use tercet_model::limits::MAX_PARTITIONS;
-use tercet_model::{Error, Retention};
 use tercet_proto::to_status;
 use tercet_proto::v1::{self, hubs_server};
 use tonic::body::Body;
 use tonic::codec::BufferSettings;
 use tonic::codegen::http;
-use tonic::{Request, Response, Status, Streaming};
+use tonic::{Request, Status, Streaming};
 use tonic_prost::ProstCodec;
 
-use crate::auth::answer;
-use crate::convert::{self, group_or_default, hub_ref, optional, optional_name};
+use crate::auth::{Answer, answer};
+use crate::convert::{self, group_ref, hub_ref, optional, optional_name};
 use crate::oversized;
-
-type Answer<T> = Result<Response<T>, Status>;
 
 /// Room for a range of each of the most partitions that a hub can have.
 const MAX_CONSUME_REQUEST_BYTES: usize = 64 * MAX_PARTITIONS as usize;
@@ -46,26 +43,22 @@ pub(crate) async fn consume(
     let request = request.ok_or_else(|| Status::internal("the call has no request"))?;
     let request = Request::from_http(http::Request::from_parts(parts, request));
     let deliveries = answer(request, |session, request| async move {
-        session.consume(convert::to_subscription(request)?).await
+        let node = session.topology().this_node;
+        let deliveries = session.consume(convert::to_subscription(request)?).await?;
+        Ok(deliveries.map_ok(move |delivery| convert::delivery(node, delivery)).map_err(to_status))
     });
-    let deliveries = deliveries.await?.into_inner();
-    Ok(deliveries.map(|delivery| delivery.and_then(convert::delivery).map_err(to_status)))
+    Ok(deliveries.await?.into_inner())
 }
 
 #[tonic::async_trait]
 impl hubs_server::Hubs for HubsService {
     async fn create_hub(&self, request: Request<v1::CreateHubRequest>) -> Answer<v1::Hub> {
         answer(request, |session, request| async move {
-            let hub = NewHub {
-                name: request.name.parse()?,
-                partition_count: request.partition_count,
-                retention: Retention {
-                    max_age: optional(request.time_retention)?.unwrap_or_default(),
-                    max_bytes: optional(request.size_retention)?.unwrap_or_default(),
-                },
-                request: request.request_id,
-            };
-            session.create_hub(hub).await.map(convert::hub)
+            let (name, id) = (request.name.parse()?, request.request_id);
+            convert::hub(
+                &session,
+                session.create_hub(name, convert::to_settings(request)?, id).await?,
+            )
         })
         .await
     }
@@ -80,7 +73,10 @@ impl hubs_server::Hubs for HubsService {
                 first.map_err(|_| Error::invalid("the page token did not come from ListHubs"))?;
             let (hubs, next) = session.hubs(first).await?;
             Ok(v1::ListHubsResponse {
-                hubs: hubs.into_iter().map(convert::hub).collect(),
+                hubs: hubs
+                    .into_iter()
+                    .map(|hub| convert::hub(&session, hub))
+                    .collect::<Result<_, _>>()?,
                 next_page_token: next.map(|name| name.to_string()).unwrap_or_default(),
             })
         })
@@ -89,16 +85,15 @@ impl hubs_server::Hubs for HubsService {
 
     async fn get_hub(&self, request: Request<v1::GetHubRequest>) -> Answer<v1::Hub> {
         answer(request, |session, request| async move {
-            session.hub(request.name.parse()?).await.map(convert::hub)
+            convert::hub(&session, session.hub(request.name.parse()?).await?)
         })
         .await
     }
 
     async fn update_hub(&self, request: Request<v1::UpdateHubRequest>) -> Answer<v1::Hub> {
         answer(request, |session, request| async move {
-            let (max_age, max_bytes) =
-                (optional(request.time_retention)?, optional(request.size_retention)?);
-            session.update_hub(request.name.parse()?, max_age, max_bytes).await.map(convert::hub)
+            let (name, update) = (request.name.parse()?, convert::to_update(request)?);
+            convert::hub(&session, session.update_hub(name, update).await?)
         })
         .await
     }
@@ -180,10 +175,24 @@ impl hubs_server::Hubs for HubsService {
         request: Request<v1::CheckpointRequest>,
     ) -> Answer<v1::CheckpointResponse> {
         answer(request, |session, request| async move {
-            let (hub, group) =
-                (hub_ref(&request.hub, request.hub_id)?, group_or_default(&request.group)?);
-            session.checkpoint(hub, group, request.next_offsets).await?;
+            let group = group_ref(&request.hub, request.hub_id, &request.group)?;
+            session.checkpoint(group, request.next_offsets, request.epochs).await?;
             Ok(v1::CheckpointResponse {})
+        })
+        .await
+    }
+
+    async fn reset_group(
+        &self,
+        request: Request<v1::ResetGroupRequest>,
+    ) -> Answer<v1::ResetGroupResponse> {
+        answer(request, |session, request| async move {
+            let group = group_ref(&request.hub, request.hub_id, &request.group)?;
+            let position = optional(request.position)?;
+            let position = position.ok_or_else(|| Error::invalid("the reset has no position"))?;
+            let moved =
+                session.reset_group(group, request.partitions.into_iter().collect(), position);
+            Ok(v1::ResetGroupResponse { next_offsets: moved.await?.into_iter().collect() })
         })
         .await
     }
@@ -193,13 +202,10 @@ impl hubs_server::Hubs for HubsService {
         request: Request<v1::GetGroupProgressRequest>,
     ) -> Answer<v1::GroupProgress> {
         answer(request, |session, request| async move {
-            let (hub, group) = (request.hub.parse()?, group_or_default(&request.group)?);
-            let (group, partitions) = session.progress(hub, group).await?;
-            Ok(v1::GroupProgress {
-                group: Some(convert::group(group)),
-                partitions: partitions.into_iter().map(convert::progress).collect(),
-                members: Vec::new(),
-            })
+            session
+                .progress(group_ref(&request.hub, None, &request.group)?)
+                .await
+                .map(convert::progress)
         })
         .await
     }

@@ -4,6 +4,7 @@ mod auth;
 mod cluster;
 mod convert;
 mod hubs;
+mod members;
 mod oversized;
 
 use std::io;
@@ -16,6 +17,7 @@ use tercet_framing::Route;
 use tercet_proto::path;
 use tercet_proto::v1::cluster_server::ClusterServer;
 use tercet_proto::v1::hubs_server::HubsServer;
+use tercet_proto::v1::members_server::MembersServer;
 use tokio::net::TcpStream;
 use tonic::service::interceptor::InterceptedService;
 use tonic::transport::Server;
@@ -24,6 +26,7 @@ use tower::util::MapResponseLayer;
 use crate::auth::Authenticate;
 use crate::cluster::ClusterService;
 use crate::hubs::HubsService;
+use crate::members::MembersService;
 
 /// What a caller may have sent that the node has not begun to read.
 const STREAM_WINDOW: u32 = 2 << 20;
@@ -42,6 +45,7 @@ pub async fn serve(
     let (health, health_service) = tonic_health::server::health_reporter();
     health.set_serving::<HubsServer<HubsService>>().await;
     health.set_serving::<ClusterServer<ClusterService>>().await;
+    health.set_serving::<MembersServer<MembersService>>().await;
     let reflection = || {
         tonic_reflection::server::Builder::configure()
             .register_encoded_file_descriptor_set(tercet_proto::DESCRIPTORS)
@@ -61,6 +65,7 @@ pub async fn serve(
         .layer(MapResponseLayer::new(oversized::in_response))
         .add_service(health_service)
         .add_service(InterceptedService::new(hubs, auth.clone()))
+        .add_service(MembersServer::with_interceptor(MembersService, auth.clone()))
         .add_service(ClusterServer::with_interceptor(ClusterService, auth.clone()))
         .add_service(InterceptedService::new(reflection().build_v1().expect(valid), auth.clone()))
         .add_service(InterceptedService::new(reflection().build_v1alpha().expect(valid), auth))

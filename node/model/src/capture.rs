@@ -35,6 +35,11 @@ impl Capture {
             pattern: Self::DEFAULT_PATTERN.to_owned(),
         }
     }
+
+    /// Whether a file would lie in the same place under both.
+    pub fn names_files_as(&self, other: &Self) -> bool {
+        (&self.target, self.format, &self.pattern) == (&other.target, other.format, &other.pattern)
+    }
 }
 
 /// A kind of capture file. Its name is the file's extension.

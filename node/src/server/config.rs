@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, ensure};
 use bytesize::ByteSize;
 use serde::{Deserialize, Serialize};
+use tercet_capture::{RootConfig, Roots};
 
 const MAX_SHARDS: u32 = 64;
 const MIN_KEY_LEN: usize = 16;
@@ -27,6 +28,9 @@ pub(crate) struct Config {
     pub cluster: ClusterConfig,
     #[serde(default)]
     pub storage: StorageConfig,
+    /// The places under which hubs may capture. A relative folder starts at the configuration file.
+    #[serde(default)]
+    pub capture_roots: Vec<RootConfig>,
 }
 
 /// The part that is the same on every node.
@@ -71,7 +75,11 @@ impl Config {
         let text = std::fs::read_to_string(path)
             .with_context(|| format!("cannot read {}", path.display()))?;
         let mut config = Self::parse(&text).with_context(|| path.display().to_string())?;
-        config.data_dir = path.parent().unwrap_or(path).join(&config.data_dir);
+        let folder = path.parent().unwrap_or(path);
+        config.data_dir = folder.join(&config.data_dir);
+        for root in config.capture_roots.iter_mut().filter(|root| !root.location.contains("://")) {
+            root.location = std::path::absolute(folder.join(&root.location))?.display().to_string();
+        }
         Ok(config)
     }
 
@@ -123,6 +131,10 @@ impl Config {
     pub(crate) fn this_node(&self) -> Result<&NodeConfig> {
         let entry = self.cluster.nodes.iter().find(|node| node.id == self.node);
         entry.with_context(|| format!("node = {} is not the id of any of cluster.nodes", self.node))
+    }
+
+    pub(crate) fn capture_roots(&self) -> Result<Roots> {
+        Roots::new(&self.cluster.name, &self.capture_roots).context("capture_roots")
     }
 
     pub(crate) fn shard_count(&self) -> u32 {

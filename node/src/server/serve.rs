@@ -65,13 +65,14 @@ fn runtime(threads: Option<NonZeroUsize>) -> io::Result<Runtime> {
 
 async fn serve(config: Config, exit_with_stdin: bool) -> Result<()> {
     let mut interrupts = Interrupts::catch()?;
-    // First, so that a second process on the same folder hears of the lock, not of the ports.
+    let capture_roots = config.capture_roots()?;
+    // Before the ports, so that a second process on the same folder hears of the lock, not of them.
     let cluster = Cluster::start(cluster_config(&config)).await?;
     let this_node = config.this_node()?;
     let (clients, peers) = (listen(&config, &this_node.client)?, listen(&config, &this_node.peer)?);
     tracing::info!(node = config.node, client = %clients.local_addr()?, peer = %peers.local_addr()?, "listening");
 
-    let broker = Broker::new(cluster.clone());
+    let broker = Broker::new(cluster.clone(), capture_roots);
     let outcome = tokio::select! {
         served = tercet_grpc::serve(broker.clone(), clients) => served.context("cannot serve clients"),
         served = cluster.clone().serve_peers(peers) => served.context("cannot serve other nodes"),

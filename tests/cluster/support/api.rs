@@ -22,20 +22,29 @@ impl Api {
         method: impl AsyncFn(&mut HubsRpc, R) -> Result<Response<T>, Status>,
         request: R,
     ) -> Result<T> {
-        wait_for("a final answer", async || {
-            let answer = method(&mut self.0.clone(), request.clone()).await;
-            match answer.map_err(error_of) {
-                // Transient too, but no story damages a disk.
-                Err(error) if error.kind() == ErrorKind::StorageFault => Some(Err(error)),
-                Err(error) if error.kind().is_transient() => {
-                    eprintln!("retrying after: {error}");
-                    None
-                }
-                answer => Some(answer.map(Response::into_inner)),
-            }
-        })
-        .await
+        final_answer(&self.0, method, request).await
     }
+}
+
+/// Like [`Api::call`], for any service.
+pub(crate) async fn final_answer<Stub: Clone, R: Clone, T>(
+    stub: &Stub,
+    method: impl AsyncFn(&mut Stub, R) -> Result<Response<T>, Status>,
+    request: R,
+) -> Result<T> {
+    wait_for("a final answer", async || {
+        let answer = method(&mut stub.clone(), request.clone()).await;
+        match answer.map_err(error_of) {
+            // Transient too, but no story damages a disk.
+            Err(error) if error.kind() == ErrorKind::StorageFault => Some(Err(error)),
+            Err(error) if error.kind().is_transient() => {
+                eprintln!("retrying after: {error}");
+                None
+            }
+            answer => Some(answer.map(Response::into_inner)),
+        }
+    })
+    .await
 }
 
 /// What the node said. Panics on a status that is neither the node's nor a broken connection's.

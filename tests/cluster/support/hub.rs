@@ -122,7 +122,8 @@ impl TestHub {
         let stream = self.api.call(HubsRpc::consume, request.clone()).await?;
         let listed = request.partitions.len();
         let all = self.settings.partition_count as usize;
-        Reader::open(stream, if listed == 0 { all } else { listed }).await
+        let has_holes = self.settings.compaction.is_some();
+        Reader::open(stream, if listed == 0 { all } else { listed }, has_holes).await
     }
 
     /// A reader that waits for more at the end.
@@ -177,10 +178,14 @@ impl TestHub {
         self.api.call(HubsRpc::checkpoint, request).await.map(drop)
     }
 
+    pub(crate) async fn group(&self, group: &str) -> Result<GroupProgress> {
+        let request = GetGroupProgressRequest { hub: self.name(), group: group.into() };
+        self.api.call(HubsRpc::get_group_progress, request).await
+    }
+
     /// Each partition's checkpoint and lag.
     pub(crate) async fn progress(&self, group: &str) -> Result<Vec<(Option<u64>, u64)>> {
-        let request = GetGroupProgressRequest { hub: self.name(), group: group.into() };
-        let progress = self.api.call(HubsRpc::get_group_progress, request).await?;
+        let progress = self.group(group).await?;
         Ok(progress.partitions.iter().map(|each| (each.checkpoint, each.lag)).collect())
     }
 }

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use tercet_client::{Client, ClientOptions, Event, EventBatch, Position, Producer};
+use tercet_proto::v1::CreateHubRequest;
 use tercet_tests::{Cluster, PATIENCE, in_time, wait_until};
 use tokio::task::JoinHandle;
 
-use super::{TestHub, assert_numbers, body};
+use super::{TestHub, assert_numbers, body, new_hub};
 
 const PARTITIONS: u32 = 3;
 const EVENTS_PER_BATCH: u64 = 4;
@@ -39,7 +40,15 @@ struct WriterState {
 impl Load {
     /// Returns once events are flowing.
     pub(crate) async fn start(cluster: &Cluster) -> Self {
-        let hub = TestHub::create(cluster, "load", PARTITIONS).await;
+        Self::start_in(cluster, CreateHubRequest::default()).await
+    }
+
+    /// Likewise, in a hub with these settings.
+    pub(crate) async fn start_in(cluster: &Cluster, settings: CreateHubRequest) -> Self {
+        let CreateHubRequest { name, partition_count, request_id, .. } =
+            new_hub(&format!("load{}", settings.name), PARTITIONS);
+        let request = CreateHubRequest { name, partition_count, request_id, ..settings };
+        let hub = TestHub::create_as(cluster, request).await;
         let connection = cluster.connection_string().parse().unwrap();
         let options = ClientOptions { retry_deadline: PATIENCE };
         let client = Client::connect_with(&connection, options).await.unwrap();
@@ -68,8 +77,8 @@ impl Load {
         }
     }
 
-    /// Stops writing, and asserts that every node holds each event once and in order.
-    pub(crate) async fn assert_nothing_lost_or_repeated(self, cluster: &Cluster) {
+    /// Stops writing, and returns how many events each partition has acknowledged.
+    pub(crate) async fn stop(self) -> Vec<u64> {
         self.flows().await;
         self.writers.iter().for_each(|writer| writer.state.should_stop.store(true, Relaxed));
         let mut ends = Vec::new();
@@ -77,9 +86,15 @@ impl Load {
             in_time("a writer to finish", writer.task).await.unwrap();
             ends.push(writer.state.acknowledged.load(Relaxed));
         }
+        ends
+    }
+
+    /// Stops writing, and asserts that every node holds each event once and in order.
+    pub(crate) async fn assert_nothing_lost_or_repeated(self, cluster: &Cluster) {
+        let (hub, ends) = (self.hub.clone(), self.stop().await);
         for node in cluster.nodes() {
             eprintln!("reading {ends:?} events from node {}", node.id());
-            let reader = self.hub.via(node).read_from(Position::Earliest).await;
+            let reader = hub.via(node).read_from(Position::Earliest).await;
             for (partition, &end) in (0..).zip(&ends) {
                 assert_numbers(&reader.numbers(partition), 0..end);
             }

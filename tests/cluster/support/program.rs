@@ -21,6 +21,15 @@ pub(crate) fn tercet(words: &str) -> Program {
     program
 }
 
+/// `python -m WORDS` in the root of the repository, with the pinned packages. Its first run on a
+/// machine installs them, so it must not be given a deadline.
+pub(crate) fn python(words: &str) -> Program {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
+    let mut python = Program::new(root.join("scripts/python-tools"));
+    python.0.current_dir(root).args(words.split_whitespace());
+    python
+}
+
 impl Program {
     pub(crate) fn new(path: impl AsRef<Path>) -> Self {
         let mut command = Command::new(path.as_ref());

@@ -1,45 +1,46 @@
 //! Streams events from this node's replicas.
-//!
-//! A stream reads only when it is polled, so a slow reader costs a delivery or two. Only so many of
-//! those are full-sized at once; past that, readers get small ones, and none waits for another.
 
 mod cursor;
+mod stream;
 
 use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use async_stream::try_stream;
-use bytes::Bytes;
-use futures::stream::{FuturesOrdered, FuturesUnordered};
-use futures::{Stream, StreamExt};
-use tercet_engine::{Effect, Encoding, hubs};
-use tercet_model::{
-    Error, GroupName, Hub, HubId, Offset, PartitionId, Position, Result, Timestamp,
-};
-use tokio::sync::Semaphore;
+use futures::Stream;
+use tercet_engine::{Effect, hubs};
+use tercet_model::{Error, GroupName, Hub, HubId, Offset, PartitionId, Position, Result};
 use tokio::time::{Instant, sleep};
 
 use self::cursor::Cursor;
-use crate::{Broker, HubRef, Session, deadline, each_in_turn};
+pub(crate) use self::stream::FULL_READS_PER_NODE;
+use self::stream::Reading;
+use crate::groups::{ConsumerGroup, Seat};
+use crate::{Broker, HubRef, Run, Session, deadline, each_in_turn};
 
-/// Reads that overlap the delivery before them keep the disk and the network busy together.
-const READS_PER_STREAM: usize = 3;
-pub(crate) const FULL_READS_PER_NODE: usize = 48;
 /// How far a reader's clock may be ahead when it asks to start now.
 const MAX_CLOCK_LEAD: Duration = Duration::from_secs(5);
 
 pub struct Subscription {
     pub hub: HubRef,
-    /// Empty means all.
+    /// Empty means all, and without `stop_at_end` also those added later.
     pub partitions: Vec<PartitionRange>,
     /// Partitions without a start of their own start at this group's checkpoint, if it has one.
-    pub group: Option<GroupName>,
+    pub reader: Option<DirectReader>,
     /// Where the rest start.
     pub start: Position,
     /// Partitions without an end of their own stop at their present end.
     pub stop_at_end: bool,
+}
+
+/// A stream that reads for a group without being a member.
+pub struct DirectReader {
+    pub group: GroupName,
+    /// The same in every stream of a reader that resumes.
+    pub id: Option<u64>,
+    /// Evicts the readers with none, a lower or the same one.
+    pub owner_level: Option<i64>,
 }
 
 #[derive(Clone, Copy)]
@@ -53,21 +54,16 @@ pub struct PartitionRange {
 /// starts.
 pub struct Delivery {
     pub hub: HubId,
+    /// When it rises, a delivery follows at once, if need be an empty one.
+    pub partition_count: u32,
     pub partition: PartitionId,
     /// What retention removed before it was read. Usually empty.
     pub gap: Range<Offset>,
-    /// What is delivered. The first and last of `batches` may hold events outside it.
-    pub offsets: Range<Offset>,
-    pub batches: Vec<StoredBatch>,
+    pub runs: Vec<Run>,
+    /// Where reading goes on.
+    pub next_offset: Offset,
     /// The end of the partition.
     pub end_offset: Offset,
-}
-
-pub struct StoredBatch {
-    pub offsets: Range<Offset>,
-    pub enqueued: Timestamp,
-    pub encoding: Encoding,
-    pub bytes: Bytes,
 }
 
 impl Session {
@@ -77,28 +73,26 @@ impl Session {
         subscription: Subscription,
     ) -> Result<impl Stream<Item = Result<Delivery>> + use<>> {
         let deadline = deadline();
-        self.broker.await_start_time(&subscription).await?;
-        let cursors = self.on_hub(&subscription.hub, deadline, |hub| {
-            self.broker.open_cursors(hub, &subscription, deadline)
+        if !subscription.stop_at_end {
+            let starts = subscription.partitions.iter().filter_map(|range| range.start);
+            for start in starts.chain([subscription.start]) {
+                self.broker.await_time(start).await?;
+            }
+        }
+        let reading = self.on_hub(&subscription.hub, deadline, |hub| {
+            self.broker.start_reading(hub, &subscription, deadline)
         });
-        Ok(deliveries(cursors.await?, Arc::clone(&self.broker.full_reads)))
+        let (reading, cursors) = reading.await?;
+        Ok(reading.deliveries(cursors))
     }
 }
 
 impl Broker {
     /// A time that has not come has no offset yet. Starting at the present end instead would
     /// deliver events from before it.
-    async fn await_start_time(&self, subscription: &Subscription) -> Result<()> {
-        let starts = subscription.partitions.iter().filter_map(|range| range.start);
-        let times = starts.chain([subscription.start]).filter_map(|start| match start {
-            Position::Time(time) if !subscription.stop_at_end => Some(time.0),
-            _ => None,
-        });
-        let Some(ahead) = times.max().and_then(|time| time.checked_sub(self.cluster.now().0))
-        else {
-            return Ok(());
-        };
-        let ahead = Duration::from_millis(ahead);
+    pub(crate) async fn await_time(&self, position: Position) -> Result<()> {
+        let Position::Time(time) = position else { return Ok(()) };
+        let ahead = time.since(self.cluster.now());
         if ahead > MAX_CLOCK_LEAD {
             let seconds = ahead.as_secs();
             let message = format!(
@@ -106,103 +100,77 @@ impl Broker {
             );
             return Err(Error::invalid(message));
         }
-        sleep(ahead).await;
+        if !ahead.is_zero() {
+            sleep(ahead).await;
+        }
         Ok(())
     }
 
-    async fn open_cursors(
-        &self,
+    async fn start_reading(
+        self: &Arc<Self>,
         hub: Hub,
         subscription: &Subscription,
         deadline: Instant,
-    ) -> Result<Vec<Cursor>> {
-        let group =
-            subscription.group.as_ref().map(|name| self.find_group(&hub, name)).transpose()?;
-        let mut ranges = subscription.partitions.clone();
-        if ranges.is_empty() {
-            let whole = |partition| PartitionRange { partition, start: None, end_offset: None };
-            ranges.extend((0..hub.partition_count).map(whole));
+    ) -> Result<(Reading, Vec<Cursor>)> {
+        let &Subscription { start, stop_at_end, .. } = subscription;
+        let is_whole = subscription.partitions.is_empty();
+        if is_whole {
+            self.refresh_catalog().await;
         }
-        let (mut shards, mut named) = (BTreeSet::new(), BTreeSet::new());
+        let hub_changes = self.cluster.catalog().watch(Effect::HubChanged(hub.id));
+        let hub = self.find(&HubRef::of(&hub))?;
+        let mut ranges = subscription.partitions.clone();
+        if is_whole {
+            ranges.extend((0..hub.partition_count).map(PartitionRange::whole));
+        }
+        let mut named = BTreeSet::new();
         for &PartitionRange { partition, .. } in &ranges {
-            shards.insert(hub.shard_of(partition)?);
+            hub.shard_of(partition)?;
             if !named.insert(partition) {
                 return Err(Error::invalid(format!("partition {partition} is named twice")));
             }
         }
-        self.catch_up(shards.into_iter(), deadline).await?;
 
-        let open = |PartitionRange { partition, start, end_offset }| {
-            let shard = self.cluster.shard(hub.shard_of(partition)?)?;
-            let changes = shard.watch(Effect::PartitionChanged(hub.id, partition));
-            shard.read(|table| {
-                let checkpoint = group
-                    .as_ref()
-                    .map(|group| hubs::checkpoint(table, hub.id, group.id, partition));
-                let checkpoint = checkpoint.transpose()?.flatten().map(Position::Offset);
-                let next = hubs::resolve(
-                    table,
-                    hub.id,
-                    partition,
-                    start.or(checkpoint).unwrap_or(subscription.start),
-                )?;
-                let known_end = hubs::offsets(table, hub.id, partition)?.end;
-                let until = end_offset.unwrap_or(if subscription.stop_at_end {
-                    known_end
-                } else {
-                    Offset::MAX
-                });
-                Ok(Cursor {
-                    shard: Arc::clone(shard),
-                    hub: hub.id,
-                    partition,
-                    wanted: next..until,
-                    known_end,
-                    changes,
-                })
-            })
+        let mut seat = None;
+        if let Some(reader) = &subscription.reader {
+            let group = self.group(&hub, &reader.group)?;
+            seat = Some(Seat::take(group, reader, Vec::from_iter(named), deadline).await?);
+        }
+        let group = seat.as_ref().map(Seat::group);
+        let cursors = self.open_cursors(&hub, ranges, group, start, stop_at_end, deadline).await?;
+        let (broker, follows_growth) = (Arc::clone(self), is_whole && !stop_at_end);
+        Ok((Reading { broker, hub, hub_changes, seat, follows_growth }, cursors))
+    }
+
+    async fn open_cursors(
+        &self,
+        hub: &Hub,
+        ranges: Vec<PartitionRange>,
+        group: Option<&ConsumerGroup>,
+        default_start: Position,
+        stop_at_end: bool,
+        deadline: Instant,
+    ) -> Result<Vec<Cursor>> {
+        let shards = ranges.iter().map(|range| hub.shard_of(range.partition));
+        self.catch_up(shards.collect::<Result<BTreeSet<_>>>()?.into_iter(), deadline).await?;
+        let open = |PartitionRange { partition: id, start, end_offset }| {
+            let partition = self.partition(hub, id)?;
+            let changes = partition.shard.watch(Effect::PartitionChanged(hub.id, id));
+            let checkpoint = group.map(|group| group.checkpoint(&partition)).transpose()?.flatten();
+            let start = start.or(checkpoint.map(Position::Offset)).unwrap_or(default_start);
+            let (next, known_end) = partition.shard.read(|table| {
+                let next = hubs::resolve(table, hub.id, id, start)?;
+                Ok((next, hubs::offsets(table, hub.id, id)?.end))
+            })?;
+            let until = end_offset.unwrap_or(if stop_at_end { known_end } else { Offset::MAX });
+            Ok(Cursor { partition, wanted: next..until, known_end, changes })
         };
         each_in_turn(ranges, open).await
     }
 }
 
-/// Takes the partitions that have events in turn, so that none starves another.
-fn deliveries(
-    cursors: Vec<Cursor>,
-    full_reads: Arc<Semaphore>,
-) -> impl Stream<Item = Result<Delivery>> {
-    try_stream! {
-        let mut waiting = FuturesUnordered::new();
-        for cursor in cursors {
-            yield cursor.empty_delivery();
-            if !cursor.wanted.is_empty() {
-                waiting.push(cursor.readable());
-            }
-        }
-        let mut reading = FuturesOrdered::new();
-        loop {
-            let may_read = reading.is_empty()
-                || reading.len() < READS_PER_STREAM && full_reads.available_permits() > FULL_READS_PER_NODE / 2;
-            let step = tokio::select! {
-                biased;
-                Some(cursor) = waiting.next(), if may_read => cursor.map(Step::Read),
-                Some(delivery) = reading.next() => Result::map(delivery, Step::Deliver),
-                else => break,
-            };
-            match step? {
-                Step::Read(mut cursor) => {
-                    reading.push_back(cursor.advance(Arc::clone(&full_reads).try_acquire_owned().ok())?);
-                    if !cursor.wanted.is_empty() {
-                        waiting.push(cursor.readable());
-                    }
-                }
-                Step::Deliver(delivery) => yield delivery,
-            }
-        }
+impl PartitionRange {
+    fn whole(partition: PartitionId) -> Self {
+        Self { partition, start: None, end_offset: None }
     }
-}
-
-enum Step {
-    Read(Cursor),
-    Deliver(Delivery),
 }

@@ -4,6 +4,7 @@
 //! a batch behind a snapshot.
 
 mod forward;
+mod gossip;
 mod network;
 mod replicate;
 mod service;

@@ -195,4 +195,9 @@ impl Peer for Service {
     async fn inspect(&self, request: Request<wire::InspectRequest>) -> Answer<wire::Report> {
         Ok(Response::new(self.0.report(request.into_inner().probe).await))
     }
+
+    async fn tell(&self, request: Request<wire::Gossip>) -> Answer<wire::TellResponse> {
+        _ = self.0.heard.send(request.into_inner().content);
+        Ok(Response::new(wire::TellResponse {}))
+    }
 }

@@ -58,7 +58,7 @@ impl Shard {
         deadline: Instant,
     ) -> Result<Pending> {
         let payload = payload.map(Payload::new);
-        let admission = self.admit(payload.as_ref(), deadline).await?;
+        let admission = self.admit(command, payload.as_ref(), deadline).await?;
         let leader = self.persist(deadline, async || self.require_leader()).await?;
         if leader.node_id == self.replica {
             return Ok(self.append(leader, command, payload, admission).await);
@@ -91,18 +91,21 @@ impl Shard {
         payload: Option<Payload>,
         deadline: Instant,
     ) -> Result<Pending> {
-        let admission = self.admit(payload.as_ref(), deadline).await?;
+        let admission = self.admit(command, payload.as_ref(), deadline).await?;
         Ok(self.append(LeaderId { term, node_id: self.replica }, command, payload, admission).await)
     }
 
     async fn admit(
         &self,
+        command: &Command,
         payload: Option<&Payload>,
         deadline: Instant,
     ) -> Result<OwnedSemaphorePermit> {
         let admitted = match payload {
-            Some(payload) => self.batch_admission.admit(payload.bytes().len()),
-            None => self.command_admission.admit(0),
+            Some(payload) => {
+                self.batch_admission.admit(command.payload_hub(), payload.bytes().len())
+            }
+            None => self.command_admission.admit(None, 0),
         };
         timeout_at(deadline, admitted).await.unwrap_or_else(|_| {
             self.require_in_touch()?;

@@ -1,9 +1,14 @@
-//! The partitions on one shard: their batches, producers and checkpoints.
+//! The partitions on one shard: their batches and producers, and what removes or archives them.
 //!
 //! A partition's batches cover the offsets from its `first_offset` to its `end_offset`, in order of
-//! time. Each batch row names a payload that is kept for exactly as long as the row.
+//! time, but for the holes that compaction makes. Each batch row names a payload that is kept for
+//! exactly as long as the row names it.
 
-mod checkpoints;
+mod batch;
+pub mod capture;
+mod chores;
+pub mod compaction;
+mod intents;
 mod producers;
 mod read;
 mod retention;
@@ -13,14 +18,18 @@ use tercet_model::{
     Error, ErrorKind, HubId, Offset, PartitionId, Receipt, Result, Retention, Timestamp,
 };
 
-pub use self::checkpoints::checkpoint;
-pub(crate) use self::checkpoints::set_checkpoints;
+pub use self::batch::BatchRow;
+use self::capture::CaptureRow;
+pub use self::chores::Chore;
+use self::compaction::CompactionRow;
+pub(crate) use self::intents::fulfil;
+pub use self::producers::has_stored;
 pub(crate) use self::producers::{ProducerRow, on_producer_due};
-pub use self::read::{ReadPlan, offsets, partition_info, plan_read, resolve};
+pub use self::read::{ReadPlan, lag, offsets, partition_info, plan_read, resolve};
 pub(crate) use self::retention::on_retention_due;
 use crate::table::{Key, Table, TableMut};
-use crate::timers::{Budget, Timer};
-use crate::{Append, Effect, Encoding, Intent, Stamp, keys};
+use crate::timers::Budget;
+use crate::{Append, Effect, Stamp, keys};
 
 #[derive(Clone, Encode, Decode)]
 pub(crate) struct PartitionRow {
@@ -39,33 +48,38 @@ pub(crate) struct PartitionRow {
     /// When the retention timer is due, if it is set.
     #[n(6)]
     timer: Option<Timestamp>,
+    /// The hub's, as this shard knows it.
+    #[n(7)]
+    #[cbor(default)]
+    partition_count: u32,
+    /// Present once the hub has captured, even if it no longer does.
+    #[n(8)]
+    capture: Option<CaptureRow>,
+    #[n(9)]
+    compaction: Option<CompactionRow>,
 }
 
-/// A stored batch.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
-pub struct BatchRow {
-    #[n(0)]
-    pub first_offset: Offset,
-    #[n(1)]
-    pub event_count: u32,
-    #[n(2)]
-    pub enqueued: Timestamp,
-    #[n(3)]
-    pub encoding: Encoding,
-    /// The index of the entry that carried it.
-    #[n(4)]
-    pub payload: u64,
-    #[n(5)]
-    pub len: u32,
-}
-
-impl BatchRow {
-    pub fn end_offset(&self) -> Offset {
-        self.first_offset + u64::from(self.event_count)
-    }
+/// Succeeds on the hub's first shard while the hub exists.
+pub(crate) fn require_hub(table: &dyn Table, hub: HubId) -> Result<()> {
+    PartitionRow::load(table, hub, 0).map(drop)
 }
 
 impl PartitionRow {
+    fn empty(hub: HubId, id: PartitionId) -> Self {
+        Self {
+            hub,
+            id,
+            retention: Retention::default(),
+            first_offset: 0,
+            end_offset: 0,
+            bytes: 0,
+            timer: None,
+            partition_count: 0,
+            capture: None,
+            compaction: None,
+        }
+    }
+
     fn load(table: &dyn Table, hub: HubId, id: PartitionId) -> Result<Self> {
         let missing = || Error::new(ErrorKind::HubNotFound, "the hub has been deleted");
         keys::partition(hub, id).get(table)?.ok_or_else(missing)
@@ -85,8 +99,33 @@ impl PartitionRow {
         keys::batches(self.hub, self.id).scan_from(table, start).map(|row| Ok(row?.1))
     }
 
-    fn batch_key(&self, batch: &BatchRow) -> Key<BatchRow> {
-        keys::batches(self.hub, self.id).and((batch.end_offset() - 1).to_be_bytes())
+    /// The batch that holds `offset`, or else the next one.
+    fn batch_at(&self, table: &dyn Table, offset: Offset) -> Result<Option<BatchRow>> {
+        self.batches_from(table, offset).next().transpose()
+    }
+
+    fn batch_key(&self, end_offset: Offset) -> Key<BatchRow> {
+        keys::batches(self.hub, self.id).and((end_offset - 1).to_be_bytes())
+    }
+
+    /// Stores a batch whose payload is that of the entry being applied.
+    fn add(&mut self, table: &mut dyn TableMut, batch: &BatchRow) {
+        self.batch_key(batch.end_offset()).put(table, batch);
+        table.keep_payload(batch.payload);
+        self.count(batch, batch.len.into());
+    }
+
+    fn remove(&mut self, table: &mut dyn TableMut, batch: &BatchRow) {
+        self.batch_key(batch.end_offset()).delete(table);
+        table.release_payload(batch.payload);
+        self.count(batch, -i64::from(batch.len));
+    }
+
+    fn count(&mut self, batch: &BatchRow, bytes: i64) {
+        self.bytes = self.bytes.strict_add_signed(bytes);
+        if let Some(capture) = &mut self.capture {
+            capture.count(batch, bytes);
+        }
     }
 
     fn require_within(&self, offset: Offset) -> Result<Offset> {
@@ -107,8 +146,12 @@ pub(crate) fn append(
     append: Append,
     effects: &mut Vec<Effect>,
 ) -> Result<Receipt> {
-    let Append { hub, partition: id, encoding, event_count, len, producer } = append;
+    let Append { hub, partition: id, encoding, event_count, len, producer, chosen_among } = append;
     let mut partition = PartitionRow::load(table, hub, id)?;
+    if chosen_among.is_some_and(|count| count < partition.partition_count) {
+        let message = "the hub has gained partitions since the batch's was chosen";
+        return Err(Error::new(ErrorKind::PartitionNotFound, message));
+    }
     let first_offset = partition.end_offset;
     let receipt = Receipt { partition: id, first_offset, event_count, enqueued: now };
     if let Some(sequence) = producer
@@ -117,67 +160,16 @@ pub(crate) fn append(
         return Ok(original);
     }
 
-    let batch =
-        BatchRow { first_offset, event_count, enqueued: now, encoding, payload: index, len };
-    partition.batch_key(&batch).put(table, &batch);
-    table.keep_payload(index);
+    let (span, payload) = (event_count, index);
+    let batch = BatchRow { first_offset, span, enqueued: now, encoding, payload, len, kept: None };
+    partition.add(table, &batch);
     partition.end_offset = batch.end_offset();
-    partition.bytes += u64::from(len);
+    partition.capture_soon(table, now);
+    partition.schedule_compaction(table, now);
     if partition.needs_review() {
         partition.enforce_retention(table, now, &mut Budget::new())?;
     }
     partition.save(table);
     effects.push(Effect::PartitionChanged(hub, id));
     Ok(receipt)
-}
-
-pub(crate) fn fulfil(
-    table: &mut dyn TableMut,
-    now: Timestamp,
-    sequence: u64,
-    intent: Intent,
-    effects: &mut Vec<Effect>,
-) -> Result<()> {
-    if keys::fulfilled().get(table)?.is_some_and(|last| sequence <= last) {
-        return Ok(());
-    }
-    keys::fulfilled().put(table, &sequence);
-    match intent {
-        Intent::ConfigureHub { hub, partitions, retention } => {
-            let mut budget = Budget::new();
-            for id in partitions {
-                let empty = PartitionRow {
-                    hub,
-                    id,
-                    retention,
-                    first_offset: 0,
-                    end_offset: 0,
-                    bytes: 0,
-                    timer: None,
-                };
-                let mut partition = keys::partition(hub, id).get(table)?.unwrap_or(empty);
-                partition.retention = retention;
-                partition.enforce_retention(table, now, &mut budget)?;
-                partition.save(table);
-            }
-        }
-        Intent::DeleteHub(hub) => {
-            for (key, mut partition) in
-                keys::partitions(hub).scan(table).collect::<Result<Vec<_>>>()?
-            {
-                partition.set_timer(table, None);
-                key.delete(table);
-                effects.push(Effect::PartitionChanged(hub, partition.id));
-            }
-            Timer::sweep_batches(keys::hub_batches(hub)).set(table, now);
-            Timer::sweep(keys::hub_producers(hub)).set(table, now);
-            Timer::sweep(keys::hub_checkpoints(hub)).set(table, now);
-            Timer::sweep(keys::hub_deleted_groups(hub)).set(table, now);
-        }
-        Intent::DeleteGroup(hub, group) => {
-            keys::deleted_group(hub, group).put(table, &());
-            Timer::sweep(keys::checkpoints(hub, group)).set(table, now);
-        }
-    }
-    Ok(())
 }

@@ -6,8 +6,9 @@ use tercet_model::{
     Error, ErrorKind, HubId, PartitionId, ProducerSequence, Receipt, Result, Timestamp,
 };
 
+use super::PartitionRow;
 use crate::keys;
-use crate::table::TableMut;
+use crate::table::{Table, TableMut};
 use crate::timers::Timer;
 
 /// A producer's latest batches in one partition, oldest first, by sequence number.
@@ -18,6 +19,24 @@ impl ProducerRow {
     fn find(&self, sequence: u64) -> Option<Receipt> {
         self.0.iter().find(|(stored, _)| *stored == sequence).map(|(_, receipt)| *receipt)
     }
+}
+
+/// Whether a partition has a producer's batch, for a node that knows the hub to have `partition_count`.
+///
+/// Fails until this replica knows that too. From then on it takes no batch whose partition was chosen
+/// among fewer, so a batch that it lacks now cannot arrive that way later.
+pub fn has_stored(
+    table: &dyn Table,
+    hub: HubId,
+    id: PartitionId,
+    partition_count: u32,
+    ProducerSequence { producer, sequence, .. }: ProducerSequence,
+) -> Result<bool> {
+    if PartitionRow::load(table, hub, id)?.partition_count < partition_count {
+        return Err(Error::unavailable("the hub is gaining partitions; retry"));
+    }
+    let recent = keys::producer(hub, id, producer).get(table)?;
+    Ok(recent.is_some_and(|recent| recent.find(sequence).is_some()))
 }
 
 /// Returns the first receipt if the batch is a repeat. Otherwise records `receipt` for it.

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use tercet_model::{HubId, Offset, PartitionId, PartitionInfo, Position, Result, Timestamp};
+use tercet_model::{HubId, Lag, Offset, PartitionId, PartitionInfo, Position, Result, Timestamp};
 
 use super::{BatchRow, PartitionRow};
 use crate::table::Table;
@@ -15,13 +15,15 @@ const MAX_BATCHES_PER_READ: usize = 1024;
 pub struct ReadPlan {
     /// The wanted offsets that retention has removed. Usually empty.
     pub gap: Range<Offset>,
-    /// The first may start before the wanted offsets, and the last may end after them.
+    /// What the read covers after that, holes included.
+    pub offsets: Range<Offset>,
+    /// The first may start before `offsets`, and the last may end after them.
     pub batches: Vec<BatchRow>,
     pub end_offset: Offset,
 }
 
-/// The batches that hold the first of the `wanted` offsets: as many as fit in `max_bytes`, but at
-/// least one if there is any.
+/// The first of the `wanted` offsets: as many whole batches as fit in `max_bytes`, or else a part of
+/// the first.
 pub fn plan_read(
     table: &dyn Table,
     hub: HubId,
@@ -30,23 +32,25 @@ pub fn plan_read(
     max_bytes: u64,
 ) -> Result<ReadPlan> {
     let partition = PartitionRow::load(table, hub, id)?;
-    let end = wanted.end.min(partition.end_offset);
-    let gap = wanted.start..partition.first_offset.min(end).max(wanted.start);
-    let (mut batches, mut bytes) = (Vec::new(), 0);
-    if gap.end < end {
-        for batch in partition.batches_from(table, gap.end).take(MAX_BATCHES_PER_READ) {
-            let batch = batch?;
-            bytes += u64::from(batch.len);
-            if bytes > max_bytes && !batches.is_empty() {
-                break;
-            }
-            batches.push(batch);
-            if batch.end_offset() >= end {
-                break;
-            }
+    let end = wanted.end.min(partition.end_offset).max(wanted.start);
+    let gap = wanted.start..partition.first_offset.clamp(wanted.start, end);
+    let (mut offsets, mut batches, mut bytes) = (gap.end..end, Vec::new(), 0);
+    let mut rows = (!offsets.is_empty()).then(|| partition.batches_from(table, offsets.start));
+    while let Some(batch) = rows.as_mut().and_then(Iterator::next).transpose()?
+        && batch.first_offset < offsets.end
+    {
+        bytes += batch.weight();
+        if bytes > max_bytes && batches.is_empty() {
+            offsets.end = offsets.end.min(batch.reach(offsets.start, max_bytes));
+        } else if bytes > max_bytes || batches.len() == MAX_BATCHES_PER_READ {
+            offsets.end = batch.first_offset;
+            break;
         }
+        // Looking for one more row could mean passing many deleted ones.
+        rows.take_if(|_| batch.end_offset() >= offsets.end);
+        batches.push(batch);
     }
-    Ok(ReadPlan { gap, batches, end_offset: partition.end_offset })
+    Ok(ReadPlan { gap, offsets, batches, end_offset: partition.end_offset })
 }
 
 /// The offsets that the partition retains.
@@ -54,22 +58,35 @@ pub fn offsets(table: &dyn Table, hub: HubId, id: PartitionId) -> Result<Range<O
     PartitionRow::load(table, hub, id).map(|partition| partition.first_offset..partition.end_offset)
 }
 
-pub fn partition_info(table: &dyn Table, hub: HubId, id: PartitionId) -> Result<PartitionInfo> {
+pub fn partition_info(
+    table: &dyn Table,
+    hub: HubId,
+    id: PartitionId,
+    now: Timestamp,
+) -> Result<PartitionInfo> {
     let partition = PartitionRow::load(table, hub, id)?;
     let PartitionRow { first_offset, end_offset, bytes, .. } = partition;
-    let first_time = partition.batch_at(table, first_offset)?.map(|batch| batch.enqueued);
-    let last = partition.batch_at(table, end_offset.saturating_sub(1))?;
-    let last_time = last.map(|batch| batch.enqueued);
     Ok(PartitionInfo {
         id,
         first_offset,
         end_offset,
-        first_time,
-        last_time,
+        first_time: partition.batch_at(table, first_offset)?.map(|batch| batch.enqueued),
+        last_time: partition.last_batch(table)?.map(|batch| batch.enqueued),
         bytes,
-        capture: None,
-        compacted_offset: None,
+        capture: partition.capture_progress(table, now)?,
+        compacted_offset: partition.compacted_offset(),
     })
+}
+
+/// How far a reader that comes to `next` is behind.
+pub fn lag(
+    table: &dyn Table,
+    hub: HubId,
+    id: PartitionId,
+    next: Offset,
+    now: Timestamp,
+) -> Result<Lag> {
+    PartitionRow::load(table, hub, id)?.lag(table, next, now)
 }
 
 /// The offset at which reading from `position` starts.
@@ -89,8 +106,19 @@ pub fn resolve(
 }
 
 impl PartitionRow {
-    fn batch_at(&self, table: &dyn Table, offset: Offset) -> Result<Option<BatchRow>> {
-        self.batches_from(table, offset).next().transpose()
+    pub(super) fn lag(&self, table: &dyn Table, next: Offset, now: Timestamp) -> Result<Lag> {
+        Ok(self.batch_at(table, next)?.map_or_else(Lag::default, |oldest| Lag {
+            events: self.end_offset - oldest.first_offset.max(next),
+            time: now.since(oldest.enqueued),
+        }))
+    }
+
+    fn last_batch(&self, table: &dyn Table) -> Result<Option<BatchRow>> {
+        if let Some(last) = self.batch_at(table, self.end_offset.saturating_sub(1))? {
+            return Ok(Some(last));
+        }
+        // Compaction has removed the last one, or there is none.
+        self.batch_at(table, self.first_offset_since(table, Timestamp(u64::MAX))?.saturating_sub(1))
     }
 
     /// Times rise with offsets, so a binary search saves an index by time.

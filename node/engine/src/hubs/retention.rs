@@ -1,4 +1,4 @@
-//! Removes a partition's oldest batches, by age and by size.
+//! Removes a partition's oldest batches, by age and by size, once capture has written them.
 
 use std::time::Duration;
 
@@ -14,7 +14,8 @@ const MIN_TIMER: Duration = Duration::from_millis(500);
 impl PartitionRow {
     /// Whether an append has left something that the timer does not cover.
     pub(super) fn needs_review(&self) -> bool {
-        self.is_too_large() || (self.timer.is_none() && self.retention.max_age.get().is_some())
+        let is_untimed = self.timer.is_none() && self.retention.max_age.get().is_some();
+        self.first_offset < self.removable_end() && (self.exceeds_size(self.bytes) || is_untimed)
     }
 
     /// Removes what retention says must go, and sets the timer for the rest.
@@ -24,10 +25,13 @@ impl PartitionRow {
         now: Timestamp,
         budget: &mut Budget,
     ) -> Result<()> {
-        let (mut removed, mut due) = (Vec::new(), None);
+        let (mut removed, mut bytes, mut due) = (Vec::new(), self.bytes, None);
         for batch in self.batches_from(table, self.first_offset) {
             let batch = batch?;
-            if !self.must_remove(&batch, now) {
+            if batch.end_offset() > self.removable_end() {
+                // Capture reviews the partition when it moves on.
+                break;
+            } else if !self.must_remove(&batch, bytes, now) {
                 // An early timer does no harm, and leaving it saves two writes per append.
                 due = self.expiry(&batch).map(|expiry| expiry.max(now + MIN_TIMER));
                 due = due.map(|due| self.timer.map_or(due, |set| set.min(due)));
@@ -37,12 +41,11 @@ impl PartitionRow {
                 break;
             }
             self.first_offset = batch.end_offset();
-            self.bytes -= u64::from(batch.len);
+            bytes -= u64::from(batch.len);
             removed.push(batch);
         }
         for batch in removed {
-            self.batch_key(&batch).delete(table);
-            table.release_payload(batch.payload);
+            self.remove(table, &batch);
         }
         self.set_timer(table, due);
         Ok(())
@@ -61,14 +64,14 @@ impl PartitionRow {
         }
     }
 
-    fn must_remove(&self, batch: &BatchRow, now: Timestamp) -> bool {
+    fn must_remove(&self, batch: &BatchRow, bytes: u64, now: Timestamp) -> bool {
         let is_newest = batch.end_offset() == self.end_offset;
-        (self.is_too_large() && !is_newest)
+        (self.exceeds_size(bytes) && !is_newest)
             || self.expiry(batch).is_some_and(|expiry| expiry <= now)
     }
 
-    fn is_too_large(&self) -> bool {
-        self.retention.max_bytes.get().is_some_and(|max| self.bytes > max)
+    fn exceeds_size(&self, bytes: u64) -> bool {
+        self.retention.max_bytes.get().is_some_and(|max| bytes > max)
     }
 
     fn expiry(&self, batch: &BatchRow) -> Option<Timestamp> {

@@ -1,7 +1,7 @@
-use tercet_engine::catalog::{self, Command};
+use tercet_engine::catalog::{self, Command, Features};
 use tercet_engine::{Intent, Reply};
 use tercet_model::limits::MAX_GROUPS;
-use tercet_model::{ErrorKind, Hub, Result, Retention, ShardId};
+use tercet_model::{Compaction, ErrorKind, Hub, Result, Retention, ShardId, Switch, Throughput};
 
 use crate::replica::Replica;
 
@@ -19,10 +19,28 @@ impl Replica {
             retention,
             shards,
             request,
+            features: Features::default(),
         })? {
             Reply::Hub(hub) => Ok(hub),
             other => panic!("{other:?}"),
         }
+    }
+
+    fn update(
+        &mut self,
+        hub: &Hub,
+        partition_count: Option<u32>,
+        features: Features,
+    ) -> Result<Hub> {
+        let name = hub.name.clone();
+        self.change(Command::UpdateHub {
+            name,
+            max_age: None,
+            max_bytes: None,
+            partition_count,
+            features,
+        })?;
+        catalog::hub(self, &hub.name, None)
     }
 
     fn create_group(&mut self, hub: &Hub, name: &str) -> Result<Reply> {
@@ -61,16 +79,19 @@ fn each_shard_hears_of_its_own_partitions_in_order() {
     let narrow = catalog.create("narrow", 1, None).unwrap();
     catalog.change(Command::DeleteHub(wide.name, None)).unwrap();
 
-    let configure = |hub, partitions: &[u32]| Intent::ConfigureHub {
+    let configure = |hub, partition_count, partitions: &[u32]| Intent::ConfigureHub {
         hub,
+        partition_count,
+        capture: None,
+        compaction: None,
         partitions: partitions.into(),
         retention: Retention::default(),
     };
     let delete = Intent::DeleteHub(wide.id);
-    assert_eq!(catalog.take_intents(1), [configure(wide.id, &[0, 3]), delete.clone()]);
+    assert_eq!(catalog.take_intents(1), [configure(wide.id, 4, &[0, 3]), delete.clone()]);
     assert_eq!(
         catalog.take_intents(2),
-        [configure(wide.id, &[1]), configure(narrow.id, &[0]), delete]
+        [configure(wide.id, 4, &[1]), configure(narrow.id, 1, &[0]), delete]
     );
 }
 
@@ -101,4 +122,39 @@ fn limits_are_exact() {
     (1..MAX_GROUPS).for_each(|number| _ = catalog.create_group(&hub, &number.to_string()).unwrap());
     assert_eq!(catalog.create_group(&hub, "more").unwrap_err().kind(), ErrorKind::LimitReached);
     assert!(catalog.change(Command::DeleteGroup(hub.name, Default::default())).is_err());
+}
+
+#[test]
+fn a_hub_grows_unless_it_is_compacted_and_never_shrinks() {
+    let mut catalog = Replica::default();
+    let hub = catalog.create("orders", 2, None).unwrap();
+    for _retry in 0..2 {
+        assert_eq!(catalog.update(&hub, Some(5), Features::default()).unwrap().partition_count, 5);
+    }
+    assert_eq!(catalog::earlier_partition_counts(&catalog, &hub), Ok(vec![2]));
+    assert_eq!(catalog.take_intents(3).len(), 2, "a shard that had no partition hears of it");
+
+    let compaction = Some(Switch::On(Compaction::default()));
+    catalog.update(&hub, None, Features { compaction, ..Features::default() }).unwrap();
+    for (count, cause) in [(4, "cannot lose"), (6, "is compacted"), (1025, "1 to 1024")] {
+        let refusal = catalog.update(&hub, Some(count), Features::default()).unwrap_err();
+        assert!(refusal.message().contains(cause), "{refusal}");
+    }
+}
+
+#[test]
+fn nodes_that_ask_for_the_same_step_of_auto_inflate_get_one() {
+    let mut catalog = Replica::default();
+    let hub = catalog.create("orders", 1, None).unwrap();
+    let throughput = Throughput::new(1, Some(9)).ok();
+    let features = Features { throughput: throughput.map(Switch::On), ..Features::default() };
+    catalog.update(&hub, None, features).unwrap();
+    catalog.change(Command::ThrottleCluster(throughput)).unwrap();
+
+    for owner in [Some(&hub.name), Some(&hub.name), None, None] {
+        catalog.change(Command::Inflate(owner.cloned(), 1)).unwrap();
+    }
+    let inflated = Throughput::new(2, Some(9)).ok();
+    assert_eq!(catalog::hub(&catalog, &hub.name, None).unwrap().throughput, inflated);
+    assert_eq!(catalog::cluster_throughput(&catalog), Ok(inflated));
 }

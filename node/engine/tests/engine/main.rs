@@ -1,6 +1,10 @@
 //! The engine's rules, as stories and against a model.
 
+mod capture;
 mod catalog;
+mod compaction;
+mod members;
 mod model;
 mod partitions;
+mod readers;
 mod replica;

@@ -82,7 +82,7 @@ proptest! {
             model.trim(shard.now);
             let first = model.first_since(Timestamp(0));
 
-            let info = hubs::partition_info(&shard, HUB, 0).unwrap();
+            let info = hubs::partition_info(&shard, HUB, 0, shard.now).unwrap();
             prop_assert_eq!((info.first_offset, info.end_offset, info.bytes), (first, model.end, model.bytes()));
             prop_assert_eq!(info.first_time, model.batches.front().map(|(batch, _)| batch.enqueued));
             prop_assert_eq!(info.last_time, model.batches.back().map(|(batch, _)| batch.enqueued));

@@ -1,20 +1,19 @@
 use std::time::Duration;
 
-use tercet_engine::{Command, Intent, hubs};
+use tercet_engine::groups::Action;
+use tercet_engine::{Command, Intent};
 use tercet_model::limits::{PRODUCER_MEMORY, PRODUCER_WINDOW};
-use tercet_model::{ErrorKind, GroupId, MaxAge, MaxBytes, ProducerSequence, Retention, Timestamp};
+use tercet_model::{
+    Capture, Compaction, ErrorKind, GroupId, MaxAge, MaxBytes, ProducerSequence, Retention,
+    Timestamp,
+};
 
-use crate::replica::{HUB, Replica};
-
-const FOR_EVER: Retention =
-    Retention { max_age: MaxAge::UNLIMITED, max_bytes: MaxBytes::UNLIMITED };
+use crate::members::{checkpoint, join};
+use crate::readers::attach;
+use crate::replica::{FOR_EVER, HUB, Replica, settings};
 
 fn numbered(sequence: u64, previous: Option<u64>) -> Option<ProducerSequence> {
     Some(ProducerSequence { producer: 1, sequence, previous })
-}
-
-fn checkpoint(offset: u64) -> Command {
-    Command::Checkpoint { hub: HUB, group: GroupId(1), next_offsets: vec![(0, offset)] }
 }
 
 #[test]
@@ -88,28 +87,23 @@ fn a_large_backlog_expires_over_several_ticks() {
 #[test]
 fn a_deleted_hub_leaves_nothing_and_a_late_intent_does_not_bring_it_back() {
     let mut shard = Replica::with_partition(Retention::default());
-    shard.apply(checkpoint(0)).unwrap();
+    shard.fulfil(settings(
+        Retention::default(),
+        Some(Capture::new("here")),
+        Some(Compaction::default()),
+    ));
+    for action in [checkpoint(0, 0, None), join(1), attach(2, &[0], None), Action::Leave(3)] {
+        shard.act(1, action).unwrap();
+    }
     shard.fulfil(Intent::DeleteGroup(HUB, GroupId(2)));
     (0..5000).for_each(|number| _ = shard.append(1, 10, numbered(number, None)));
     shard.fulfil(Intent::DeleteHub(HUB));
 
-    let intent = Intent::ConfigureHub { hub: HUB, partitions: vec![0], retention: FOR_EVER };
+    let intent = settings(FOR_EVER, None, None);
     shard.apply(Command::Fulfil { sequence: 1, intent }).unwrap();
     assert_eq!(shard.append(1, 10, None).unwrap_err().kind(), ErrorKind::HubNotFound);
     shard.wait(Duration::ZERO);
     assert!(shard.payloads.is_empty());
     shard.wait(PRODUCER_MEMORY);
     assert_eq!(shard.rows.len(), 2, "only the clock and the last intent's number stay");
-}
-
-#[test]
-fn a_checkpoint_lies_within_its_partition_and_dies_with_its_group() {
-    let mut shard = Replica::with_partition(FOR_EVER);
-    shard.append(5, 10, None).unwrap();
-    shard.apply(checkpoint(5)).unwrap();
-    assert_eq!(shard.apply(checkpoint(6)).unwrap_err().kind(), ErrorKind::OffsetOutOfRange);
-    assert_eq!(hubs::checkpoint(&shard, HUB, GroupId(1), 0), Ok(Some(5)));
-
-    shard.fulfil(Intent::DeleteGroup(HUB, GroupId(1)));
-    assert_eq!(shard.apply(checkpoint(1)).unwrap_err().kind(), ErrorKind::GroupNotFound);
 }

@@ -5,19 +5,43 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::time::Duration;
 
+use tercet_engine::groups::{self, Action, GroupKey};
 use tercet_engine::{
     Append, Command, Encoding, Intent, Reply, Rows, Stamp, Table, TableMut, decode, encode, hubs,
 };
-use tercet_model::{HubId, Offset, ProducerSequence, Receipt, Result, Retention, Timestamp};
+use tercet_model::{
+    Capture, Compaction, GroupId, HubId, MaxAge, MaxBytes, Offset, ProducerSequence, Receipt,
+    Result, Retention, Timestamp,
+};
 
 pub(crate) const HUB: HubId = HubId(7);
+pub(crate) const GROUP: GroupKey = GroupKey { hub: HUB, group: GroupId(1) };
+pub(crate) const FOR_EVER: Retention =
+    Retention { max_age: MaxAge::UNLIMITED, max_bytes: MaxBytes::UNLIMITED };
+
+/// The intent that gives a shard partition 0 of [`HUB`].
+pub(crate) fn settings(
+    retention: Retention,
+    capture: Option<Capture>,
+    compaction: Option<Compaction>,
+) -> Intent {
+    let capture = capture.map(|capture| ("orders".parse().unwrap(), capture));
+    Intent::ConfigureHub {
+        hub: HUB,
+        partitions: vec![0],
+        retention,
+        partition_count: 1,
+        capture,
+        compaction,
+    }
+}
 
 #[derive(Default)]
 pub(crate) struct Replica {
     pub rows: BTreeMap<Vec<u8>, Vec<u8>>,
     pub payloads: BTreeSet<u64>,
     pub now: Timestamp,
-    index: u64,
+    pub index: u64,
 }
 
 impl Table for Replica {
@@ -81,7 +105,13 @@ impl Replica {
     }
 
     pub(crate) fn configure(&mut self, retention: Retention) {
-        self.fulfil(Intent::ConfigureHub { hub: HUB, partitions: vec![0], retention });
+        self.fulfil(settings(retention, None, None));
+    }
+
+    /// Acts on [`GROUP`], in a hub of `partition_count`.
+    pub(crate) fn act(&mut self, partition_count: u32, action: Action) -> Result<()> {
+        self.apply(Command::Group(groups::Command { group: GROUP, partition_count, action }))
+            .map(drop)
     }
 
     pub(crate) fn append(
@@ -97,6 +127,7 @@ impl Replica {
             event_count,
             len,
             producer,
+            chosen_among: None,
         };
         match self.apply(Command::Append(append))? {
             Reply::Appended(receipt) => Ok(receipt),

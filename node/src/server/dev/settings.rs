@@ -1,5 +1,6 @@
 //! The nodes' configuration files: written on the first run, and the user's from then on.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::net::{IpAddr, Ipv4Addr};
 use std::num::NonZeroUsize;
@@ -8,6 +9,7 @@ use std::time::Instant;
 use anyhow::{Result, anyhow, ensure};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use tercet_capture::RootConfig;
 use tercet_model::DEFAULT_PORT;
 
 use super::folder::Folder;
@@ -18,6 +20,7 @@ use crate::server::config::{ClusterConfig, Config, NodeConfig, StorageConfig, po
 
 const LOOPBACK: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
 const FIRST_PEER_PORT: u16 = 7672;
+const CAPTURE_FOLDER: &str = "capture";
 const DEFAULT_NODE_COUNT: u32 = 3;
 
 /// Every node's configuration, and the ports that they name.
@@ -105,6 +108,10 @@ fn create(folder: &Folder, args: &Args) -> Result<Vec<Reservation>> {
             threads: NonZeroUsize::new((cores / count as usize).max(1)),
             cluster: cluster.clone(),
             storage: StorageConfig::default(),
+            capture_roots: vec![RootConfig {
+                location: CAPTURE_FOLDER.into(),
+                options: BTreeMap::new(),
+            }],
         };
         folder.write_private(&folder.config_file(node), &toml::to_string(&config)?)?;
     }

@@ -126,6 +126,8 @@ pub(super) fn open(path: &Path, budget: &MemoryBudget) -> io::Result<DB> {
     options.set_target_file_size_base(16 << 20);
     options.set_max_bytes_for_level_base(64 << 20);
     options.set_compression_type(DBCompressionType::Lz4);
+    // A scan passes over deleted rows one by one, and compacting a hub deletes long stretches.
+    options.add_compact_on_deletion_collector_factory(16 << 10, 8 << 10, 0.0);
     options.set_max_open_files(256);
     options.set_max_manifest_file_size(4 << 20);
     options.set_log_level(LogLevel::Warn);

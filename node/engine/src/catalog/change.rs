@@ -1,148 +1,33 @@
-//! The catalog: which hubs and groups exist, and what the shards have yet to do about it.
-//!
-//! A change is recorded together with one [`Intent`] for each shard that it concerns. Intents wait
-//! here, in order, until the shard has fulfilled them.
+//! Carries out the catalog's commands.
 
-use minicbor::{Decode, Encode};
 use tercet_model::limits::{MAX_GROUPS, MAX_HUBS, MAX_PARTITIONS};
 use tercet_model::{
     Error, ErrorKind, Group, GroupId, GroupName, Hub, HubId, HubName, MaxAge, MaxBytes, Result,
-    Retention, ShardId, Timestamp,
+    Retention, ShardId, Switch, Throughput, Timestamp,
 };
 
-use crate::table::{Table, TableMut};
-use crate::{Intent, Reply, keys};
+use super::{Command, Features, GroupRow, HubRow, Totals, group, groups, hub, hub_row};
+use crate::table::TableMut;
+use crate::{Effect, Intent, Reply, keys};
 
 const DEFAULT_GROUP: GroupId = GroupId(0);
 
-#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
-pub enum Command {
-    #[n(0)]
-    CreateHub {
-        #[n(0)]
-        name: HubName,
-        #[n(1)]
-        partition_count: u32,
-        #[n(2)]
-        retention: Retention,
-        /// The shards that may hold its partitions; at least one.
-        #[n(3)]
-        shards: Vec<ShardId>,
-        /// Tells a retry from another attempt to use the name.
-        #[n(4)]
-        request: Option<u64>,
-    },
-    #[n(1)]
-    UpdateHub {
-        #[n(0)]
-        name: HubName,
-        #[n(1)]
-        max_age: Option<MaxAge>,
-        #[n(2)]
-        max_bytes: Option<MaxBytes>,
-    },
-    #[n(2)]
-    DeleteHub(#[n(0)] HubName, #[n(1)] Option<HubId>),
-    #[n(3)]
-    CreateGroup {
-        #[n(0)]
-        hub: HubName,
-        #[n(1)]
-        name: GroupName,
-        #[n(2)]
-        request: Option<u64>,
-    },
-    #[n(4)]
-    DeleteGroup(#[n(0)] HubName, #[n(1)] GroupName),
-    /// The shard has fulfilled the intent with this sequence number.
-    #[n(5)]
-    Settle(#[n(0)] ShardId, #[n(1)] u64),
-}
-
-#[derive(Default, Encode, Decode)]
-pub(crate) struct Totals {
-    #[n(0)]
-    hubs: u64,
-    #[n(1)]
-    last_hub: u64,
-    #[n(2)]
-    last_group: u64,
-    #[n(3)]
-    last_intent: u64,
-}
-
-#[derive(Encode, Decode)]
-pub(crate) struct HubRow {
-    #[n(0)]
-    hub: Hub,
-    #[n(1)]
-    request: Option<u64>,
-}
-
-#[derive(Encode, Decode)]
-pub(crate) struct GroupRow {
-    #[n(0)]
-    group: Group,
-    #[n(1)]
-    request: Option<u64>,
-}
-
-/// The hub called `name`, which must have `id` if that is given.
-pub fn hub(table: &dyn Table, name: &HubName, id: Option<HubId>) -> Result<Hub> {
-    let hub = hub_row(table, name)?.hub;
-    if id.is_some_and(|id| id != hub.id) {
-        let message = format!("hub {name} has been deleted, and another created in its place");
-        return Err(Error::new(ErrorKind::HubNotFound, message));
-    }
-    Ok(hub)
-}
-
-/// Up to `limit` hubs, from the name `first` on.
-pub fn hubs(table: &dyn Table, first: Option<&HubName>, limit: usize) -> Result<Vec<Hub>> {
-    let rows = keys::hubs().scan_from(table, first.map(HubName::folded).unwrap_or_default());
-    rows.take(limit).map(|row| Ok(row?.1.hub)).collect()
-}
-
-pub fn group(table: &dyn Table, hub: &Hub, name: &GroupName) -> Result<Group> {
-    keys::group(hub.id, name).get(table)?.map(|row| row.group).ok_or_else(|| {
-        let message = format!("hub {} has no consumer group {name}; create it first", hub.name);
-        Error::new(ErrorKind::GroupNotFound, message)
-    })
-}
-
-pub fn groups(table: &dyn Table, hub: &Hub) -> Result<Vec<Group>> {
-    keys::groups(hub.id).scan(table).map(|row| Ok(row?.1.group)).collect()
-}
-
-/// The sequence number of the latest intent for any shard.
-pub fn last_intent(table: &dyn Table) -> Result<u64> {
-    Ok(keys::catalog_totals().get(table)?.unwrap_or_default().last_intent)
-}
-
-/// The oldest intent that `shard` is not known to have fulfilled, with its sequence number.
-pub fn next_intent(table: &dyn Table, shard: ShardId) -> Result<Option<(u64, Intent)>> {
-    keys::intents(shard).scan(table).next().map(|row| Ok(row?.1)).transpose()
-}
-
-fn hub_row(table: &dyn Table, name: &HubName) -> Result<HubRow> {
-    let missing = || {
-        Error::new(
-            ErrorKind::HubNotFound,
-            format!("there is no hub named {name}; check the name, or create it"),
-        )
-    };
-    keys::hub(name).get(table)?.ok_or_else(missing)
-}
-
-pub(crate) fn apply(table: &mut dyn TableMut, now: Timestamp, command: Command) -> Result<Reply> {
+pub(crate) fn apply(
+    table: &mut dyn TableMut,
+    now: Timestamp,
+    command: Command,
+    effects: &mut Vec<Effect>,
+) -> Result<Reply> {
     let totals = keys::catalog_totals().get(table)?.unwrap_or_default();
-    let mut catalog = Catalog { table, totals, now };
+    let mut catalog = Catalog { table, totals, now, effects };
     let reply = match command {
-        Command::CreateHub { name, partition_count, retention, shards, request } => {
-            catalog.create_hub(name, partition_count, retention, shards, request).map(Reply::Hub)
+        Command::CreateHub { name, partition_count, retention, shards, request, features } => {
+            catalog
+                .create_hub(name, partition_count, retention, shards, request, features)
+                .map(Reply::Hub)
         }
-        Command::UpdateHub { name, max_age, max_bytes } => {
-            catalog.update_hub(&name, max_age, max_bytes).map(Reply::Hub)
+        Command::UpdateHub { name, max_age, max_bytes, partition_count, features } => {
+            catalog.update_hub(&name, max_age, max_bytes, partition_count, features).map(Reply::Hub)
         }
         Command::DeleteHub(name, id) => catalog.delete_hub(&name, id).map(Reply::Hub),
         Command::CreateGroup { hub, name, request } => {
@@ -153,6 +38,11 @@ pub(crate) fn apply(table: &mut dyn TableMut, now: Timestamp, command: Command) 
             keys::intents(shard).and(sequence.to_be_bytes()).delete(catalog.table);
             Ok(Reply::Done)
         }
+        Command::ThrottleCluster(throughput) => {
+            keys::cluster_throughput().put(catalog.table, &throughput);
+            Ok(Reply::Done)
+        }
+        Command::Inflate(hub, units) => catalog.inflate(hub, units).map(|()| Reply::Done),
     }?;
     keys::catalog_totals().put(catalog.table, &catalog.totals);
     Ok(reply)
@@ -162,6 +52,7 @@ struct Catalog<'a> {
     table: &'a mut dyn TableMut,
     totals: Totals,
     now: Timestamp,
+    effects: &'a mut Vec<Effect>,
 }
 
 impl Catalog<'_> {
@@ -172,12 +63,9 @@ impl Catalog<'_> {
         retention: Retention,
         mut shards: Vec<ShardId>,
         request: Option<u64>,
+        features: Features,
     ) -> Result<Hub> {
-        if !(1..=MAX_PARTITIONS).contains(&partition_count) {
-            let message =
-                format!("a hub has 1 to {MAX_PARTITIONS} partitions, not {partition_count}");
-            return Err(Error::invalid(message));
-        }
+        require_partition_count(partition_count)?;
         if let Some(row) = keys::hub(&name).get(self.table)? {
             return as_retry(request, row.request, format!("hub {}", row.hub.name))
                 .map(|()| row.hub);
@@ -192,7 +80,7 @@ impl Catalog<'_> {
         self.totals.hubs += 1;
         self.totals.last_hub += 1;
         let id = HubId(self.totals.last_hub);
-        let hub = Hub {
+        let mut hub = Hub {
             id,
             name,
             partition_count,
@@ -203,9 +91,10 @@ impl Catalog<'_> {
             compaction: None,
             throughput: None,
         };
+        features.apply_to(&mut hub);
         let default = Group { id: DEFAULT_GROUP, name: GroupName::default(), created: self.now };
         keys::group(id, &default.name).put(self.table, &GroupRow { group: default, request: None });
-        Ok(self.configure(HubRow { hub, request }))
+        Ok(self.configure(HubRow { hub, request, earlier_partition_counts: Vec::new() }))
     }
 
     fn update_hub(
@@ -213,21 +102,60 @@ impl Catalog<'_> {
         name: &HubName,
         max_age: Option<MaxAge>,
         max_bytes: Option<MaxBytes>,
+        partition_count: Option<u32>,
+        features: Features,
     ) -> Result<Hub> {
         let mut row = hub_row(self.table, name)?;
+        let was_compacted = row.hub.compaction.is_some();
+        features.apply_to(&mut row.hub);
+        if let Some(count) = partition_count.filter(|&count| count != row.hub.partition_count) {
+            require_partition_count(count)?;
+            let Hub { name, partition_count: present, compaction, .. } = &row.hub;
+            if count < *present {
+                let message = format!("hub {name} has {present} partitions, and cannot lose any");
+                return Err(Error::invalid(message));
+            } else if was_compacted && compaction.is_some() {
+                return Err(Error::invalid(format!(
+                    "hub {name} is compacted, and more partitions would part its keys from their \
+                     stored events; copy it into a new hub, or turn compaction off first"
+                )));
+            }
+            row.earlier_partition_counts.push(*present);
+            row.hub.partition_count = count;
+        }
         let retention = &mut row.hub.retention;
         retention.max_age = max_age.unwrap_or(retention.max_age);
         retention.max_bytes = max_bytes.unwrap_or(retention.max_bytes);
         Ok(self.configure(row))
     }
 
+    fn inflate(&mut self, hub: Option<HubName>, units: u32) -> Result<()> {
+        let step = |now: Option<Throughput>| now.filter(|now| now.units() == units)?.inflated();
+        if let Some(name) = hub {
+            let mut row = hub_row(self.table, &name)?;
+            row.hub.throughput = step(row.hub.throughput).or(row.hub.throughput);
+            self.save(&row);
+        } else if let Some(inflated) = step(super::cluster_throughput(self.table)?) {
+            keys::cluster_throughput().put(self.table, &Some(inflated));
+        }
+        Ok(())
+    }
+
+    fn save(&mut self, row: &HubRow) {
+        keys::hub(&row.hub.name).put(self.table, row);
+        self.effects.push(Effect::HubChanged(row.hub.id));
+    }
+
     fn configure(&mut self, row: HubRow) -> Hub {
         let hub = &row.hub;
-        keys::hub(&hub.name).put(self.table, &row);
+        self.save(&row);
         self.intend(hub, |shard| Intent::ConfigureHub {
             hub: hub.id,
             partitions: hub.partitions_on(shard).collect(),
             retention: hub.retention,
+            partition_count: hub.partition_count,
+            capture: hub.capture.clone().map(|capture| (hub.name.clone(), capture)),
+            compaction: hub.compaction,
         });
         row.hub
     }
@@ -284,6 +212,21 @@ impl Catalog<'_> {
             key.put(self.table, &(sequence, intent(shard)));
         }
     }
+}
+
+impl Features {
+    fn apply_to(self, hub: &mut Hub) {
+        hub.capture = self.capture.map_or(hub.capture.take(), Switch::on);
+        hub.compaction = self.compaction.map_or(hub.compaction, Switch::on);
+        hub.throughput = self.throughput.map_or(hub.throughput, Switch::on);
+    }
+}
+
+fn require_partition_count(count: u32) -> Result<()> {
+    if (1..=MAX_PARTITIONS).contains(&count) {
+        return Ok(());
+    }
+    Err(Error::invalid(format!("a hub has 1 to {MAX_PARTITIONS} partitions, not {count}")))
 }
 
 /// Succeeds if the request that finds `what` in its way is the one that made it.

@@ -1,0 +1,76 @@
+//! Moves a group's checkpoints.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use tercet_engine::groups::Action;
+use tercet_engine::hubs;
+use tercet_model::{Hub, Offset, PartitionId, Position, Result};
+use tokio::time::Instant;
+
+use super::GroupRef;
+use crate::{Broker, Session, deadline, each_in_turn};
+
+impl Session {
+    /// Sets, for each of some partitions, the offset that the group reads next. A partition that has
+    /// an owner needs that owner's epoch.
+    pub async fn checkpoint(
+        &self,
+        group: GroupRef,
+        next_offsets: BTreeMap<PartitionId, Offset>,
+        epochs: BTreeMap<PartitionId, u64>,
+    ) -> Result<()> {
+        let (broker, next_offsets, epochs, deadline) =
+            (&self.broker, &next_offsets, &epochs, deadline());
+        self.on_group(&group, deadline, |hub, group| async move {
+            for (&id, &offset) in next_offsets {
+                let check = || broker.resolve(&hub, id, Position::Offset(offset));
+                if check().is_err() {
+                    broker.partition(&hub, id)?.shard.catch_up(deadline).await?;
+                    check()?;
+                }
+            }
+            let epochs = next_offsets.keys().map(|id| epochs.get(id).copied()).collect();
+            let next_offsets = next_offsets.clone().into_iter().collect();
+            group.commit(Action::Checkpoint { next_offsets, epochs }, deadline).await
+        })
+        .await
+    }
+
+    /// Moves the checkpoints of some partitions, or of all if none is named, and returns them.
+    pub async fn reset_group(
+        &self,
+        group: GroupRef,
+        partitions: BTreeSet<PartitionId>,
+        position: Position,
+    ) -> Result<Vec<(PartitionId, Offset)>> {
+        let (broker, partitions, deadline) = (&self.broker, &partitions, deadline());
+        broker.refresh_catalog().await;
+        self.on_group(&group, deadline, |hub, group| async move {
+            let all = (0..hub.partition_count).filter(|_| partitions.is_empty());
+            let ids = all.chain(partitions.iter().copied()).collect();
+            let next_offsets = broker.resolve_all(&hub, ids, position, deadline).await?;
+            group.commit(Action::Reset(next_offsets.clone()), deadline).await?;
+            Ok(next_offsets)
+        })
+        .await
+    }
+}
+
+impl Broker {
+    fn resolve(&self, hub: &Hub, id: PartitionId, position: Position) -> Result<Offset> {
+        self.partition(hub, id)?.shard.read(|table| hubs::resolve(table, hub.id, id, position))
+    }
+
+    /// Where `position` lies in each of the partitions, as a checkpoint.
+    pub(super) async fn resolve_all(
+        &self,
+        hub: &Hub,
+        ids: Vec<PartitionId>,
+        position: Position,
+        deadline: Instant,
+    ) -> Result<Vec<(PartitionId, Offset)>> {
+        self.await_time(position).await?;
+        self.catch_up(hub.used_shards(), deadline).await?;
+        each_in_turn(ids, |id| Ok((id, self.resolve(hub, id, position)?))).await
+    }
+}

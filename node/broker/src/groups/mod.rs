@@ -1,0 +1,105 @@
+//! Consumer groups: creating them, and the way to the shard that holds each.
+
+mod checkpoints;
+mod members;
+mod progress;
+mod seat;
+
+use std::sync::Arc;
+
+use tercet_cluster::Shard;
+use tercet_engine::groups::{self, Action, GroupKey};
+use tercet_engine::{Command, Reply, catalog};
+use tercet_model::{Group, GroupName, Hub, HubName, Offset, Result};
+use tokio::time::Instant;
+
+pub use self::members::NewMember;
+pub use self::progress::{GroupProgress, Progress};
+pub(crate) use self::seat::Seat;
+use crate::partition::Partition;
+use crate::{Broker, HubRef, Session, unexpected};
+
+/// A group as a request names it.
+pub struct GroupRef {
+    pub hub: HubRef,
+    pub name: GroupName,
+}
+
+/// A group that has been found in the catalog.
+#[derive(Clone)]
+pub(crate) struct ConsumerGroup {
+    shard: Arc<Shard>,
+    key: GroupKey,
+    settings: Group,
+    partition_count: u32,
+}
+
+impl Broker {
+    pub(crate) fn group(&self, hub: &Hub, name: &GroupName) -> Result<ConsumerGroup> {
+        let settings = self.cluster.catalog().read(|table| catalog::group(table, hub, name))?;
+        Ok(ConsumerGroup {
+            shard: Arc::clone(self.cluster.shard(hub.group_shard())?),
+            key: GroupKey { hub: hub.id, group: settings.id },
+            settings,
+            partition_count: hub.partition_count,
+        })
+    }
+}
+
+impl ConsumerGroup {
+    async fn commit(&self, action: Action, deadline: Instant) -> Result<()> {
+        let command =
+            groups::Command { group: self.key, partition_count: self.partition_count, action };
+        self.shard.propose(&Command::Group(command), None, deadline).await.map(drop)
+    }
+
+    /// As this node's replicas have it.
+    pub(crate) fn checkpoint(&self, partition: &Partition) -> Result<Option<Offset>> {
+        let checkpoint =
+            self.shard.read(|table| groups::checkpoint(table, self.key, partition.id))?;
+        checkpoint.map_or_else(|| self.first_checkpoint(partition), |offset| Ok(Some(offset)))
+    }
+
+    fn first_checkpoint(&self, partition: &Partition) -> Result<Option<Offset>> {
+        partition.shard.read(|table| groups::first_checkpoint(table, self.key, partition.id))
+    }
+}
+
+impl Session {
+    pub async fn create_group(
+        &self,
+        hub: HubName,
+        name: GroupName,
+        request: Option<u64>,
+    ) -> Result<Group> {
+        let command = catalog::Command::CreateGroup { hub: hub.clone(), name, request };
+        match self.change_catalog(&hub, command).await? {
+            Reply::Group(group) => Ok(group),
+            other => Err(unexpected(other)),
+        }
+    }
+
+    pub async fn delete_group(&self, hub: HubName, name: GroupName) -> Result<()> {
+        self.change_catalog(&hub, catalog::Command::DeleteGroup(hub.clone(), name)).await.map(drop)
+    }
+
+    pub async fn groups(&self, hub: HubName) -> Result<Vec<Group>> {
+        let hub = self.hub(hub).await?;
+        self.broker.cluster.catalog().read(|table| catalog::groups(table, &hub))
+    }
+
+    /// Like [`Self::on_hub`].
+    async fn on_group<T, Action: Future<Output = Result<T>>>(
+        &self,
+        group: &GroupRef,
+        deadline: Instant,
+        action: impl Fn(Hub, ConsumerGroup) -> Action,
+    ) -> Result<T> {
+        let action = &action;
+        self.on_hub(&group.hub, deadline, |hub| async move {
+            let group = self.broker.group(&hub, &group.name)?;
+            action(hub, group).await
+        })
+        .await
+    }
+}

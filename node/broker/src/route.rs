@@ -1,0 +1,82 @@
+//! Chooses a batch's partition.
+
+use std::sync::atomic::Ordering;
+
+use tercet_engine::{Append, catalog, hubs};
+use tercet_model::{Error, Hub, PartitionId, ProducerSequence, Result, partition_for_key};
+
+use crate::{Batch, Broker, encoding};
+
+impl Broker {
+    /// Checks a batch, and says where it goes.
+    pub(crate) fn route(&self, hub: &Hub, batch: &Batch) -> Result<Append> {
+        let (mut first_key, mut disagrees) = (None, false);
+        let event_count = encoding::validate(batch.encoding, &batch.bytes, |key| {
+            if batch.partition.is_none() {
+                let partition = partition_for_key(key, hub.partition_count);
+                disagrees |=
+                    first_key.get_or_insert_with(|| (key.to_owned(), partition)).1 != partition;
+            }
+        })?;
+        let key = first_key.as_ref().map(|(key, _)| key.as_str());
+        let partition = if let Some(named) = batch.partition {
+            named
+        } else if let Some(original) = self.stored_before_growth(hub, key, batch.producer)? {
+            original
+        } else if disagrees {
+            return Err(Error::invalid(
+                "the keys in this batch choose different partitions, and a batch goes to one; \
+                 send one batch for each key",
+            ));
+        } else {
+            self.choose(hub.partition_count, key, batch.producer)
+        };
+        Ok(Append {
+            hub: hub.id,
+            partition,
+            encoding: batch.encoding,
+            event_count,
+            len: batch.bytes.len() as u32,
+            producer: batch.producer,
+            chosen_among: batch.partition.is_none().then_some(hub.partition_count),
+        })
+    }
+
+    fn choose(
+        &self,
+        count: u32,
+        key: Option<&str>,
+        producer: Option<ProducerSequence>,
+    ) -> PartitionId {
+        let turn = match (key, producer) {
+            (Some(key), _) => return partition_for_key(key, count),
+            // A retry must meet its original, on whichever node it arrives.
+            (None, Some(ProducerSequence { producer, sequence, .. })) => {
+                producer.wrapping_add(sequence)
+            }
+            (None, None) => self.turn.fetch_add(1, Ordering::Relaxed),
+        };
+        (turn % u64::from(count)) as PartitionId
+    }
+
+    /// Where the original of a retry lies, if it was stored while the hub had fewer partitions.
+    fn stored_before_growth(
+        &self,
+        hub: &Hub,
+        key: Option<&str>,
+        producer: Option<ProducerSequence>,
+    ) -> Result<Option<PartitionId>> {
+        let Some(sequence) = producer else { return Ok(None) };
+        let catalog = self.cluster.catalog();
+        for count in catalog.read(|table| catalog::earlier_partition_counts(table, hub))? {
+            let id = self.choose(count, key, producer);
+            let shard = self.cluster.shard(hub.shard_of(id)?)?;
+            if shard
+                .read(|table| hubs::has_stored(table, hub.id, id, hub.partition_count, sequence))?
+            {
+                return Ok(Some(id));
+            }
+        }
+        Ok(None)
+    }
+}
