@@ -6,7 +6,7 @@ use futures::TryStreamExt;
 use tercet_capture::{Batch, File, FileSpec, Presence, Roots};
 use tercet_engine::hubs::capture::{self, PlannedFile, Planner, Step};
 use tercet_engine::{Command, Encoding};
-use tercet_model::{Error, Offset, Result};
+use tercet_model::{Error, ErrorKind, Offset, Result};
 use tokio::task::yield_now;
 use tokio::time::sleep;
 
@@ -101,8 +101,11 @@ async fn ensure_written(
     {
         return Err(Error::unavailable("the file is no longer wanted"));
     }
-    writer.finish().await?;
-    Ok(Step::Written(planned.id))
+    match writer.finish().await {
+        // A foreign file has taken the name since the probe.
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(Step::Abandon(planned.id)),
+        outcome => outcome.map(|()| Step::Written(planned.id)),
+    }
 }
 
 fn native(batches: Vec<LoadedBatch>) -> Result<Vec<Batch>> {
