@@ -92,10 +92,10 @@ impl CompactionRow {
 
     fn note_tombstones(&mut self, before: Offset, now: Timestamp) {
         let step = (self.settings.tombstone_retention() / EXPIRY_STEPS).as_millis() as u64;
-        let since = Timestamp(now.0.next_multiple_of(step));
         if self.tombstones.last().is_none_or(|&(noted, _)| noted < before) {
-            self.tombstones.pop_if(|(_, noted)| *noted == since);
-            self.tombstones.push((before, since));
+            // The time is not rounded to the step, which would outlive a shorter retention.
+            self.tombstones.pop_if(|(_, since)| since.0 / step == now.0 / step);
+            self.tombstones.push((before, now));
         }
     }
 }
