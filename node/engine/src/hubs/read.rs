@@ -107,10 +107,15 @@ pub fn resolve(
 
 impl PartitionRow {
     pub(super) fn lag(&self, table: &dyn Table, next: Offset, now: Timestamp) -> Result<Lag> {
-        Ok(self.batch_at(table, next)?.map_or_else(Lag::default, |oldest| Lag {
-            events: self.end_offset - oldest.first_offset.max(next),
-            time: now.since(oldest.enqueued),
-        }))
+        // Compaction may have removed the rest of the batch that `next` lies in.
+        for batch in self.batches_from(table, next) {
+            let batch = batch?;
+            if let Some(run) = batch.runs().find(|run| run.end > next) {
+                let events = self.end_offset - run.start.max(next);
+                return Ok(Lag { events, time: now.since(batch.enqueued) });
+            }
+        }
+        Ok(Lag::default())
     }
 
     fn last_batch(&self, table: &dyn Table) -> Result<Option<BatchRow>> {
