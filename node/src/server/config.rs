@@ -26,11 +26,11 @@ pub(crate) struct Config {
     /// Threads that serve requests. Default: half the cores.
     pub threads: Option<NonZeroUsize>,
     pub cluster: ClusterConfig,
-    #[serde(default)]
-    pub storage: StorageConfig,
     /// The places under which hubs may capture. A relative folder starts at the configuration file.
     #[serde(default)]
     pub capture_roots: Vec<RootConfig>,
+    #[serde(default)]
+    pub storage: StorageConfig,
 }
 
 /// The part that is the same on every node.
