@@ -83,7 +83,7 @@ async fn a_bad_setting_is_refused_by_name() {
         ("hub create bad --capture a --capture-interval 10ms", "interval"),
         ("hub create bad --capture a --capture-size 1", "size"),
         ("hub create bad --capture a --capture-pattern {Year}", "pattern"),
-        ("hub create bad --capture ../outside", "outside"),
+        ("hub create bad --capture ../outside", "target holds '..'"),
         ("hub create bad --capture-format parquet", "--capture"),
         ("hub create bad --tombstone-retention 1h", "--compact"),
         ("hub create bad --throughput-units 3 --max-throughput-units 2", "maximum"),

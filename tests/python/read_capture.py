@@ -14,13 +14,12 @@ Event = tuple[int, int, bytes]
 
 
 def read_avro(path: Path) -> Iterator[Event]:
-    # The default pattern puts six fields of the time after the partition.
-    partition = int(path.parts[-7])
     with path.open("rb") as file:
         for record in fastavro.reader(file):
             assert isinstance(record, dict)
             assert record["Offset"] == str(record["SequenceNumber"])
-            yield partition, record["SequenceNumber"], record["Body"]
+            # The default pattern puts six fields of the time after the partition.
+            yield int(path.parts[-7]), record["SequenceNumber"], record["Body"]
 
 
 def read_parquet(path: Path) -> list[Event]:
