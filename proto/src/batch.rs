@@ -41,6 +41,27 @@ pub fn slice(batch: &Bytes, skip: u64, take: u64) -> Result<Bytes> {
     Ok(batch.slice(pass(skip)?..pass(take)?))
 }
 
+/// Removes the first item of a batch of events or messages that is not empty, and returns it twice:
+/// as a batch of its own, and without its tag and length. Nothing is decoded or copied.
+#[inline]
+pub fn split_first(batch: &mut Bytes) -> Result<(Bytes, Bytes)> {
+    let mut rest = &batch[..];
+    let len = next_event(&mut rest).map_err(malformed)?.len();
+    let framed = batch.split_to(batch.len() - rest.len());
+    let bare = framed.slice(framed.len() - len..);
+    Ok((framed, bare))
+}
+
+/// Succeeds if a batch of events or messages is neither empty nor too large.
+pub fn check_size(batch: &[u8]) -> Result<()> {
+    if batch.len() > MAX_BATCH_BYTES {
+        let message =
+            format!("the batch takes {} bytes; the limit is {MAX_BATCH_BYTES}", batch.len());
+        return Err(Error::new(ErrorKind::BatchTooLarge, message));
+    }
+    if batch.is_empty() { Err(malformed("it holds no events or messages")) } else { Ok(()) }
+}
+
 /// What compaction needs to know of an event.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Outline<'a> {
@@ -104,14 +125,7 @@ impl<'a> EventView<'a> {
 /// Checks in one pass that every reader will be able to decode `batch`, shows `on_key` each
 /// event's key, and counts the events.
 pub fn validate(mut batch: &[u8], mut on_key: impl FnMut(&str)) -> Result<u32> {
-    if batch.len() > MAX_BATCH_BYTES {
-        let message =
-            format!("the batch takes {} bytes; the limit is {MAX_BATCH_BYTES}", batch.len());
-        return Err(Error::new(ErrorKind::BatchTooLarge, message));
-    }
-    if batch.is_empty() {
-        return Err(malformed("it holds no events"));
-    }
+    check_size(batch)?;
     let mut count = 0;
     while !batch.is_empty() {
         let event =
@@ -122,7 +136,7 @@ pub fn validate(mut batch: &[u8], mut on_key: impl FnMut(&str)) -> Result<u32> {
     Ok(count)
 }
 
-fn malformed(cause: impl std::fmt::Display) -> Error {
+pub(crate) fn malformed(cause: impl std::fmt::Display) -> Error {
     Error::new(ErrorKind::MalformedBatch, format!("the batch is malformed: {cause}"))
 }
 
@@ -135,7 +149,7 @@ const WRONG_TYPE: &str = "a field has the wrong type";
 fn next_event<'a>(batch: &mut &'a [u8]) -> Checked<&'a [u8]> {
     match next_field(batch)? {
         (EVENTS, Field::Delimited(event)) => Ok(event),
-        _ => Err("it is not an Event in the field `events`"),
+        _ => Err("it has a field other than its list of items"),
     }
 }
 

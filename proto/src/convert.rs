@@ -35,6 +35,30 @@ pub fn from_duration(duration: prost_types::Duration) -> Duration {
     duration.try_into().unwrap_or_default()
 }
 
+/// The model's value for an enum's number on the wire.
+pub fn from_enum<Wire: TryFrom<i32>, T: From<Wire>>(number: i32, noun: &str) -> Result<T, Error> {
+    let unknown = |_| Error::invalid(format!("{number} is not a known {noun}"));
+    Wire::try_from(number).map(T::from).map_err(unknown)
+}
+
+/// Converts both ways between two enums whose variants have the same names.
+macro_rules! same_variants {
+    ($model:ty, $wire:ty: $($variant:ident),*) => {
+        impl From<$model> for $wire {
+            fn from(value: $model) -> Self {
+                match value { $(<$model>::$variant => Self::$variant),* }
+            }
+        }
+
+        impl From<$wire> for $model {
+            fn from(value: $wire) -> Self {
+                match value { $(<$wire>::$variant => Self::$variant),* }
+            }
+        }
+    };
+}
+pub(crate) use same_variants;
+
 impl From<Position> for v1::Position {
     fn from(position: Position) -> Self {
         let kind = match position {

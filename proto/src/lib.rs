@@ -1,14 +1,20 @@
 //! Tercet's gRPC API: the code generated from `tercet/v1/*.proto`, and what the server and the
 //! client both need around it.
 //!
-//! Fields of type `EventBatch` appear here as encoded bytes; [`batch`] builds and reads them.
+//! Fields of type `EventBatch` and `MessageBatch` appear here as encoded bytes; [`batch`] and
+//! [`messages`] build and read them.
 
 pub mod batch;
 mod convert;
+mod counts;
+mod entity;
+pub mod messages;
+mod rule;
 mod settings;
+mod settlement;
 mod status;
 
-pub use convert::{from_duration, from_timestamp, to_duration, to_timestamp};
+pub use convert::{from_duration, from_enum, from_timestamp, to_duration, to_timestamp};
 pub use settings::{from_setting, to_setting};
 pub use status::{from_status, to_status};
 
@@ -24,6 +30,8 @@ pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descrip
 pub mod path {
     pub const CONSUME: &str = "/tercet.v1.Hubs/Consume";
     pub const PRODUCE_STREAM: &str = "/tercet.v1.Hubs/ProduceStream";
+    pub const RECEIVE: &str = "/tercet.v1.Messaging/Receive";
+    pub const SEND_STREAM: &str = "/tercet.v1.Messaging/SendStream";
 }
 
 /// The metadata key that carries a call's token.

@@ -14,12 +14,15 @@ const RETRY_AFTER_MS: &str = "grpc-retry-pushback-ms";
 pub fn to_status(error: Error) -> Status {
     use ErrorKind::*;
     let code = match error.kind() {
-        InvalidArgument | MalformedBatch | BatchTooLarge => Code::InvalidArgument,
+        InvalidArgument | MalformedBatch | BatchTooLarge | InvalidFilter => Code::InvalidArgument,
         OffsetOutOfRange => Code::OutOfRange,
-        HubNotFound | PartitionNotFound | GroupNotFound => Code::NotFound,
+        HubNotFound | PartitionNotFound | GroupNotFound | EntityNotFound | MessageNotFound => {
+            Code::NotFound
+        }
         AlreadyExists => Code::AlreadyExists,
-        LimitReached | NotOwner => Code::FailedPrecondition,
-        OutOfSequence => Code::Aborted,
+        LimitReached | NotOwner | EntityDisabled | EntityFull | LockLost | SessionLockLost
+        | SessionLocked | SessionRequired => Code::FailedPrecondition,
+        OutOfSequence | Conflict => Code::Aborted,
         Unauthenticated => Code::Unauthenticated,
         PermissionDenied => Code::PermissionDenied,
         Busy | Throttled => Code::ResourceExhausted,

@@ -86,7 +86,7 @@ pub enum ErrorKind {
     /// The name is taken.
     #[n(7)]
     AlreadyExists,
-    /// There are as many hubs, groups, members or direct readers as there may be.
+    /// There are as many of something as there may be.
     #[n(8)]
     LimitReached,
     /// Storing the batch would break its producer's order.
@@ -116,6 +116,36 @@ pub enum ErrorKind {
     /// The throughput units are used up; see [`Error::retry_after`].
     #[n(17)]
     Throttled,
+    /// There is no such queue, topic, subscription or rule.
+    #[n(18)]
+    EntityNotFound,
+    /// The entity's status forbids it.
+    #[n(19)]
+    EntityDisabled,
+    /// The queue or topic has reached its size quota.
+    #[n(20)]
+    EntityFull,
+    /// No scheduled or deferred message has the number.
+    #[n(21)]
+    MessageNotFound,
+    /// The message's lock has expired, or it has been settled.
+    #[n(22)]
+    LockLost,
+    /// The session's lock has expired, or it has been closed.
+    #[n(23)]
+    SessionLockLost,
+    /// Another receiver holds the session.
+    #[n(24)]
+    SessionLocked,
+    /// The entity has sessions, and the message or the receiver names none.
+    #[n(25)]
+    SessionRequired,
+    /// A filter or an action cannot be read, or is beyond a limit. The message says where.
+    #[n(26)]
+    InvalidFilter,
+    /// What the request was to change is no longer as the caller read it.
+    #[n(27)]
+    Conflict,
 }
 
 impl ErrorKind {

@@ -8,6 +8,21 @@ pub type PartitionId = u32;
 /// An event's position within its partition, from 0.
 pub type Offset = u64;
 
+/// A message's number within its queue or topic, from 1. The top 16 bits are its partition.
+pub type SequenceNumber = u64;
+
+const PARTITION_SHIFT: u32 = 48;
+
+/// The partition that holds the message with this number.
+pub fn partition_of(sequence_number: SequenceNumber) -> PartitionId {
+    (sequence_number >> PARTITION_SHIFT) as PartitionId
+}
+
+/// The number of a partition's first message.
+pub fn first_sequence_number(partition: PartitionId) -> SequenceNumber {
+    (u64::from(partition) << PARTITION_SHIFT) + 1
+}
+
 macro_rules! id {
     ($(#[$doc:meta])* $name:ident($int:ty)) => {
         $(#[$doc])*
@@ -41,6 +56,16 @@ id! {
 id! {
     /// A consumer group. Never reused within its hub.
     GroupId(u64)
+}
+
+id! {
+    /// A queue, topic or subscription. Never reused.
+    EntityId(u64)
+}
+
+id! {
+    /// A lock on messages or on a session. Within a partition, later locks have higher ids.
+    LockId(u64)
 }
 
 impl ShardId {

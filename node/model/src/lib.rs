@@ -5,28 +5,47 @@
 
 mod capture;
 mod connection;
+mod counts;
+mod entity;
 mod error;
 mod hub;
 mod ids;
 pub mod limits;
+mod message;
 mod name;
 mod partition_key;
 mod retention;
+mod route;
+mod rule;
 mod sas;
+mod settings;
+mod settlement;
 mod throughput;
 mod time;
+mod value;
 
 pub use capture::{Capture, CaptureFormat, CaptureProgress, CaptureWindow};
 pub use connection::{ConnectionString, DEFAULT_PORT};
+pub use counts::{Counts, MessageState, RedriveProgress, SessionInfo};
+pub use entity::{Entity, EntityKind, EntityPath, Source, SubQueue};
 pub use error::{Error, ErrorKind, Result};
 pub use hub::{
     Group, Hub, HubUpdate, Lag, PartitionInfo, Position, ProducerSequence, Receipt, Switch,
     shard_of,
 };
-pub use ids::{GroupId, HubId, NodeId, Offset, PartitionId, ShardId};
-pub use name::{GroupName, HubName};
+pub use ids::{
+    EntityId, GroupId, HubId, LockId, NodeId, Offset, PartitionId, SequenceNumber, ShardId,
+    first_sequence_number, partition_of,
+};
+pub use message::{Changes, Field, Message};
+pub use name::{EntityName, GroupName, HubName, RuleName, SubscriptionName};
 pub use partition_key::partition_for_key;
 pub use retention::{Compaction, MaxAge, MaxBytes, Retention};
+pub use route::{Destination, Route};
+pub use rule::{Correlation, Filter, Parameter, Rule, Sql};
 pub use sas::{AccessKey, Grant, ROOT_KEY_NAME};
+pub use settings::{Backoff, Settings, Status};
+pub use settlement::{Outcome, SessionLock, Settlement};
 pub use throughput::Throughput;
 pub use time::Timestamp;
+pub use value::Value;

@@ -36,6 +36,55 @@ pub const PRODUCER_MEMORY: Duration = Duration::from_secs(7 * 24 * 3600);
 /// How long a node works on a request before it gives up.
 pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// Characters in the name of a queue or topic.
+pub const MAX_ENTITY_NAME_LEN: usize = 260;
+/// Queues, topics and subscriptions in one cluster.
+pub const MAX_ENTITIES: u64 = 100_000;
+/// Partitions in one queue or topic.
+pub const MAX_ENTITY_PARTITIONS: u32 = 64;
+/// Subscriptions of one topic.
+pub const MAX_SUBSCRIPTIONS: u32 = 2000;
+/// Rules of one topic.
+pub const MAX_RULES: u32 = 100_000;
+/// Those of them that have a SQL filter or an action.
+pub const MAX_SQL_RULES: u32 = 4000;
+/// The stored size of one topic's rules.
+pub const MAX_RULES_BYTES: u64 = 32 << 20;
+/// The stored size of one rule.
+pub const MAX_RULE_BYTES: usize = 32 << 10;
+/// Bytes in an entity's description.
+pub const MAX_METADATA_BYTES: usize = 4096;
+/// Messages in one batch, and in one transaction.
+pub const MAX_BATCH_MESSAGES: usize = 10_000;
+/// The copies that one batch makes in subscriptions. Neighbours that are treated alike count once.
+pub const MAX_BATCH_COPIES: usize = 100_000;
+/// The encoded size of all that one transaction sends.
+pub const MAX_TRANSACTION_BYTES: usize = 4 << 20;
+/// Bytes in a message's id, session id or any other system property.
+pub const MAX_FIELD_BYTES: usize = 1024;
+/// The highest priority.
+pub const MAX_PRIORITY: u8 = 31;
+/// What rules and settlements may add to one message.
+pub const MAX_CHANGES_BYTES: usize = 64 << 10;
+/// Bytes in a session's state.
+pub const MAX_SESSION_STATE_BYTES: usize = MAX_BATCH_BYTES;
+/// Messages that the holder of a session may have locked. It gets more as it settles them.
+pub const MAX_LOCKED_IN_SESSION: u64 = 10_000;
+/// Messages that one call peeks at, or receives by their numbers.
+pub const MAX_PAGE_MESSAGES: u32 = 1000;
+/// Messages that one call settles.
+pub const MAX_SETTLED_MESSAGES: u64 = 20_000;
+/// How often a message may be forwarded.
+pub const MAX_HOPS: u8 = 4;
+/// How long a lock may last without a renewal.
+pub const LOCK_DURATIONS: RangeInclusive<Duration> =
+    Duration::from_secs(1)..=Duration::from_hours(7 * 24);
+
+/// How many messages a batch may hold, whatever they are, if each of `subscriptions` takes one copy.
+pub fn safe_batch_messages(subscriptions: u32) -> usize {
+    (MAX_BATCH_COPIES / subscriptions.max(1) as usize).min(MAX_BATCH_MESSAGES)
+}
+
 /// How long a node holds a member's heartbeat while there is no news.
 pub fn heartbeat_interval(session_timeout: Duration) -> Duration {
     (session_timeout / 6).min(REQUEST_TIMEOUT / 2)

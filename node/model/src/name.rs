@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use minicbor::{Decode, Encode};
 
-use crate::limits::MAX_NAME_LEN;
+use crate::limits::{MAX_ENTITY_NAME_LEN, MAX_NAME_LEN};
 use crate::{Error, Result};
 
 macro_rules! name {
@@ -45,18 +45,39 @@ name! {
     GroupName
 }
 
-const DEFAULT_GROUP: &str = "$Default";
+name! {
+    /// The name of a queue or topic, which may hold `/`. They share their names with hubs.
+    EntityName
+}
+
+name! {
+    /// The name of a subscription within its topic.
+    SubscriptionName
+}
+
+name! {
+    /// The name of a rule within its subscription. Defaults to `$Default`.
+    RuleName
+}
+
+const DEFAULT: &str = "$Default";
 
 impl GroupName {
     /// Whether this is `$Default`.
     pub fn is_default(&self) -> bool {
-        self.0 == DEFAULT_GROUP
+        self.0 == DEFAULT
     }
 }
 
 impl Default for GroupName {
     fn default() -> Self {
-        Self(DEFAULT_GROUP.to_owned())
+        Self(DEFAULT.to_owned())
+    }
+}
+
+impl Default for RuleName {
+    fn default() -> Self {
+        Self(DEFAULT.to_owned())
     }
 }
 
@@ -72,23 +93,57 @@ impl FromStr for GroupName {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self> {
-        if name.eq_ignore_ascii_case(DEFAULT_GROUP) {
-            return Ok(Self::default());
-        }
-        checked("group", name).map(Self)
+        default_or_checked("group", name).map(Self)
     }
 }
 
+impl FromStr for EntityName {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        let name = checked_with("queue or topic", name, MAX_ENTITY_NAME_LEN, ".-_/")?;
+        // Azure's addresses could not tell such a queue from a subscription.
+        let is_reserved = |part: &str| part.eq_ignore_ascii_case("subscriptions");
+        if name.split('/').skip(1).any(|part| part.is_empty() || is_reserved(part)) {
+            let message = format!("the name {name:?} must not hold `//` or `/subscriptions`");
+            return Err(Error::invalid(message));
+        }
+        Ok(Self(name))
+    }
+}
+
+impl FromStr for SubscriptionName {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        checked("subscription", name).map(Self)
+    }
+}
+
+impl FromStr for RuleName {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        default_or_checked("rule", name).map(Self)
+    }
+}
+
+fn default_or_checked(noun: &str, name: &str) -> Result<String> {
+    if name.eq_ignore_ascii_case(DEFAULT) { Ok(DEFAULT.to_owned()) } else { checked(noun, name) }
+}
+
 fn checked(noun: &str, name: &str) -> Result<String> {
+    checked_with(noun, name, MAX_NAME_LEN, ".-_")
+}
+
+fn checked_with(noun: &str, name: &str, max_len: usize, marks: &str) -> Result<String> {
     let is_edge = |c: char| c.is_ascii_alphanumeric();
     let flaw = if name.is_empty() {
         format!("the {noun} name is empty")
-    } else if name.chars().count() > MAX_NAME_LEN {
-        format!("the {noun} name is longer than {MAX_NAME_LEN} characters")
-    } else if let Some(bad) = name.chars().find(|&c| !is_edge(c) && !".-_".contains(c)) {
-        format!(
-            "the {noun} name {name:?} holds {bad:?}; use ASCII letters, digits, '.', '-' and '_'"
-        )
+    } else if name.chars().count() > max_len {
+        format!("the {noun} name is longer than {max_len} characters")
+    } else if let Some(bad) = name.chars().find(|&c| !is_edge(c) && !marks.contains(c)) {
+        format!("the {noun} name {name:?} holds {bad:?}; use ASCII letters, digits and {marks:?}")
     } else if !name.starts_with(is_edge) || !name.ends_with(is_edge) {
         format!("the {noun} name {name:?} must start and end with a letter or digit")
     } else {
@@ -111,6 +166,16 @@ mod tests {
         assert!(flaw("$Default").contains("'$'"));
         assert!(flaw("orders.").contains("start and end"));
         assert!("a".repeat(256).parse::<HubName>().is_ok());
+    }
+
+    #[test]
+    fn a_queue_may_have_a_path_for_a_name_unless_it_looks_like_a_subscription() {
+        for name in ["eu/orders", "subscriptions", "subscriptions/new"] {
+            assert!(name.parse::<EntityName>().is_ok(), "{name}");
+        }
+        for name in ["a//b", "/a", "a/", "news/Subscriptions/all", "a/$DeadLetterQueue"] {
+            assert!(name.parse::<EntityName>().is_err(), "{name}");
+        }
     }
 
     #[test]

@@ -8,7 +8,7 @@ use hmac::{Hmac, KeyInit, Mac};
 use sha2::Sha256;
 use subtle::ConstantTimeEq;
 
-use crate::{Error, ErrorKind, HubName, Result, Timestamp};
+use crate::{EntityPath, Error, ErrorKind, HubName, Result, Timestamp};
 
 /// The name of the key that may do everything.
 pub const ROOT_KEY_NAME: &str = "RootManageSharedAccessKey";
@@ -110,6 +110,14 @@ impl Grant {
         Err(Error::new(ErrorKind::PermissionDenied, message))
     }
 
+    /// Succeeds if the token covers the entity: it is for that, its topic, or a path above it.
+    pub fn require_entity(&self, entity: &EntityPath) -> Result<()> {
+        let address = entity.address();
+        let rest = address.strip_prefix(&self.path);
+        let is_covered = rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'));
+        if is_covered { Ok(()) } else { self.require_cluster() }
+    }
+
     /// Succeeds if the token covers `hub`.
     pub fn require_hub(&self, hub: &HubName) -> Result<()> {
         if self.path.eq_ignore_ascii_case(hub.as_str()) { Ok(()) } else { self.require_cluster() }
@@ -154,6 +162,19 @@ mod tests {
             let grant = key().verify(&key().token(resource, EXPIRY), Timestamp(0)).unwrap();
             assert!(grant.require_cluster().is_ok(), "{resource}");
         }
+    }
+
+    #[test]
+    fn a_token_for_a_subscription_covers_neither_its_topic_nor_a_sibling() {
+        let covers = |resource: &str, subscription: Option<&str>| {
+            let token = key().token(&format!("sb://host/{resource}"), EXPIRY);
+            let path = EntityPath::parse("News", subscription).unwrap();
+            key().verify(&token, Timestamp(0)).unwrap().require_entity(&path).is_ok()
+        };
+        assert!(covers("news", None) && covers("news", Some("eu")) && covers("", Some("eu")));
+        assert!(covers("news/Subscriptions/EU", Some("eu")));
+        assert!(!covers("news/Subscriptions/eu", None) && !covers("new", None));
+        assert!(!covers("news/Subscriptions/eu", Some("europe")));
     }
 
     #[test]
