@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use tercet_engine::hubs::capture::{self, Fault};
-use tercet_model::{HubId, NodeId, Result, ShardId};
+use tercet_model::{HubId, NodeId, Result, ShardId, Timestamp};
 
 use crate::{ClusterStatus, Member, Session};
 
@@ -15,6 +15,7 @@ pub struct Topology<'a> {
     pub this_node: NodeId,
     pub members: &'a [Member],
     pub leaders: Vec<(ShardId, NodeId)>,
+    pub time: Timestamp,
 }
 
 impl Session {
@@ -27,6 +28,7 @@ impl Session {
             this_node: config.node,
             members: &config.members,
             leaders: leaders.collect(),
+            time: cluster.now(),
         }
     }
 

@@ -21,6 +21,7 @@ impl cluster_server::Cluster for ClusterService {
                 this_node: topology.this_node.0,
                 nodes: topology.members.iter().map(node).collect(),
                 leaders: topology.leaders.iter().map(|(shard, node)| (shard.0, node.0)).collect(),
+                time: Some(to_timestamp(topology.time)),
             })
         })
         .await
