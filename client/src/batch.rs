@@ -1,13 +1,12 @@
-//! Building batches.
+//! Building batches of events.
 
 use std::fmt;
-use std::sync::Arc;
 
-use tercet_model::limits::MAX_BATCH_BYTES;
-use tercet_model::{Error, ErrorKind, PartitionId, Result, partition_for_key};
+use tercet_model::{Error, PartitionId, Result, partition_for_key};
 use tercet_proto::batch;
 
 use crate::Event;
+use crate::encoded::Encoded;
 
 /// Events that are stored together or not at all, at consecutive offsets of one partition.
 ///
@@ -23,8 +22,7 @@ use crate::Event;
 /// ```
 #[derive(Clone, Default)]
 pub struct EventBatch {
-    encoded: Arc<Vec<u8>>,
-    len: usize,
+    pub(crate) encoded: Encoded,
     has_keys: bool,
 }
 
@@ -36,57 +34,40 @@ impl EventBatch {
 
     /// An empty batch with memory for `bytes` of encoded events.
     pub fn with_capacity(bytes: usize) -> Self {
-        let encoded = Arc::new(Vec::with_capacity(bytes.min(MAX_BATCH_BYTES)));
-        Self { encoded, len: 0, has_keys: false }
+        Self { encoded: Encoded::with_capacity(bytes), has_keys: false }
     }
 
     /// Adds `event` and returns `true`, or returns `false` if that would take the batch past
     /// 1,048,576 bytes.
     ///
-    /// Fails with [`ErrorKind::BatchTooLarge`] if no batch can hold the event.
+    /// Fails with [`BatchTooLarge`](crate::ErrorKind::BatchTooLarge) if no batch can hold the
+    /// event.
     pub fn try_add(&mut self, event: &Event) -> Result<bool> {
-        let event_bytes = batch::encoded_len(&event.0);
-        if event_bytes > MAX_BATCH_BYTES {
-            let message = format!(
-                "the event takes {event_bytes} bytes when encoded; the limit is {MAX_BATCH_BYTES}"
-            );
-            return Err(Error::new(ErrorKind::BatchTooLarge, message));
-        }
-        let total = self.encoded.len() + event_bytes;
-        if total > MAX_BATCH_BYTES {
-            return Ok(false);
-        }
-        let encoded = Arc::make_mut(&mut self.encoded);
-        if total > encoded.capacity() {
-            // Powers of two end at the limit, where plain doubling would overshoot it.
-            encoded.reserve_exact(total.next_power_of_two() - encoded.len());
-        }
-        batch::push(encoded, &event.0);
-        self.len += 1;
-        self.has_keys |= event.key().is_some();
-        Ok(true)
+        let is_added = self.encoded.try_add(&event.0)?;
+        self.has_keys |= is_added && event.key().is_some();
+        Ok(is_added)
     }
 
     /// The number of events.
     pub fn len(&self) -> usize {
-        self.len
+        self.encoded.size().items
     }
 
     /// Whether there are no events.
     pub fn is_empty(&self) -> bool {
-        self.len == 0
+        self.len() == 0
     }
 
     /// The size that counts against the limit.
     pub fn encoded_len(&self) -> usize {
-        self.encoded.len()
+        self.encoded.size().bytes
     }
 
     /// The partition that the events' keys choose, if any has a key.
     pub(crate) fn keyed_partition(&self, partition_count: u32) -> Result<Option<PartitionId>> {
         let (mut chosen, mut agreed) = (None, true);
         if self.has_keys {
-            batch::validate(&self.encoded, |key| {
+            batch::validate(self.as_ref(), |key| {
                 let partition = partition_for_key(key, partition_count);
                 agreed &= *chosen.get_or_insert(partition) == partition;
             })?;
@@ -100,18 +81,21 @@ impl EventBatch {
 /// The encoded `tercet.v1.EventBatch`.
 impl AsRef<[u8]> for EventBatch {
     fn as_ref(&self) -> &[u8] {
-        &self.encoded
+        self.encoded.as_ref()
     }
 }
 
 impl fmt::Debug for EventBatch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "EventBatch({} events, {} bytes)", self.len, self.encoded_len())
+        write!(f, "EventBatch({} events, {} bytes)", self.len(), self.encoded_len())
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use tercet_model::ErrorKind;
+    use tercet_model::limits::MAX_BATCH_BYTES;
+
     use super::*;
 
     #[test]

@@ -3,9 +3,11 @@
 use std::fmt;
 use std::time::Duration;
 
-use tercet_model::{ConnectionString, Error, ErrorKind, Result, ShardId};
+use tercet_model::{ConnectionString, Error, ErrorKind, Result, ShardId, Timestamp};
+use tercet_proto::v1::ProducerSequence;
 use tonic::{Response, Status};
 
+use crate::caller::Callers;
 use crate::link::Link;
 use crate::retry::{Retry, leaves_doubt, restate, verdict};
 use crate::router::Router;
@@ -13,7 +15,7 @@ use crate::router::Router;
 /// How a [`Client`] behaves.
 #[derive(Clone, Debug)]
 pub struct ClientOptions {
-    /// How long a call, producer or consumer may go without progress before it fails. Waits
+    /// How long a call or a stream may go without progress before it fails. Waits
     /// that throttling asks for do not count. Default: 60 seconds.
     pub retry_deadline: Duration,
 }
@@ -28,6 +30,7 @@ impl Default for ClientOptions {
 #[derive(Clone)]
 pub struct Client {
     pub(crate) router: Router,
+    pub(crate) callers: Callers,
     options: ClientOptions,
 }
 
@@ -53,12 +56,23 @@ impl Client {
                  add ;UseDevelopmentEmulator=true for plain TCP",
             ));
         }
-        Ok(Self { router: Router::discover(connection).await?, options })
+        Ok(Self {
+            router: Router::discover(connection).await?,
+            callers: Callers::default(),
+            options,
+        })
+    }
+
+    /// The cluster's time, by which locks expire and scheduled messages become active. It is this
+    /// machine's, unless the nodes' answers have shown that to be wrong.
+    #[inline]
+    pub fn now(&self) -> Timestamp {
+        self.router.clock.now()
     }
 
     /// The same cluster over new connections, which the present runtime drives.
     pub(crate) fn reconnected(&self, stream_window_bytes: u32) -> Self {
-        Self { router: self.router.reconnected(stream_window_bytes), options: self.options.clone() }
+        Self { router: self.router.reconnected(stream_window_bytes), ..self.clone() }
     }
 
     pub(crate) fn retry(&self) -> Retry {
@@ -71,8 +85,7 @@ impl Client {
         request: R,
         call: impl Fn(Link, R) -> F,
     ) -> Result<T> {
-        let outcome = self.attempt(ShardId::CATALOG, request, call).await;
-        outcome.map_err(|failed| verdict(&failed.last, false))
+        self.attempt(ShardId::CATALOG, request, call).await.map_err(Failed::into_read_error)
     }
 
     /// Makes a change that is harmless to repeat.
@@ -82,6 +95,23 @@ impl Client {
         call: impl Fn(Link, R) -> F,
     ) -> Result<T> {
         self.attempt(ShardId::CATALOG, request, call).await.map_err(Failed::into_write_error)
+    }
+
+    /// Makes a change that `shard` recognises by its sequence, and so makes once.
+    pub(crate) async fn write_once<R: Clone, T, F: Call<T>>(
+        &self,
+        shard: ShardId,
+        request: impl FnOnce(Option<ProducerSequence>) -> R,
+        call: impl Fn(Link, R) -> F,
+    ) -> Result<T> {
+        use ErrorKind::{Conflict, LockLost, MessageNotFound, NotOwner, SessionLockLost};
+        let mut caller = self.callers.lend();
+        let outcome = self.attempt(shard, request(Some(caller.next())), call).await;
+        outcome.map_err(|failed| match failed.last.kind() {
+            // The shard has seen no earlier attempt, and would refuse a straggler likewise.
+            Conflict | LockLost | MessageNotFound | NotOwner | SessionLockLost => failed.last,
+            _ => failed.into_write_error(),
+        })
     }
 
     /// Deletes something. To find it `gone` after an attempt with an unknown outcome is success.
@@ -133,10 +163,14 @@ impl<T, F: Future<Output = Result<Response<T>, Status>>> Call<T> for F {}
 pub(crate) struct Failed {
     pub last: Error,
     /// Some attempt may have taken effect.
-    in_doubt: bool,
+    pub in_doubt: bool,
 }
 
 impl Failed {
+    pub(crate) fn into_read_error(self) -> Error {
+        verdict(&self.last, false)
+    }
+
     pub(crate) fn into_write_error(self) -> Error {
         if !self.in_doubt {
             return self.last;

@@ -1,7 +1,8 @@
-//! Events and the values of their properties.
+//! Events.
 
 use bytes::Bytes;
-use tercet_proto::v1::{self, value::Kind};
+use tercet_model::Value;
+use tercet_proto::v1;
 
 /// A body, an optional key and typed properties.
 ///
@@ -42,7 +43,7 @@ impl Event {
     /// Sets a property.
     #[must_use]
     pub fn with_property(mut self, name: impl Into<String>, value: impl Into<Value>) -> Self {
-        self.0.properties.insert(name.into(), value.into().into_wire());
+        self.0.properties.insert(name.into(), value.into().into());
         self
     }
 
@@ -75,12 +76,12 @@ impl Event {
 
     /// The value of one property.
     pub fn property(&self, name: &str) -> Option<Value> {
-        self.0.properties.get(name).map(Value::from_wire)
+        self.0.properties.get(name).cloned().map(Value::from)
     }
 
     /// The properties, by name.
     pub fn properties(&self) -> impl Iterator<Item = (&str, Value)> {
-        self.0.properties.iter().map(|(name, value)| (name.as_str(), Value::from_wire(value)))
+        self.0.properties.iter().map(|(name, value)| (name.as_str(), value.clone().into()))
     }
 }
 
@@ -88,69 +89,4 @@ impl From<v1::Event> for Event {
     fn from(event: v1::Event) -> Self {
         Self(event)
     }
-}
-
-/// The value of a property.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Value {
-    /// No value.
-    Null,
-    /// Text.
-    String(String),
-    /// A signed integer.
-    Int(i64),
-    /// An unsigned integer.
-    Uint(u64),
-    /// A floating-point number.
-    Double(f64),
-    /// True or false.
-    Bool(bool),
-    /// Binary data.
-    Bytes(Bytes),
-    /// Milliseconds since 1970-01-01T00:00:00Z.
-    Timestamp(i64),
-}
-
-impl Value {
-    fn into_wire(self) -> v1::Value {
-        let kind = match self {
-            Self::Null => None,
-            Self::String(text) => Some(Kind::StringValue(text)),
-            Self::Int(number) => Some(Kind::IntValue(number)),
-            Self::Uint(number) => Some(Kind::UintValue(number)),
-            Self::Double(number) => Some(Kind::DoubleValue(number)),
-            Self::Bool(flag) => Some(Kind::BoolValue(flag)),
-            Self::Bytes(bytes) => Some(Kind::BytesValue(bytes)),
-            Self::Timestamp(millis) => Some(Kind::TimestampValue(millis)),
-        };
-        v1::Value { kind }
-    }
-
-    fn from_wire(value: &v1::Value) -> Self {
-        match value.kind.clone() {
-            None => Self::Null,
-            Some(Kind::StringValue(text)) => Self::String(text),
-            Some(Kind::IntValue(number)) => Self::Int(number),
-            Some(Kind::UintValue(number)) => Self::Uint(number),
-            Some(Kind::DoubleValue(number)) => Self::Double(number),
-            Some(Kind::BoolValue(flag)) => Self::Bool(flag),
-            Some(Kind::BytesValue(bytes)) => Self::Bytes(bytes),
-            Some(Kind::TimestampValue(millis)) => Self::Timestamp(millis),
-        }
-    }
-}
-
-macro_rules! value_from {
-    ($($source:ty => $variant:ident),*) => {$(
-        impl From<$source> for Value {
-            fn from(value: $source) -> Self {
-                Self::$variant(value.into())
-            }
-        }
-    )*};
-}
-
-value_from! {
-    &str => String, String => String, i32 => Int, i64 => Int, u32 => Uint, u64 => Uint,
-    f64 => Double, bool => Bool, Bytes => Bytes, Vec<u8> => Bytes
 }

@@ -2,11 +2,15 @@
 //!
 //! | To | Use |
 //! |---|---|
-//! | manage hubs and consumer groups | [`Client`] |
+//! | manage hubs, groups, queues, topics and subscriptions | [`Client`] |
 //! | send events one by one | [`BufferedProducer`] |
 //! | send atomic batches, and learn their offsets | [`Producer`] and [`EventBatch`] |
 //! | read events | [`Consumer`], or [`BatchConsumer`] to get them undecoded |
 //! | share a hub's partitions among processes | [`Processor`] |
+//! | send messages to a queue or topic | [`Sender`], or [`BufferedSender`] to have them batched |
+//! | receive, settle, peek at and redrive messages | [`Inbox`], its [`Receiver`]s and [`Session`]s |
+//! | run a handler for each message | [`Inbox::process`] |
+//! | settle or checkpoint, and send, all or nothing | [`Transaction`] |
 //!
 //! ```no_run
 //! use futures::TryStreamExt;
@@ -34,7 +38,7 @@
 //! # Failures
 //!
 //! The client learns every node from any one, and retries whatever can succeed later or elsewhere
-//! until [`ClientOptions::retry_deadline`]. Retries never duplicate, reorder or skip an event.
+//! until [`ClientOptions::retry_deadline`]. Retries never duplicate, reorder or skip what is sent.
 //!
 //! A change that fails with [`ErrorKind::OutcomeUnknown`] may have been made. One that fails with
 //! any other kind was not.
@@ -43,42 +47,65 @@
 
 #![warn(missing_docs)]
 
+mod address;
 mod admin;
 mod batch;
 mod buffered;
+mod caller;
 mod client;
 mod consumer;
+mod encoded;
 mod event;
 #[cfg(test)]
 mod fixtures;
+mod handlers;
+mod inbox;
 mod link;
+mod pipeline;
 mod processor;
 mod producer;
+mod receiver;
 mod retry;
 mod router;
+mod sender;
 mod token;
+mod transaction;
 
+pub use address::Address;
 pub use admin::{
-    ClusterSettings, ClusterUpdate, Group, GroupMember, GroupProgress, HubSettings,
+    ClusterSettings, ClusterUpdate, Group, GroupMember, GroupProgress, HubSettings, Listing,
     PartitionProgress,
 };
 pub use batch::EventBatch;
-pub use buffered::{BufferedProducer, Unacknowledged};
+pub use buffered::{BufferedProducer, BufferedSender, Unacknowledged};
 pub use bytes::Bytes;
 pub use client::{Client, ClientOptions};
 pub use consumer::{
     BatchConsumer, ConsumeOptions, Consumer, Gap, Received, ReceivedBatch, ReceivedEvent,
 };
-pub use event::{Event, Value};
+pub use event::Event;
+pub use handlers::HandlerOptions;
+pub use inbox::{
+    Inbox, LockToken, PeekOptions, Properties, PurgeOptions, ReceivedMessage, RedriveOptions,
+    Session, Settling, StoredMessage, dead_letter_properties,
+};
+pub use pipeline::Delivery;
 pub use processor::{Partition, Processor, ProcessorOptions};
-pub use producer::{Delivery, Producer};
+pub use producer::Producer;
+pub use receiver::{ReceiveOptions, Receiver};
+pub use sender::{MessageBatch, Sender, Sent};
 pub use tercet_model::{
-    Capture, CaptureFormat, CaptureProgress, CaptureWindow, Compaction, ConnectionString, Error,
-    ErrorKind, Hub, HubUpdate, Lag, MaxAge, MaxBytes, NodeId, Offset, PartitionId, PartitionInfo,
-    Position, Receipt, Result, Retention, Switch, Throughput, Timestamp, limits, partition_for_key,
+    Backoff, Capture, CaptureFormat, CaptureProgress, CaptureWindow, Compaction, ConnectionString,
+    Correlation, Counts, Entity, EntityId, EntityKind, EntityName, EntityPath, Error, ErrorKind,
+    Field, Filter, Hub, HubUpdate, Lag, LockId, MaxAge, MaxBytes, Message, MessageState, NodeId,
+    Offset, Outcome, Parameter, PartitionId, PartitionInfo, Position, Receipt, RedriveProgress,
+    Result, Retention, Rule, RuleName, SequenceNumber, SessionInfo, SessionLock, Settings, Sql,
+    Status, SubQueue, SubscriptionName, Switch, Throughput, Timestamp, Value, limits,
+    partition_for_key, partition_of,
 };
 pub use tercet_proto::v1::replica_status::State as ReplicaState;
 pub use tercet_proto::v1::{
     ClusterStatus, Node, NodeStatus, ReplicaStatus, ShardStatus, StuckCapture,
 };
 pub use token::sign_token;
+pub use transaction::Transaction;

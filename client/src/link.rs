@@ -11,11 +11,11 @@ use tercet_framing::Incoming;
 use tercet_model::{Error, ErrorKind, Result};
 use tercet_proto::path;
 use tercet_proto::v1::cluster_client::ClusterClient;
+use tercet_proto::v1::entities_client::EntitiesClient;
 use tercet_proto::v1::hubs_client::HubsClient;
 use tercet_proto::v1::members_client::MembersClient;
-use tercet_proto::v1::{
-    ConsumeRequest, ConsumeResponse, GetTopologyRequest, ProduceRequest, ProduceResponse, Topology,
-};
+use tercet_proto::v1::messaging_client::MessagingClient;
+use tercet_proto::v1::{ConsumeRequest, ConsumeResponse, GetTopologyRequest, Topology};
 use tonic::service::interceptor::InterceptedService;
 use tonic::transport::{Channel, Endpoint};
 use tonic::{Code, ConnectError, Status};
@@ -32,6 +32,8 @@ pub(crate) const STREAM_WINDOW_BYTES: u32 = 4 << 20;
 /// Far above the stream window, so that stalled consumers do not starve the other calls.
 const CONNECTION_WINDOW_BYTES: u32 = 1 << 30;
 const FRAME_BYTES: u32 = 2 << 20;
+/// Deferred messages come up to 3 MiB at a time, and then with what settlements have added.
+const MAX_RESPONSE_BYTES: usize = 128 << 20;
 
 type Transport = InterceptedService<Channel, Signer>;
 
@@ -77,18 +79,28 @@ impl Link {
         MembersClient::new(self.transport.clone())
     }
 
-    pub(crate) async fn produce_stream(
+    pub(crate) fn entities(&self) -> EntitiesClient<Transport> {
+        EntitiesClient::new(self.transport.clone()).max_decoding_message_size(MAX_RESPONSE_BYTES)
+    }
+
+    pub(crate) fn messaging(&self) -> MessagingClient<Transport> {
+        MessagingClient::new(self.transport.clone()).max_decoding_message_size(MAX_RESPONSE_BYTES)
+    }
+
+    /// Opens a stream whose batches are not copied.
+    pub(crate) async fn stream<Response: prost::Message + Default>(
         &self,
-        requests: impl Stream<Item = ProduceRequest> + Send + 'static,
-    ) -> Result<Incoming<ProduceResponse>, Status> {
-        tercet_framing::call(self.transport.clone(), path::PRODUCE_STREAM, requests).await
+        path: &'static str,
+        requests: impl Stream<Item: prost::Message + 'static> + Send + 'static,
+    ) -> Result<Incoming<Response>, Status> {
+        tercet_framing::call(self.transport.clone(), path, requests).await
     }
 
     pub(crate) async fn consume(
         &self,
         request: ConsumeRequest,
     ) -> Result<Incoming<ConsumeResponse>, Status> {
-        tercet_framing::call(self.transport.clone(), path::CONSUME, stream::iter([request])).await
+        self.stream(path::CONSUME, stream::iter([request])).await
     }
 
     pub(crate) fn cluster(&self) -> ClusterClient<Transport> {

@@ -1,6 +1,6 @@
 //! Hubs and their settings.
 
-use futures::{Stream, TryStreamExt};
+use futures::Stream;
 use tercet_model::limits::DEFAULT_PARTITIONS;
 use tercet_model::{
     Capture, Compaction, Error, ErrorKind, Hub, HubId, HubUpdate, MaxAge, MaxBytes, PartitionInfo,
@@ -59,19 +59,13 @@ impl Client {
 
     /// Every hub, by name. Fetches a page at a time.
     pub fn hubs(&self) -> impl Stream<Item = Result<Hub>> + Send + Unpin + use<> {
-        let first_page = (self.clone(), Some(String::new()));
-        let pages = futures::stream::try_unfold(first_page, async |(client, page_token)| {
-            let Some(page_token) = page_token else { return Result::<_>::Ok(None) };
-            let page = client.hub_page(page_token).await?;
-            let next = Some(page.next_page_token).filter(|token| !token.is_empty());
-            Ok(Some((futures::stream::iter(page.hubs.into_iter().map(to_hub)), (client, next))))
-        });
-        Box::pin(pages.try_flatten())
-    }
-
-    async fn hub_page(&self, page_token: String) -> Result<v1::ListHubsResponse> {
-        let request = v1::ListHubsRequest { page_token };
-        self.read(request, async |node, request| node.hubs().list_hubs(request).await).await
+        self.list(|client, page_token| async move {
+            let request = v1::ListHubsRequest { page_token };
+            let page =
+                client.read(request, async |node, request| node.hubs().list_hubs(request).await);
+            let page = page.await?;
+            Ok((page.hubs.into_iter().map(to_hub), page.next_page_token))
+        })
     }
 
     /// A hub's settings.

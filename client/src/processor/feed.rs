@@ -54,7 +54,12 @@ impl Feed {
 
     /// A handler that has dealt with everything has also dealt with the unused offsets after it.
     pub(super) fn checkpoint(&self) -> Offset {
-        if self.marked == self.handed_out && self.is_empty() { self.received } else { self.marked }
+        if self.marked == self.handed_out { self.checkpoint_if_marked() } else { self.marked }
+    }
+
+    /// What the checkpoint would be if all that was handed out were marked.
+    pub(super) fn checkpoint_if_marked(&self) -> Offset {
+        if self.is_empty() { self.received } else { self.handed_out }
     }
 }
 

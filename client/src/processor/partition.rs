@@ -16,7 +16,7 @@ use super::feed::Feed;
 use super::tenure::Tenure;
 use crate::consumer::{Cursors, Reader};
 use crate::router::Destination;
-use crate::{Client, ConsumeOptions, Received, ReceivedBatch, ReceivedEvent};
+use crate::{Client, ConsumeOptions, Received, ReceivedBatch, ReceivedEvent, Transaction};
 
 /// A partition that a [`Processor`](crate::Processor) owns: a [`Stream`] of its events, from the
 /// group's checkpoint.
@@ -85,6 +85,17 @@ impl Partition {
     pub async fn checkpoint(&mut self) -> Result<()> {
         self.mark();
         self.tenure.checkpoint().await
+    }
+
+    /// Commits `transaction` and a checkpoint of everything taken so far: both or neither. A handler
+    /// that commits, and never marks, has each event take effect exactly once.
+    ///
+    /// Return its error, so that the next handler starts at the checkpoint. After
+    /// [`NotOwner`](crate::ErrorKind::NotOwner) the processor goes on.
+    pub async fn commit(&mut self, transaction: Transaction) -> Result<()> {
+        self.tenure.commit(transaction, self.feed.checkpoint_if_marked()).await?;
+        self.mark();
+        Ok(())
     }
 
     /// Whether the handler should finish, and leave the events that it has not begun.

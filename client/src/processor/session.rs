@@ -11,7 +11,8 @@ use tokio::time::{Instant, timeout};
 
 use super::Setup;
 use crate::Client;
-use crate::retry::{Retry, verdict};
+use crate::client::Failed;
+use crate::retry::Retry;
 
 pub(super) struct Session<'a> {
     client: &'a Client,
@@ -42,7 +43,7 @@ impl<'a> Session<'a> {
             node.members().join(request).await
         });
         // A member that joined without knowing it expires by itself.
-        joined.await.map_err(|failed| verdict(&failed.last, false))
+        joined.await.map_err(Failed::into_read_error)
     }
 
     /// The assignment, and when the call that brought it was sent. Tries one node after another for

@@ -11,6 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Setup;
 use super::lease::Lease;
+use crate::Transaction;
 
 /// Dropping it tells the member that the partition can be given up.
 #[derive(Debug)]
@@ -57,7 +58,22 @@ impl Tenure {
     /// Saves the mark because the handler asks. It may ask only to learn that it is still the owner,
     /// so the call is made even if the mark has not moved.
     pub(super) async fn checkpoint(&self) -> Result<()> {
-        let outcome = self.save().await;
+        self.for_handler(self.save().await)
+    }
+
+    /// Commits `transaction` together with a checkpoint at `next_offset`.
+    pub(super) async fn commit(&self, transaction: Transaction, next_offset: Offset) -> Result<()> {
+        let shard = self.setup.hub.group_shard();
+        let outcome = transaction.commit_with(shard, self.request(next_offset)).await;
+        match &outcome {
+            Ok(()) => _ = self.saved.fetch_max(next_offset, Relaxed),
+            Err(error) if error.kind() == ErrorKind::NotOwner => self.over.cancel(),
+            Err(_) => {}
+        }
+        self.for_handler(outcome)
+    }
+
+    fn for_handler(&self, outcome: Result<()>) -> Result<()> {
         let is_refused = outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotOwner);
         self.handler_was_refused.fetch_or(is_refused, Relaxed);
         outcome
@@ -81,18 +97,23 @@ impl Tenure {
         }
     }
 
-    /// Calls may overlap, since under an epoch a checkpoint never moves back.
-    async fn save(&self) -> Result<()> {
-        let Setup { client, hub, group, .. } = &*self.setup;
+    fn request(&self, next_offset: Offset) -> CheckpointRequest {
+        let Setup { hub, group, .. } = &*self.setup;
         let Ownership { partition, epoch, .. } = self.ownership;
-        let next_offset = self.marked.load(Relaxed);
-        let request = CheckpointRequest {
+        CheckpointRequest {
             hub: hub.name.to_string(),
             hub_id: Some(hub.id.0),
             group: group.clone(),
             next_offsets: [(partition, next_offset)].into(),
             epochs: [(partition, epoch)].into(),
-        };
+        }
+    }
+
+    /// Calls may overlap, since under an epoch a checkpoint never moves back.
+    async fn save(&self) -> Result<()> {
+        let (Setup { client, hub, .. }, partition) = (&*self.setup, self.ownership.partition);
+        let next_offset = self.marked.load(Relaxed);
+        let request = self.request(next_offset);
         let saving = client.attempt(hub.group_shard(), request, async |node, request| {
             node.hubs().checkpoint(request).await
         });

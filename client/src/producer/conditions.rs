@@ -6,7 +6,7 @@ use std::time::Duration;
 use tercet_model::Throughput;
 use tercet_model::limits::MAX_PARTITIONS;
 
-use crate::EventBatch;
+use crate::encoded::Size;
 
 #[derive(Debug, Default)]
 pub(super) struct Conditions {
@@ -45,9 +45,9 @@ impl Allowance {
     }
 
     /// How long the hub takes to pay for `batch`.
-    pub(super) fn time_for(self, batch: &EventBatch) -> Duration {
+    pub(super) fn time_for(self, batch: Size) -> Duration {
         let seconds = |amount: usize, rate: u64| amount as f64 / rate as f64;
-        let (bytes, events) = (batch.encoded_len(), batch.len());
+        let (bytes, events) = (batch.bytes, batch.items);
         Duration::from_secs_f64(seconds(bytes, self.bytes).max(seconds(events, self.events)))
     }
 }
@@ -55,15 +55,15 @@ impl Allowance {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Event;
+    use crate::{Event, EventBatch};
 
     #[test]
     fn a_batch_costs_the_dearer_of_its_bytes_and_its_events() {
         let mut batch = EventBatch::new();
         batch.try_add(&Event::new("small")).unwrap();
-        assert_eq!(Allowance::of(2).time_for(&batch), Duration::from_micros(500));
+        assert_eq!(Allowance::of(2).time_for(batch.encoded.size()), Duration::from_micros(500));
         batch.try_add(&Event::new(vec![0; 500_000])).unwrap();
-        assert_eq!(Allowance::of(2).time_for(&batch).as_millis(), 250);
+        assert_eq!(Allowance::of(2).time_for(batch.encoded.size()).as_millis(), 250);
     }
 
     #[test]

@@ -1,32 +1,26 @@
 //! Sending batches: pipelined, in order, exactly once.
 //!
 //! [`Producer`] admits a batch when its partition and shard have room, and hands it to the shard's
-//! [`pipeline`], which keeps it in a [`window`] until it is acknowledged. Acknowledgements bring
-//! news of the hub's [`conditions`].
+//! [`Pipeline`]. Acknowledgements bring news of the hub's [`conditions`].
 
 mod conditions;
-mod pipeline;
-mod window;
+mod target;
 
 use std::collections::BTreeMap;
-use std::pin::Pin;
-use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, OnceLock};
-use std::task::{Context, Poll};
 use std::time::Duration;
 
-use bytes::Bytes;
 use tercet_model::limits::{MAX_PARTITIONS, PRODUCER_WINDOW};
-use tercet_model::{Error, ErrorKind, Hub, PartitionId, Receipt, Result, ShardId, shard_of};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
+use tercet_model::{Hub, PartitionId, Receipt, Result, ShardId, shard_of};
 
 pub(crate) use self::conditions::Allowance;
 use self::conditions::Conditions;
-use self::pipeline::{Pipeline, Room, Submission};
+use self::target::HubTarget;
+use crate::caller::Caller;
+use crate::encoded::{Encoded, Size};
+use crate::pipeline::{Chain, Delivery, Parcel, Pipeline, Room, SHARD_WINDOW_BYTES, Space, Turns};
 use crate::{Client, EventBatch};
 
-/// Unacknowledged bytes per shard: enough to keep its disks busy, and half of what it admits.
-const SHARD_WINDOW_BYTES: usize = 8 << 20;
 /// How much of a throttled hub's time may be unacknowledged. More would only wait at the node, in
 /// the connection's window, and hold up the calls for other hubs.
 const THROTTLED_WINDOW: Duration = Duration::from_millis(250);
@@ -35,7 +29,8 @@ const THROTTLED_WINDOW: Duration = Duration::from_millis(250);
 ///
 /// Each batch is stored exactly once, and those of a partition in the order sent, whichever nodes
 /// fail meanwhile. A batch that finally fails stops the producer, so that nothing overtakes it:
-/// later sends fail with [`ErrorKind::OutOfSequence`]. Make a new producer to go on.
+/// later sends fail with [`OutOfSequence`](crate::ErrorKind::OutOfSequence). Make a new producer
+/// to go on.
 ///
 /// ```no_run
 /// # use tercet_client::{Client, Event, EventBatch};
@@ -56,20 +51,19 @@ pub struct Producer {
     conditions: Arc<Conditions>,
     /// By partition that the hub may come to have, one permit for each batch that may be
     /// unacknowledged.
-    partition_room: Vec<OnceLock<Arc<Semaphore>>>,
+    partition_room: Vec<OnceLock<Space>>,
     /// One permit for each microsecond of [`THROTTLED_WINDOW`].
-    throttled_room: Arc<Semaphore>,
+    throttled_room: Space,
     shards: BTreeMap<ShardId, Shard>,
-    next_partition: AtomicU32,
-    failure: Arc<OnceLock<Error>>,
+    turns: Turns,
+    chain: Arc<Chain>,
 }
 
 #[derive(Debug)]
 struct Shard {
     /// One permit for each byte that may be unacknowledged.
-    room: Arc<Semaphore>,
-    /// Bounded by the permits that its submissions hold.
-    pipeline: mpsc::UnboundedSender<Submission>,
+    room: Space,
+    pipeline: Pipeline<Receipt>,
 }
 
 impl Client {
@@ -78,21 +72,19 @@ impl Client {
         let (hub, units) = self.hub_with_units(hub).await?;
         let conditions = Arc::<Conditions>::default();
         conditions.learn(hub.partition_count, units);
-        let failure = Arc::<OnceLock<Error>>::default();
         let shards = hub.shards.iter().map(|&id| {
-            let pipeline =
-                Pipeline::spawn(self.clone(), &hub, id, conditions.clone(), failure.clone());
-            (id, Shard { room: semaphore(SHARD_WINDOW_BYTES), pipeline })
+            let target = HubTarget { hub: hub.clone(), conditions: conditions.clone() };
+            let pipeline = Pipeline::spawn(self.clone(), id, target, Caller::new());
+            (id, Shard { room: Space::new(SHARD_WINDOW_BYTES), pipeline })
         });
         Ok(Producer {
             client: self.clone(),
             partition_room: vec![OnceLock::new(); MAX_PARTITIONS as usize],
-            throttled_room: semaphore(THROTTLED_WINDOW.as_micros() as usize),
+            throttled_room: Space::new(THROTTLED_WINDOW.as_micros() as usize),
             shards: shards.collect(),
-            // Short-lived producers would otherwise all fill partition 0.
-            next_partition: AtomicU32::new(rand::random_range(0..hub.partition_count)),
+            turns: Turns::new(),
+            chain: Arc::default(),
             conditions,
-            failure,
             hub,
         })
     }
@@ -133,9 +125,7 @@ impl Producer {
     /// Sends `batch` to the partition that its events' keys choose, which must be the same for all.
     /// Batches without keys go to each partition in turn. Otherwise like [`send_to`](Self::send_to).
     pub async fn send(&self, batch: EventBatch) -> Result<Delivery> {
-        let count = self.partition_count();
-        let in_turn = || self.next_partition.fetch_add(1, Ordering::Relaxed) % count;
-        self.send_to(batch.keyed_partition(count)?.unwrap_or_else(in_turn), batch).await
+        self.submit(batch.keyed_partition(self.partition_count())?, batch.encoded).await
     }
 
     /// Sends `batch` to `partition`, whatever its keys.
@@ -145,58 +135,29 @@ impl Producer {
     /// the batch was not sent.
     pub async fn send_to(&self, partition: PartitionId, batch: EventBatch) -> Result<Delivery> {
         self.require(partition).await?;
-        let shard = &self.shards[&shard_of(&self.hub.shards, partition)];
-        if batch.is_empty() {
-            return Err(Error::new(ErrorKind::MalformedBatch, "the batch holds no events"));
-        }
-        let room = self.room_for(&batch, partition, shard).await;
-        if let Some(failure) = self.failure.get() {
-            return Err(stopped_by(failure));
-        }
-        let (reply, receipt) = oneshot::channel();
-        let submission = Submission::new(partition, Bytes::from_owner(batch), reply, room);
-        let shut_down = |_| Error::unavailable("the producer's runtime has shut down");
-        shard.pipeline.send(submission).map_err(shut_down)?;
-        Ok(Delivery(receipt))
+        self.submit(Some(partition), batch.encoded).await
     }
 
-    async fn room_for(&self, batch: &EventBatch, partition: PartitionId, shard: &Shard) -> Room {
+    pub(crate) async fn submit(
+        &self,
+        partition: Option<PartitionId>,
+        batch: Encoded,
+    ) -> Result<Delivery> {
+        batch.require_items("events")?;
+        let partition = partition.unwrap_or_else(|| self.turns.next(self.partition_count()));
+        let shard = &self.shards[&shard_of(&self.hub.shards, partition)];
+        let room = self.room_for(batch.size(), partition, shard).await;
+        let parcel = Parcel { partition, batch, is_divisible: false };
+        shard.pipeline.submit(parcel, self.chain.clone(), room)
+    }
+
+    async fn room_for(&self, batch: Size, partition: PartitionId, shard: &Shard) -> Room {
         let slots =
-            self.partition_room[partition as usize].get_or_init(|| semaphore(PRODUCER_WINDOW));
-        let slot = acquire(slots, 1).await;
-        let bytes = acquire(&shard.room, batch.encoded_len() as u32).await;
+            self.partition_room[partition as usize].get_or_init(|| Space::new(PRODUCER_WINDOW));
+        let slot = slots.take(1).await;
+        let bytes = shard.room.take(batch.bytes).await;
         let Some(allowance) = self.allowance() else { return [Some(slot), Some(bytes), None] };
         let time = allowance.time_for(batch).min(THROTTLED_WINDOW);
-        [slot, bytes, acquire(&self.throttled_room, time.as_micros() as u32).await].map(Some)
-    }
-}
-
-fn semaphore(permits: usize) -> Arc<Semaphore> {
-    Arc::new(Semaphore::new(permits))
-}
-
-async fn acquire(room: &Arc<Semaphore>, permits: u32) -> OwnedSemaphorePermit {
-    room.clone().acquire_many_owned(permits).await.expect("the semaphores are never closed")
-}
-
-fn stopped_by(failure: &Error) -> Error {
-    Error::new(ErrorKind::OutOfSequence, format!("an earlier batch failed: {failure}"))
-}
-
-/// Resolves once a majority of zones has synced the batch to disk, or the batch has failed.
-///
-/// After [`ErrorKind::OutcomeUnknown`] the batch may have been stored; after any other kind it was
-/// not. Dropping a delivery, or its producer, does not recall the batch.
-#[derive(Debug)]
-#[must_use = "only the delivery tells whether the batch was stored"]
-pub struct Delivery(oneshot::Receiver<Result<Receipt>>);
-
-impl Future for Delivery {
-    type Output = Result<Receipt>;
-
-    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let abandoned =
-            |_| Error::new(ErrorKind::OutcomeUnknown, "the producer's runtime has shut down");
-        Pin::new(&mut self.0).poll(cx).map(|outcome| outcome.map_err(abandoned)?)
+        [slot, bytes, self.throttled_room.take(time.as_micros() as usize).await].map(Some)
     }
 }

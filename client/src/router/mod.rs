@@ -1,8 +1,10 @@
 //! Which node to call.
 //!
 //! Any node takes any call, so a stale view costs a hop and never an error. A background task
-//! keeps the [`view`] fresh by probing every node, which also closes their circuit breakers.
+//! keeps the [`view`] fresh by probing every node, which also closes their circuit breakers. The
+//! answers set the [`clock`].
 
+mod clock;
 mod view;
 
 use std::sync::Arc;
@@ -18,6 +20,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, MissedTickBehavior, interval_at};
 use tokio_util::task::AbortOnDropHandle;
 
+use self::clock::Clock;
 use self::view::View;
 use crate::link::{Link, STREAM_WINDOW_BYTES};
 use crate::token::Signer;
@@ -42,6 +45,7 @@ impl From<ShardId> for Destination {
 #[derive(Clone)]
 pub(crate) struct Router {
     view: watch::Receiver<View>,
+    pub clock: Arc<Clock>,
     _prober: Arc<AbortOnDropHandle<()>>,
 }
 
@@ -52,22 +56,23 @@ impl Router {
         let seeds = connection.endpoints.iter().unique();
         let link = |address: &String| Link::new(address, signer.clone(), STREAM_WINDOW_BYTES);
         let seeds: Vec<_> = seeds.map(link).try_collect()?;
-        let (first, topology) = first_answer(&seeds).await?;
+        let clock = Arc::<Clock>::default();
+        let (first, topology) = first_answer(&seeds, &clock).await?;
 
         let mut view = View::new(seeds, signer);
         view.start_from(first, topology);
-        Ok(Self::watching(view))
+        Ok(Self::watching(view, clock))
     }
 
     /// A router that knows what this one does, and has connections of its own.
     pub(crate) fn reconnected(&self, stream_window_bytes: u32) -> Self {
-        Self::watching(self.view.borrow().reconnected(stream_window_bytes))
+        Self::watching(self.view.borrow().reconnected(stream_window_bytes), self.clock.clone())
     }
 
-    fn watching(view: View) -> Self {
+    fn watching(view: View, clock: Arc<Clock>) -> Self {
         let (publisher, view) = watch::channel(view);
-        let prober = AbortOnDropHandle::new(tokio::spawn(keep_probing(publisher)));
-        Self { view, _prober: Arc::new(prober) }
+        let prober = AbortOnDropHandle::new(tokio::spawn(keep_probing(publisher, clock.clone())));
+        Self { view, clock, _prober: Arc::new(prober) }
     }
 
     /// The node in `zone`.
@@ -112,9 +117,11 @@ impl Router {
     }
 }
 
-async fn first_answer(seeds: &[Link]) -> Result<(usize, Topology)> {
+async fn first_answer(seeds: &[Link], clock: &Clock) -> Result<(usize, Topology)> {
     let mut probes: FuturesUnordered<_> = (seeds.iter().enumerate())
-        .map(async |(index, link)| Ok((index, link.probe(FIRST_PROBE_TIMEOUT).await?)))
+        .map(async |(index, link)| {
+            Ok((index, clock.set_by(link.probe(FIRST_PROBE_TIMEOUT)).await?))
+        })
         .collect();
     let mut failures: Vec<Error> = Vec::new();
     while let Some(answer) = probes.next().await {
@@ -131,7 +138,7 @@ async fn first_answer(seeds: &[Link]) -> Result<(usize, Topology)> {
     }))
 }
 
-async fn keep_probing(view: watch::Sender<View>) {
+async fn keep_probing(view: watch::Sender<View>, clock: Arc<Clock>) {
     let mut rounds = interval_at(Instant::now() + PROBE_INTERVAL, PROBE_INTERVAL);
     rounds.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
@@ -139,13 +146,15 @@ async fn keep_probing(view: watch::Sender<View>) {
         let links = view.borrow().links().cloned().collect_vec();
         let (up, down) = links.iter().enumerate().partition(|(_, link)| link.is_up());
         // News of a leader does not wait for a node that is known to be silent.
-        let learn = probe_all(up).map(|answers| view.send_modify(|view| view.learn(&answers)));
-        tokio::join!(learn, probe_all(down));
+        let learn =
+            probe_all(up, &clock).map(|answers| view.send_modify(|view| view.learn(&answers)));
+        tokio::join!(learn, probe_all(down, &clock));
     }
 }
 
-async fn probe_all(links: Vec<(usize, &Link)>) -> Vec<(usize, Topology)> {
-    let probes = links.iter().map(|(_, link)| link.probe(PROBE_TIMEOUT)).collect_vec();
+async fn probe_all(links: Vec<(usize, &Link)>, clock: &Clock) -> Vec<(usize, Topology)> {
+    let probes =
+        links.iter().map(|(_, link)| clock.set_by(link.probe(PROBE_TIMEOUT))).collect_vec();
     let answers = links.iter().zip(join_all(probes).await);
     answers.filter_map(|(&(index, _), answer)| Some((index, answer.ok()?))).collect()
 }

@@ -1,100 +1,82 @@
-//! The task that carries one shard's batches over a `ProduceStream` to its leader.
+//! The task that carries a pipeline's batches over a stream to their shard's leader.
 
 use std::pin::pin;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use bytes::Bytes;
-use tercet_model::{Error, ErrorKind, Hub, PartitionId, Receipt, Result, ShardId};
-use tercet_proto::from_timestamp;
-use tercet_proto::v1::ProduceResponse;
-use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
+use tercet_model::{Error, ErrorKind, Result, ShardId};
+use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep_until};
 use tokio_stream::wrappers::UnboundedReceiverStream;
 
-use super::conditions::Conditions;
-use super::stopped_by;
 use super::window::Window;
+use super::{Chain, Parcel, Room, Target};
 use crate::Client;
+use crate::caller::Caller;
 use crate::link::Link;
 use crate::retry::{Retry, leaves_doubt, mid_stream, verdict};
 
-type Reply = oneshot::Sender<Result<Receipt>>;
-/// What a batch takes up of its partition's window, its shard's, and a throttled hub's.
-pub(super) type Room = [Option<OwnedSemaphorePermit>; 3];
+pub(super) type Submission<R> = (Parcel, Ticket<R>);
 
 #[derive(Debug)]
-pub(super) struct Submission {
-    partition: PartitionId,
-    batch: Bytes,
-    ticket: Ticket,
+pub(super) struct Ticket<R> {
+    /// Of a batch that was divided, only the last part has one.
+    pub reply: Option<oneshot::Sender<Result<R>>>,
+    pub chain: Arc<Chain>,
+    pub is_divisible: bool,
+    /// Given back when the batch is settled.
+    pub _room: Room,
 }
 
-impl Submission {
-    /// `room` is given back when the batch is settled.
-    pub(super) fn new(partition: PartitionId, batch: Bytes, reply: Reply, room: Room) -> Self {
-        Self { partition, batch, ticket: Ticket { reply, _room: room } }
+impl<R> Ticket<R> {
+    fn settle(self, outcome: Result<R>) {
+        if let Some(Err(Err(_))) = self.reply.map(|reply| reply.send(outcome)) {
+            // Its sender does not care to know.
+            self.chain.acknowledge_failure();
+        }
     }
 }
 
-#[derive(Debug)]
-struct Ticket {
-    reply: Reply,
-    _room: Room,
-}
-
-impl Ticket {
-    fn settle(self, outcome: Result<Receipt>) {
-        // The sender may not care to know.
-        _ = self.reply.send(outcome);
-    }
-}
-
-pub(super) struct Pipeline {
+pub(super) struct Task<T: Target> {
     client: Client,
     shard: ShardId,
-    submissions: mpsc::UnboundedReceiver<Submission>,
-    window: Window<Ticket>,
-    conditions: Arc<Conditions>,
+    target: T,
+    submissions: mpsc::UnboundedReceiver<Submission<T::Receipt>>,
+    window: Window<Ticket<T::Receipt>>,
+    /// The oldest batch is the rest of one whose first part is stored.
+    is_partly_stored: bool,
     /// Runs from when the oldest batch became the oldest.
     retry: Retry,
 }
 
-impl Pipeline {
-    /// Starts a task that ends once the sender is dropped and every batch is settled. It sets
-    /// `failure` before it fails any batch.
-    pub(super) fn spawn(
+impl<T: Target> Task<T> {
+    pub(super) fn new(
         client: Client,
-        hub: &Hub,
         shard: ShardId,
-        conditions: Arc<Conditions>,
-        failure: Arc<OnceLock<Error>>,
-    ) -> mpsc::UnboundedSender<Submission> {
-        let (sender, submissions) = mpsc::unbounded_channel();
-        let (window, retry) = (Window::new(hub, rand::random()), client.retry());
-        let mut pipeline = Self { client, shard, submissions, window, conditions, retry };
-        tokio::spawn(async move {
-            if let Err(error) = pipeline.run().await {
-                failure.get_or_init(|| error.clone());
-                pipeline.fail_all(&error).await;
-            }
-        });
-        sender
+        target: T,
+        caller: Caller,
+        submissions: mpsc::UnboundedReceiver<Submission<T::Receipt>>,
+    ) -> Self {
+        let (window, retry) = (Window::new(caller, T::WIDTH), client.retry());
+        Self { client, shard, target, submissions, window, is_partly_stored: false, retry }
     }
 
-    async fn run(&mut self) -> Result<()> {
+    /// Ends once the pipeline is dropped and every batch is settled.
+    pub(super) async fn run(mut self) {
         loop {
-            if self.window.is_empty() {
-                let Some(submission) = self.submissions.recv().await else { return Ok(()) };
+            while self.window.is_empty() {
+                let Some(submission) = self.submissions.recv().await else { return };
                 self.admit(submission);
             }
             let link = self.client.router.pick(self.shard.into(), self.retry.detours());
             let ended = self.stream_to(&link).await;
             self.window.rewind(ended.as_ref().is_err_and(|failure| !leaves_doubt(failure)));
-            match ended {
-                Err(failure) if !self.window.is_empty() => {
-                    self.retry.pause(resendable(failure)).await?;
-                }
-                _ => {}
+            if let Err(failure) = ended
+                && !self.window.is_empty()
+                && !(failure.kind() == ErrorKind::BatchTooLarge && self.divide_oldest())
+                && let Err(error) = self.retry.pause(resendable(failure)).await
+            {
+                self.fail_all(&error);
             }
         }
     }
@@ -104,7 +86,7 @@ impl Pipeline {
         let mut leader_moved = pin!(self.client.router.better_elsewhere(self.shard.into(), link));
         // Batches wait for the stream to open, so that a dead node puts none of them in doubt.
         let (requests, outgoing) = mpsc::unbounded_channel();
-        let opening = link.produce_stream(UnboundedReceiverStream::new(outgoing));
+        let opening = link.stream(T::PATH, UnboundedReceiverStream::new(outgoing));
         let mut responses = tokio::select! {
             opened = link.within(self.retry.attempt_timeout(), opening) => opened?,
             () = &mut leader_moved => return Ok(()),
@@ -117,7 +99,7 @@ impl Pipeline {
         while producer_alive || !self.window.is_empty() {
             while let Some(request) = self.window.next_request() {
                 // If the stream has ended, `responses` says why.
-                _ = requests.send(request);
+                _ = requests.send(self.target.request(request));
             }
             tokio::select! {
                 biased;
@@ -125,8 +107,8 @@ impl Pipeline {
                     let response = response.map_err(|status| mid_stream(link.failure(&status)))?;
                     let answered = response.and_then(|it| Some((self.window.acknowledge()?, it)));
                     let (ticket, response) = answered.ok_or_else(|| link.hang_up())?;
-                    self.conditions.learn(response.partition_count, response.effective_units);
-                    ticket.settle(Ok(to_receipt(response)));
+                    self.is_partly_stored = ticket.reply.is_none();
+                    ticket.settle(Ok(self.target.receipt(response)));
                     self.retry.reset();
                     answer_due = self.answer_due();
                 }
@@ -150,23 +132,37 @@ impl Pipeline {
         Ok(())
     }
 
-    fn admit(&mut self, Submission { partition, batch, ticket }: Submission) {
+    fn admit(&mut self, (Parcel { partition, batch, .. }, ticket): Submission<T::Receipt>) {
+        if let Some(failure) = ticket.chain.failure() {
+            let stopped = T::stopped_by(failure);
+            return ticket.settle(Err(stopped));
+        }
         if self.window.is_empty() {
             self.retry.reset();
         }
-        self.window.push(partition, batch, ticket);
+        self.window.push(partition, Bytes::from_owner(batch), ticket);
+    }
+
+    fn divide_oldest(&mut self) -> bool {
+        self.window.divide_oldest(|batch, ticket| {
+            let parts = ticket.is_divisible.then(|| self.target.divide(batch))??;
+            let (chain, _room) = (ticket.chain.clone(), Room::default());
+            Some((parts, Ticket { reply: None, chain, is_divisible: true, _room }))
+        })
     }
 
     fn answer_due(&self) -> Instant {
         Instant::now() + self.retry.attempt_timeout()
     }
 
-    async fn fail_all(mut self, error: &Error) {
-        for (ticket, in_doubt) in self.window.abandon() {
-            ticket.settle(Err(verdict(error, in_doubt)));
-        }
-        while let Some(submission) = self.submissions.recv().await {
-            submission.ticket.settle(Err(stopped_by(error)));
+    fn fail_all(&mut self, error: &Error) {
+        let mut in_doubt = std::mem::take(&mut self.is_partly_stored);
+        for (ticket, part_in_doubt) in self.window.abandon() {
+            ticket.chain.fail(error);
+            in_doubt |= part_in_doubt;
+            if ticket.reply.is_some() {
+                ticket.settle(Err(verdict(error, std::mem::take(&mut in_doubt))));
+            }
         }
     }
 }
@@ -176,14 +172,5 @@ fn resendable(failure: Error) -> Error {
     match failure.kind() {
         ErrorKind::OutOfSequence => Error::unavailable(failure.message()),
         _ => failure,
-    }
-}
-
-fn to_receipt(response: ProduceResponse) -> Receipt {
-    Receipt {
-        partition: response.partition,
-        first_offset: response.first_offset,
-        event_count: response.event_count,
-        enqueued: from_timestamp(response.enqueue_time.unwrap_or_default()),
     }
 }

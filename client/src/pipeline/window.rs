@@ -1,17 +1,25 @@
-//! The unacknowledged batches of one shard, and what is known of their fate. No I/O.
+//! The unacknowledged batches of one pipeline, and what is known of their fate. No I/O.
 
 use std::collections::{HashMap, HashSet, VecDeque};
 
 use bytes::Bytes;
-use tercet_model::{Hub, PartitionId};
-use tercet_proto::v1::{ProduceRequest, ProducerSequence};
+use tercet_model::PartitionId;
+use tercet_proto::v1::ProducerSequence;
+
+use crate::caller::Caller;
+
+/// A batch on its way out.
+pub(crate) struct Outgoing {
+    pub partition: PartitionId,
+    pub sequence: ProducerSequence,
+    pub batch: Bytes,
+}
 
 /// Batches in the order submitted, each with a `T` to hand back when it is settled.
 pub(super) struct Window<T> {
-    hub: String,
-    hub_id: u64,
-    producer: u64,
-    next_sequence: u64,
+    caller: Caller,
+    /// How many a stream may carry unacknowledged.
+    width: usize,
     batches: VecDeque<Pending<T>>,
     /// How many of `batches` went out on the present stream.
     sent: usize,
@@ -29,16 +37,8 @@ struct Pending<T> {
 }
 
 impl<T> Window<T> {
-    pub(super) fn new(hub: &Hub, producer: u64) -> Self {
-        Self {
-            hub: hub.name.to_string(),
-            hub_id: hub.id.0,
-            producer,
-            next_sequence: 1,
-            batches: VecDeque::new(),
-            sent: 0,
-            last_sent: HashMap::new(),
-        }
+    pub(super) fn new(caller: Caller, width: usize) -> Self {
+        Self { caller, width, batches: VecDeque::new(), sent: 0, last_sent: HashMap::new() }
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -46,23 +46,18 @@ impl<T> Window<T> {
     }
 
     pub(super) fn push(&mut self, partition: PartitionId, batch: Bytes, ticket: T) {
-        let sequence = self.next_sequence;
-        self.next_sequence += 1;
+        let sequence = self.caller.next().sequence;
         self.batches.push_back(Pending { partition, sequence, batch, in_doubt: false, ticket });
     }
 
-    /// The request for the next batch that the present stream has not carried.
-    pub(super) fn next_request(&mut self) -> Option<ProduceRequest> {
-        let &Pending { partition, sequence, ref batch, .. } = self.batches.get(self.sent)?;
+    /// The next batch that the present stream has not carried.
+    pub(super) fn next_request(&mut self) -> Option<Outgoing> {
+        let next = self.batches.get(self.sent).filter(|_| self.sent < self.width);
+        let &Pending { partition, sequence, ref batch, .. } = next?;
         self.sent += 1;
         let previous = self.last_sent.insert(partition, sequence);
-        Some(ProduceRequest {
-            hub: self.hub.clone(),
-            hub_id: Some(self.hub_id),
-            partition: Some(partition),
-            producer: Some(ProducerSequence { id: self.producer, sequence, previous }),
-            batch: batch.clone(),
-        })
+        let sequence = ProducerSequence { id: self.caller.id(), sequence, previous };
+        Some(Outgoing { partition, sequence, batch: batch.clone() })
     }
 
     /// Settles the oldest request of the present stream, if it has one.
@@ -86,12 +81,33 @@ impl<T> Window<T> {
         self.last_sent.clear();
     }
 
+    /// Replaces the oldest batch, which was refused, by the two that `divide` makes of it. The
+    /// second keeps the ticket. Does nothing if an earlier stream may have stored it.
+    pub(super) fn divide_oldest(
+        &mut self,
+        divide: impl FnOnce(&Bytes, &T) -> Option<([Bytes; 2], T)>,
+    ) -> bool {
+        let Some(oldest) = self.batches.front_mut().filter(|it| !it.in_doubt) else { return false };
+        let Some(([first, second], ticket)) = divide(&oldest.batch, &oldest.ticket) else {
+            return false;
+        };
+        oldest.batch = second;
+        let partition = oldest.partition;
+        let first = Pending { partition, sequence: 0, batch: first, in_doubt: false, ticket };
+        self.batches.push_front(first);
+        // Under their old numbers they are chained to a batch that will never be stored.
+        for pending in self.batches.iter_mut().filter(|it| it.partition == partition) {
+            (pending.sequence, pending.in_doubt) = (self.caller.next().sequence, false);
+        }
+        true
+    }
+
     /// Gives up on every batch, and says of each whether it may have been stored. One that is
     /// chained by `previous` to a batch that never will be was not.
-    pub(super) fn abandon(mut self) -> impl Iterator<Item = (T, bool)> {
+    pub(super) fn abandon(&mut self) -> impl Iterator<Item = (T, bool)> {
         self.rewind(false);
         let mut blocked = HashSet::new();
-        self.batches.into_iter().map(move |pending| {
+        self.batches.drain(..).map(move |pending| {
             if !pending.in_doubt {
                 blocked.insert(pending.partition);
             }
@@ -110,7 +126,7 @@ mod tests {
     use super::*;
 
     fn window() -> Window<u64> {
-        Window::new(&crate::fixtures::hub(), 7)
+        Window::new(Caller::new(), usize::MAX)
     }
 
     /// Two partitions that follow the rules of `ProducerSequence`.
@@ -119,9 +135,9 @@ mod tests {
 
     impl Shard {
         /// Whether the request is acknowledged.
-        fn produce(&mut self, request: &ProduceRequest) -> bool {
-            let stored = &mut self.0[request.partition() as usize];
-            let ProducerSequence { sequence, previous, .. } = request.producer.unwrap();
+        fn produce(&mut self, request: &Outgoing) -> bool {
+            let stored = &mut self.0[request.partition as usize];
+            let ProducerSequence { sequence, previous, .. } = request.sequence;
             let in_order = previous.is_none_or(|previous| stored.contains(&previous));
             if in_order && !stored.contains(&sequence) {
                 stored.push(sequence);
@@ -163,17 +179,19 @@ mod tests {
             let (mut window, mut shard) = (window(), Shard::default());
             let (mut stream, mut stragglers) = (VecDeque::new(), Vec::new());
             let mut submitted = [Vec::new(), Vec::new()];
+            let mut sequences = 1..;
             for step in steps {
                 match step {
                     Step::Submit(partition) => {
-                        submitted[partition as usize].push(window.next_sequence);
-                        window.push(partition, Bytes::new(), window.next_sequence);
+                        let sequence = sequences.next().unwrap();
+                        submitted[partition as usize].push(sequence);
+                        window.push(partition, Bytes::new(), sequence);
                     }
                     Step::Answer => {
                         stream.extend(std::iter::from_fn(|| window.next_request()));
                         if let Some(request) = stream.pop_front() {
                             prop_assert!(shard.produce(&request));
-                            prop_assert_eq!(window.acknowledge(), Some(request.producer.unwrap().sequence));
+                            prop_assert_eq!(window.acknowledge(), Some(request.sequence.sequence));
                         }
                     }
                     Step::Refuse => {
@@ -198,6 +216,27 @@ mod tests {
                 prop_assert!(in_doubt || !shard.holds(sequence), "batch {sequence} was stored");
             }
         }
+    }
+
+    #[test]
+    fn the_halves_of_a_refused_batch_go_first_under_new_numbers_and_within_the_width() {
+        let mut window = Window::new(Caller::new(), 2);
+        let halve = |batch: &Bytes, _: &u64| Some(([batch.slice(..1), batch.slice(1..)], 0));
+        let sent = |window: &mut Window<u64>| {
+            let requests = std::iter::from_fn(|| window.next_request());
+            Vec::from_iter(requests.map(|it| (it.batch, it.sequence.sequence)))
+        };
+        window.push(0, "ab".into(), 1);
+        window.push(0, "cd".into(), 2);
+        sent(&mut window);
+        window.rewind(true);
+        assert!(window.divide_oldest(halve));
+        assert_eq!(sent(&mut window), [("a".into(), 3), ("b".into(), 4)]);
+        assert_eq!([window.acknowledge(), window.acknowledge()], [Some(0), Some(1)]);
+        assert_eq!(sent(&mut window), [("cd".into(), 5)]);
+
+        window.rewind(false);
+        assert!(!window.divide_oldest(halve), "it may be stored whole");
     }
 
     #[test]

@@ -1,0 +1,90 @@
+//! A queue or topic at the end of a pipeline.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use bytes::Bytes;
+use tercet_model::limits::{PRODUCER_WINDOW, safe_batch_messages};
+use tercet_model::{Entity, Error, SequenceNumber, Timestamp};
+use tercet_proto::v1::send_response::Numbers;
+use tercet_proto::v1::{SendRequest, SendResponse};
+use tercet_proto::{batch, from_timestamp, path};
+
+use crate::pipeline::{Outgoing, Target};
+use crate::retry::{restate, verdict};
+
+/// What became of a batch of messages.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Sent {
+    numbers: Vec<Numbers>,
+    enqueued: Timestamp,
+}
+
+impl Sent {
+    /// Each message's number, or `None` for one that was discarded as a duplicate.
+    pub fn sequence_numbers(&self) -> impl Iterator<Item = Option<SequenceNumber>> {
+        self.numbers.iter().flat_map(|&Numbers { count, first_sequence_number }| {
+            (0..u64::from(count)).map(move |index| Some(first_sequence_number? + index))
+        })
+    }
+
+    /// When the batch was stored.
+    pub fn enqueued(&self) -> Timestamp {
+        self.enqueued
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct EntityTarget {
+    pub entity: Arc<Entity>,
+    /// Falls when a topic turns out to make more copies than it had subscriptions.
+    batch_messages: Arc<AtomicUsize>,
+}
+
+impl EntityTarget {
+    pub(super) fn new(entity: Entity) -> Self {
+        let batch_messages = Arc::new(safe_batch_messages(entity.subscription_count).into());
+        Self { entity: Arc::new(entity), batch_messages }
+    }
+
+    pub(super) fn batch_messages(&self) -> usize {
+        self.batch_messages.load(Relaxed)
+    }
+}
+
+impl Target for EntityTarget {
+    const PATH: &str = path::SEND_STREAM;
+    const WIDTH: usize = PRODUCER_WINDOW;
+
+    type Request = SendRequest;
+    type Response = SendResponse;
+    type Receipt = Sent;
+
+    fn request(&self, Outgoing { partition, sequence, batch }: Outgoing) -> SendRequest {
+        SendRequest {
+            entity: self.entity.path.name.to_string(),
+            entity_id: Some(self.entity.id.0),
+            request: Some(sequence),
+            batch,
+            partition: Some(partition),
+        }
+    }
+
+    fn receipt(&self, SendResponse { numbers, enqueue_time }: SendResponse) -> Sent {
+        Sent { numbers, enqueued: from_timestamp(enqueue_time.unwrap_or_default()) }
+    }
+
+    /// Keeps the kind, so that every task that shares a sender learns that the queue is full.
+    fn stopped_by(failure: &Error) -> Error {
+        let message = format!("an earlier batch failed: {failure}");
+        verdict(&restate(failure, failure.kind(), message), false)
+    }
+
+    fn divide(&self, batch: &Bytes) -> Option<[Bytes; 2]> {
+        let half = Some(batch::outlines(batch).count() / 2).filter(|&half| half > 0)?;
+        self.batch_messages.fetch_min(half, Relaxed);
+        let first = batch::slice(batch, 0, half as u64).ok()?;
+        let second = batch.slice(first.len()..);
+        Some([first, second])
+    }
+}
