@@ -2,7 +2,7 @@
 
 use nom::branch::alt;
 use nom::bytes::complete::{tag, take_till1, take_while};
-use nom::character::complete::{char, digit0, digit1, one_of, satisfy};
+use nom::character::complete::{char, digit1, one_of, satisfy};
 use nom::combinator::{opt, recognize, value};
 use nom::multi::fold_many0;
 use nom::sequence::{delimited, preceded};
@@ -91,8 +91,9 @@ fn word(input: &str) -> IResult<&str, &str, ()> {
 }
 
 fn number(input: &str) -> IResult<&str, &str, ()> {
-    let digits =
-        alt((recognize((digit1, opt((char('.'), digit0)))), recognize((char('.'), digit1))));
+    // nom 8.0.0's `digit0` misleads `recognize` at the end of the input.
+    let whole = recognize((digit1, opt((char('.'), opt(digit1)))));
+    let digits = alt((whole, recognize((char('.'), digit1))));
     recognize((digits, opt((one_of("eE"), opt(one_of("+-")), digit1)))).parse(input)
 }
 
