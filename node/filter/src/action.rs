@@ -100,7 +100,8 @@ impl<'a> Draft<'_, 'a> {
         let Subject { properties, budget, .. } = self.subject;
         let changed = &mut self.changes.properties;
         budget.spend(changed.keys().map(|other| size_of::<u64>() + other.len()).sum())?;
-        changed.retain(|other, _| UniCase::new(other) != UniCase::new(name));
+        let folded = UniCase::new(name);
+        changed.retain(|other, _| UniCase::new(other) != folded);
         for (spelling, _) in properties.spellings(name) {
             budget.spend_on_building(size_of::<u64>() + spelling.len())?;
             changed.insert(spelling.clone(), None);

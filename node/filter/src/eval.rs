@@ -165,10 +165,10 @@ impl<'s> Scope<'s, '_> {
     /// A user property, with its name as it is spelled there.
     pub(crate) fn user_property(self, name: &str) -> Result<Option<Entry<'s>>, Cause> {
         // A change covers all spellings of a name, and leaves one at most.
-        let mut is_removed = false;
+        let (folded, mut is_removed) = (UniCase::new(name), false);
         for (other, value) in &self.changes.properties {
             self.subject.budget.spend(size_of::<u64>() + other.len())?;
-            if UniCase::new(other) == UniCase::new(name) {
+            if UniCase::new(other) == folded {
                 match value {
                     Some(value) => return Ok(Some((other, value))),
                     None => is_removed = true,

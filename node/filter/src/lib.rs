@@ -29,6 +29,8 @@ mod router;
 mod rule;
 mod syntax;
 mod system;
+#[cfg(test)]
+mod tests;
 mod tree;
 
 pub use condition::Condition;

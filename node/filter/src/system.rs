@@ -108,7 +108,7 @@ impl System {
 }
 
 impl Writable {
-    /// Records that it is to have `value`. `NULL` clears text, and an unknown value does nothing.
+    /// The changes that give it `value`. `NULL` clears text, and an unknown value does nothing.
     pub(crate) fn assign(self, value: &Datum<'_>) -> Result<Changes, Cause> {
         let mut changes = Changes::default();
         match (self, value) {

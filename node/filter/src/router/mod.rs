@@ -2,6 +2,8 @@
 
 mod demands;
 mod index;
+#[cfg(test)]
+mod tests;
 
 use index::Index;
 use tercet_model::{Changes, Destination, EntityId, Error, Result, Route, Rule};
