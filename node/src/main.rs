@@ -13,7 +13,7 @@ use clap::Parser;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-/// Event hubs, replicated over three zones.
+/// Event hubs, queues and topics, replicated over three zones.
 #[derive(Parser)]
 #[command(name = "tercet", version)]
 enum Command {
@@ -22,7 +22,7 @@ enum Command {
     /// Run one node of a cluster
     Serve(server::serve::Args),
     #[command(flatten)]
-    Client(cli::Command),
+    Client(Box<cli::Command>),
     /// Measure a cluster under a workload, in a hub that is removed afterwards
     Bench(bench::Args),
 }
@@ -31,7 +31,7 @@ fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Dev(args) => server::dev::run(args),
         Command::Serve(args) => server::serve::run(args),
-        Command::Client(command) => cli::run(command),
+        Command::Client(command) => cli::run(*command),
         Command::Bench(args) => bench::run(args),
     };
     match outcome {
@@ -46,4 +46,14 @@ fn main() -> ExitCode {
 /// A reader that has seen enough, as `head` does, is no failure.
 fn is_closed_pipe(error: &anyhow::Error) -> bool {
     error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    #[test]
+    fn no_command_has_options_that_clash() {
+        super::Command::command().debug_assert();
+    }
 }

@@ -6,7 +6,7 @@ use anyhow::Result;
 use futures::TryStreamExt;
 use tercet_capture::CapturedEvent;
 
-use super::event_json::StoredEvent;
+use super::json::event::StoredEvent;
 use super::printer::Printer;
 
 #[derive(clap::Subcommand)]

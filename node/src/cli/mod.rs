@@ -5,16 +5,34 @@ mod cluster;
 mod confirm;
 mod connection;
 mod consume;
-mod event_json;
+mod entity;
+mod feed;
+mod fields;
 mod group;
 mod hub;
+mod json;
+mod message_printer;
+mod names;
+mod options;
 mod output;
+mod peek;
 mod position;
 mod printer;
 mod produce;
+mod property;
+mod purge;
+mod receive;
+mod redrive;
+mod rule;
+mod send;
+mod session;
+mod source;
 mod status;
 mod throughput;
+mod time;
 mod token;
+
+use std::{fs, process};
 
 use anyhow::Result;
 
@@ -38,6 +56,28 @@ pub(crate) enum Command {
     /// Read the files that capture has written
     #[command(subcommand)]
     Capture(capture::Action),
+    /// Manage queues
+    Queue(entity::Args<entity::Queue>),
+    /// Manage topics
+    Topic(entity::Args<entity::Topic>),
+    /// Manage a topic's subscriptions
+    Subscription(entity::Args<entity::Subscription>),
+    /// Manage the rules by which a subscription takes messages
+    Rule(rule::Args),
+    /// List the sessions of a queue or subscription, and manage their state
+    Session(session::Args),
+    /// Send each line of a file as a message to a queue or topic
+    Send(send::Args),
+    /// Print the messages of a queue or subscription, one a line, and remove them
+    Receive(receive::Args),
+    /// Print the messages of a queue or subscription, one a line, and change nothing
+    Peek(peek::Args),
+    /// Delete scheduled messages by their numbers
+    Cancel(purge::CancelArgs),
+    /// Delete the messages of a queue or subscription by their state; locked ones stay
+    Purge(purge::Args),
+    /// Move dead letters back to their queue or subscription
+    Redrive(redrive::Args),
     /// Print a token for the `authorization` metadata of gRPC calls
     Token(token::Args),
 }
@@ -53,10 +93,27 @@ pub(crate) fn run(command: Command) -> Result<()> {
             Command::Produce(args) => produce::run(args).await,
             Command::Consume(args) => consume::run(args).await,
             Command::Capture(action) => capture::run(action).await,
+            Command::Queue(args) => entity::run(args).await,
+            Command::Topic(args) => entity::run(args).await,
+            Command::Subscription(args) => entity::run(args).await,
+            Command::Rule(args) => rule::run(args).await,
+            Command::Session(args) => session::run(args).await,
+            Command::Send(args) => send::run(args).await,
+            Command::Receive(args) => receive::run(args).await,
+            Command::Peek(args) => peek::run(args).await,
+            Command::Cancel(args) => purge::cancel(args).await,
+            Command::Purge(args) => purge::run(args).await,
+            Command::Redrive(args) => redrive::run(args).await,
             Command::Token(args) => token::run(args),
         }
     });
     // A thread may be blocked on standard input or output for good.
     runtime.shutdown_background();
     outcome
+}
+
+/// What others see this process as, when it is a group's member or holds a session.
+fn process_name() -> String {
+    let host = fs::read_to_string("/proc/sys/kernel/hostname");
+    format!("{}:{}", host.as_deref().map_or("unknown", str::trim), process::id())
 }

@@ -1,17 +1,17 @@
 //! Records as tables or JSON, notes, and progress bars.
 
 use std::fmt::{self, Display};
-use std::io::{self, Write};
-use std::time::Duration;
+use std::io::{self, IsTerminal, Write};
+use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use bytesize::ByteSize;
+use indicatif::{HumanCount, ProgressBar, ProgressFinish, ProgressStyle};
 use serde::{Serialize, Serializer};
 use tabwriter::TabWriter;
 use tercet_client::Timestamp;
 
-/// How the options and the tables say that there is no limit.
-pub(super) const UNLIMITED: &str = "unlimited";
+pub(super) const WRITE_FAILURE: &str = "cannot write to standard output";
 
 /// Something to print as a row of a table, or as a JSON object.
 pub(super) trait Record: Serialize {
@@ -45,9 +45,14 @@ pub(super) fn print_json(value: &impl Serialize) -> Result<()> {
 }
 
 pub(super) fn print_table<R: Record>(records: &[R]) -> Result<()> {
+    let further = records.first().map(R::further_header).unwrap_or_default();
+    print_rows([format!("{}{further}", R::HEADER)].into_iter().chain(records.iter().map(R::row)))
+}
+
+/// Aligns the cells, which are separated by tabs.
+pub(super) fn print_rows(mut rows: impl Iterator<Item = String>) -> Result<()> {
     let mut table = TabWriter::new(io::stdout());
-    writeln!(table, "{}{}", R::HEADER, records.first().map(R::further_header).unwrap_or_default())?;
-    records.iter().try_for_each(|record| writeln!(table, "{}", record.row()))?;
+    rows.try_for_each(|row| writeln!(table, "{row}"))?;
     Ok(table.flush()?)
 }
 
@@ -63,6 +68,19 @@ pub(super) fn print_next_table<R: Record>(records: &[R]) -> Result<()> {
 /// A cell that may have no value.
 pub(super) fn cell(value: Option<impl Display>) -> String {
     value.map_or_else(|| "-".to_owned(), |value| value.to_string())
+}
+
+pub(super) fn size(bytes: u64) -> String {
+    ByteSize(bytes).display().si().to_string()
+}
+
+pub(super) fn yes_or_no(flag: bool) -> &'static str {
+    if flag { "yes" } else { "no" }
+}
+
+/// Such as "1 event" or "1,200 events".
+pub(super) fn counted(count: u64, noun: &str) -> String {
+    format!("{} {noun}{}", HumanCount(count), if count == 1 { "" } else { "s" })
 }
 
 /// Text from other people. In a table it can neither break a row nor command the terminal.
@@ -100,6 +118,21 @@ impl Display for Seconds {
     }
 }
 
+impl Seconds {
+    /// The whole seconds that have passed.
+    pub(super) fn since(time: Timestamp) -> Self {
+        Self(Duration::from_secs(Timestamp::from(SystemTime::now()).since(time).as_secs()))
+    }
+
+    /// Unlike its display, not cut to whole seconds.
+    pub(super) fn exact(self) -> String {
+        match self.0.subsec_nanos() {
+            0 => self.to_string(),
+            _ => humantime::format_duration(self.0).to_string(),
+        }
+    }
+}
+
 impl Serialize for Seconds {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match self.0.subsec_nanos() {
@@ -126,13 +159,22 @@ impl Display for Time {
 
 impl Serialize for Time {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(self)
+        as_text(self, serializer)
     }
+}
+
+pub(super) fn as_text<S: Serializer>(value: &impl Display, to: S) -> Result<S::Ok, S::Error> {
+    to.collect_str(value)
 }
 
 /// Prints a line on standard error. Unlike `eprintln!`, it survives a closed pipe.
 pub(crate) fn note(line: impl Display) {
     _ = writeln!(io::stderr(), "{line}");
+}
+
+/// A count of the bytes printed, unless it would draw over them.
+pub(super) fn output_progress() -> ProgressBar {
+    if io::stdout().is_terminal() { ProgressBar::hidden() } else { progress_bar(None) }
 }
 
 /// A count of bytes on standard error, drawn only if that is a terminal and erased at the end.

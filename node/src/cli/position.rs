@@ -1,10 +1,10 @@
 //! The argument of `--from` and `--to`.
 
-use anyhow::{Context, Result, bail};
-use jiff::civil::DateTime;
-use jiff::fmt::rfc2822;
-use jiff::{Span, Timestamp, ZonedDateTime};
+use anyhow::{Context, Result};
+use jiff::ZonedDateTime;
 use tercet_client::Position;
+
+use super::time;
 
 pub(super) fn parse(text: &str) -> Result<Position> {
     parse_at(text.trim(), &ZonedDateTime::now())
@@ -18,36 +18,14 @@ fn parse_at(text: &str, now: &ZonedDateTime) -> Result<Position> {
     } else if text.bytes().all(|byte| byte.is_ascii_digit()) {
         Ok(Position::Offset(text.parse()?))
     } else {
-        let nanos = u128::try_from(parse_time(text, now)?.as_nanosecond()).unwrap_or(0);
-        Ok(Position::Time(tercet_client::Timestamp(nanos.div_ceil(1_000_000).try_into()?)))
+        let expected = || format!("expected earliest, latest, an offset, or {}", time::EXAMPLES);
+        time::round_up(time::parse_at(text, now)?.with_context(expected)?).map(Position::Time)
     }
-}
-
-fn parse_time(text: &str, now: &ZonedDateTime) -> Result<Timestamp> {
-    // Before the local form, which would parse these too and ignore their zone.
-    if text.ends_with(']') {
-        return Ok(text.parse::<ZonedDateTime>()?.timestamp());
-    }
-    let with_offset = text.replace(" UTC", "Z").replace(" +", "+").replace(" -", "-").parse();
-    if let Ok(time) = with_offset.or_else(|_| rfc2822::parse(text).map(|it| it.timestamp())) {
-        return Ok(time);
-    }
-    if let Ok(local) = text.parse::<DateTime>() {
-        let time = now.time_zone().to_ambiguous_timestamp(local).unambiguous().ok();
-        return time.context("the local clocks changed at that time; add an offset such as +01:00");
-    }
-    // Without "ago", 15:04:05 would be read as a span.
-    if let Some(Ok(ago)) = text.ends_with("ago").then(|| text.parse::<Span>()) {
-        return Ok(now.checked_add(ago)?.timestamp());
-    }
-    bail!(
-        "expected earliest, latest, an offset, or a time such as 2027-01-02T15:04:05Z, \
-         \"2027-01-02 15:04\" (local) or \"10m ago\""
-    )
 }
 
 #[cfg(test)]
 mod tests {
+    use jiff::Timestamp;
     use jiff::tz::TimeZone;
 
     use super::*;

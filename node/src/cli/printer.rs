@@ -1,7 +1,7 @@
 //! Writing events as lines, and telling how far they have been flushed.
 
 use std::collections::BTreeMap;
-use std::io::{self, IsTerminal, Stdout, Write};
+use std::io::{self, Stdout, Write};
 use std::pin::pin;
 
 use anyhow::{Context, Result};
@@ -11,9 +11,9 @@ use tercet_client::{Gap, Offset, PartitionId, Received, ReceivedBatch};
 use tokio::runtime::Handle;
 use tokio::sync::watch;
 
-use super::event_json::{self, StoredEvent};
+use super::json::event::{self, StoredEvent};
 use super::note;
-use super::output::progress_bar;
+use super::output::{WRITE_FAILURE, output_progress};
 
 /// By partition, the offset that comes next.
 pub(super) type Offsets = BTreeMap<PartitionId, Offset>;
@@ -33,10 +33,7 @@ pub(super) struct Printer<W> {
 
 impl Printer<Stdout> {
     pub(super) fn stdout(json: bool, count: Option<u64>) -> Self {
-        // A bar would draw over the events.
-        let progress =
-            if io::stdout().is_terminal() { ProgressBar::hidden() } else { progress_bar(None) };
-        Self::new(io::stdout(), json, count, progress)
+        Self::new(io::stdout(), json, count, output_progress())
     }
 }
 
@@ -117,7 +114,7 @@ impl<W: Write> Printer<W> {
         for stored in events.take(self.events_left.try_into().unwrap_or(usize::MAX)) {
             let stored = stored?.into();
             if self.json {
-                event_json::write(&mut self.lines, &stored)?;
+                event::write(&mut self.lines, &stored)?;
             } else {
                 self.lines.extend_from_slice(stored.event.body());
             }
@@ -151,7 +148,7 @@ impl<W: Write> Printer<W> {
         // Also after a failure, so that a later run does not take these for its own.
         self.lines.clear();
         let offsets = std::mem::take(&mut self.unflushed);
-        written.context("cannot write to standard output")?;
+        written.context(WRITE_FAILURE)?;
         self.flushed.send_modify(|flushed| flushed.extend(offsets));
         Ok(())
     }

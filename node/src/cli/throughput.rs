@@ -2,19 +2,19 @@
 
 use std::fmt::{self, Display};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use serde::Serialize;
 use tercet_client::{Switch, Throughput};
 
-use super::output::UNLIMITED;
+use super::options::{self, UNLIMITED};
 
 #[derive(clap::Args, Clone, Copy)]
 pub(super) struct ThroughputArgs {
     /// Throttle to N times 1 MB or 1,000 events a second in, and 2 MB out; or `unlimited`
-    #[arg(long, value_name = "N", value_parser = parse_units)]
+    #[arg(long, value_name = "N", value_parser = options::number_or_unlimited)]
     throughput_units: Option<Switch<u32>>,
     /// Auto-inflate: raise the units while they are used up, to at most N; or `off`
-    #[arg(long, value_name = "N", value_parser = parse_max_units)]
+    #[arg(long, value_name = "N", value_parser = options::number_or_off)]
     max_throughput_units: Option<Switch<u32>>,
 }
 
@@ -34,21 +34,6 @@ impl ThroughputArgs {
         let new = units.map(|units| Throughput::new(units, most)).transpose()?;
         Ok(Some(new.map_or(Switch::Off, Switch::On)))
     }
-}
-
-fn parse_units(text: &str) -> Result<Switch<u32>> {
-    parse_switch(text, UNLIMITED)
-}
-
-fn parse_max_units(text: &str) -> Result<Switch<u32>> {
-    parse_switch(text, "off")
-}
-
-fn parse_switch(text: &str, off: &str) -> Result<Switch<u32>> {
-    if text.eq_ignore_ascii_case(off) {
-        return Ok(Switch::Off);
-    }
-    text.parse().map(Switch::On).with_context(|| format!("expected a whole number or `{off}`"))
 }
 
 #[derive(Serialize)]
@@ -82,8 +67,8 @@ mod tests {
 
     fn changed(old: Option<Throughput>, units: Option<&str>, most: Option<&str>) -> Result<String> {
         let args = ThroughputArgs {
-            throughput_units: units.map(parse_units).transpose()?,
-            max_throughput_units: most.map(parse_max_units).transpose()?,
+            throughput_units: units.map(options::number_or_unlimited).transpose()?,
+            max_throughput_units: most.map(options::number_or_off).transpose()?,
         };
         Ok(Units::from(args.applied_to(old)?.map_or(old, Switch::on)).to_string())
     }

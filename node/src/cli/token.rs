@@ -4,15 +4,27 @@ use std::io::{self, Write};
 use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
-use tercet_model::{HubName, Timestamp};
+use tercet_model::{EntityName, EntityPath, HubName, Timestamp};
 
-use super::ConnectionArgs;
+use super::{ConnectionArgs, names};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// Cover only this hub, instead of the whole cluster
-    #[arg(long)]
+    #[arg(long, group = "scope")]
     hub: Option<HubName>,
+
+    /// Cover only this queue, and the names below it such as QUEUE/eu
+    #[arg(long, group = "scope")]
+    queue: Option<EntityName>,
+
+    /// Cover only this topic, its subscriptions, and the names below it
+    #[arg(long, group = "scope")]
+    topic: Option<EntityName>,
+
+    /// Cover only this subscription
+    #[arg(long, group = "scope", value_name = "TOPIC/NAME", value_parser = names::subscription)]
+    subscription: Option<EntityPath>,
 
     /// How long the token is good for
     #[arg(long, value_name = "DURATION", default_value = "1h")]
@@ -25,6 +37,10 @@ pub(crate) struct Args {
 
 pub(super) fn run(args: Args) -> Result<()> {
     let expiry = Timestamp::from(SystemTime::now()) + args.valid_for;
-    let token = tercet_client::sign_token(&args.connection.resolve()?, args.hub.as_ref(), expiry);
+    let connection = args.connection.resolve()?;
+    let entity = args.queue.or(args.topic).map(EntityPath::from).or(args.subscription);
+    let path = entity.map(|it| it.address()).or(args.hub.map(|hub| hub.to_string()));
+    let host = connection.endpoints.first().map_or("", String::as_str);
+    let token = connection.key.token(&format!("sb://{host}/{}", path.unwrap_or_default()), expiry);
     Ok(writeln!(io::stdout(), "{token}")?)
 }

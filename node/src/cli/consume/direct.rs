@@ -10,9 +10,10 @@ use tercet_client::{Client, ConsumeOptions};
 use tokio_util::sync::CancellationToken;
 
 use super::checkpoints::Checkpoints;
-use super::{Args, stop_on_interrupt};
+use super::{Args, UNFINISHED};
 use crate::cli::note;
 use crate::cli::printer::Printer;
+use crate::interrupt::stop_on_interrupt;
 
 const OWNER_POLL_INTERVAL: Duration = Duration::from_millis(200);
 
@@ -45,7 +46,7 @@ pub(super) async fn run(client: &Client, args: &Args) -> Result<()> {
         printing.await??;
         checkpoints.save().await
     };
-    let was_interrupted = stop_on_interrupt(work, &stop).await?;
+    let was_interrupted = stop_on_interrupt(work, &stop, UNFINISHED).await?;
     ensure!(
         args.follow || !was_interrupted,
         "interrupted; group {group} resumes after the last event printed"

@@ -2,7 +2,6 @@
 
 use std::io::Stdout;
 use std::sync::Arc;
-use std::{fs, process};
 
 use anyhow::Result;
 use futures::FutureExt;
@@ -10,15 +9,17 @@ use tercet_client::{Client, Partition, ProcessorOptions, Received, ReceivedBatch
 use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use super::{Args, SAVE_INTERVAL, stop_on_interrupt};
+use super::{Args, SAVE_INTERVAL, UNFINISHED};
 use crate::cli::printer::Printer;
+use crate::cli::process_name;
+use crate::interrupt::stop_on_interrupt;
 
 /// How much a partition prints before the next one has its turn, unless one batch is larger.
 const TURN_BYTES: usize = 256 << 10;
 
 pub(super) async fn run(client: &Client, args: &Args, group: &str) -> Result<()> {
     let options = ProcessorOptions {
-        name: member_name(),
+        name: process_name(),
         start: args.from.unwrap_or_default(),
         checkpoint_interval: SAVE_INTERVAL,
         zone: args.zone.clone(),
@@ -31,12 +32,7 @@ pub(super) async fn run(client: &Client, args: &Args, group: &str) -> Result<()>
     }
     let (printer, stop) = (Arc::new(Mutex::new(printer)), CancellationToken::new());
     let handler = |partition| print(partition, printer.clone(), stop.clone());
-    stop_on_interrupt(processor.run(handler, stop.cancelled()), &stop).await.map(drop)
-}
-
-fn member_name() -> String {
-    let host = fs::read_to_string("/proc/sys/kernel/hostname");
-    format!("{}:{}", host.as_deref().map_or("unknown", str::trim), process::id())
+    stop_on_interrupt(processor.run(handler, stop.cancelled()), &stop, UNFINISHED).await.map(drop)
 }
 
 /// Marks only what is flushed, so a partition is handed over just after its last line.

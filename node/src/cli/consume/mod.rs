@@ -8,18 +8,17 @@ mod checkpoints;
 mod direct;
 mod member;
 
-use std::pin::pin;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use tercet_client::{Client, ErrorKind, PartitionId, Position};
-use tokio_util::sync::CancellationToken;
 
-use super::{ConnectionArgs, note, position};
-use crate::interrupt::Interrupts;
+use super::{ConnectionArgs, names, note, position};
 
 /// How much a killed process may print again.
 const SAVE_INTERVAL: Duration = Duration::from_millis(200);
+/// What a second interrupt leaves undone.
+const UNFINISHED: &str = "before the last checkpoint";
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -73,6 +72,7 @@ pub(super) async fn run(args: Args) -> Result<()> {
     let from_offset = matches!(args.from, Some(Position::Offset(_)));
     ensure!(!from_offset || args.partition.is_some(), "--from OFFSET needs --partition");
     let client = args.connection.connect().await?;
+    names::hub(&client, &args.hub).await?;
     let Some(group) = &args.group else { return direct::run(&client, &args).await };
     prepare_group(&client, &args, group).await?;
     if args.follow && args.partition.is_none() && args.owner_level.is_none() {
@@ -80,21 +80,6 @@ pub(super) async fn run(args: Args) -> Result<()> {
     }
     direct::await_no_owners(&client, &args, group).await?;
     direct::run(&client, &args).await
-}
-
-/// Runs `work` to its end, and says whether a signal came. The first one cancels `stop`, and a
-/// second one gives up on the work.
-async fn stop_on_interrupt(
-    work: impl Future<Output = Result<()>>,
-    stop: &CancellationToken,
-) -> Result<bool> {
-    let (mut interrupts, mut work) = (Interrupts::catch()?, pin!(work));
-    if let Some(outcome) = interrupts.unless(&mut work).await {
-        return outcome.map(|()| false);
-    }
-    stop.cancel();
-    interrupts.unless(work).await.context("interrupted before the last checkpoint")??;
-    Ok(true)
 }
 
 /// Creates the group on first use.

@@ -2,6 +2,8 @@
 
 use tercet_client::{Hub, HubUpdate, Switch};
 
+use crate::cli::options::is_lower;
+
 pub(super) fn of_deletion(hub: &Hub, uncaptured: u64) -> String {
     let all = format!("deletes hub {} with all its events", hub.name);
     if uncaptured == 0 { all } else { format!("{all}, {uncaptured} of them not yet captured") }
@@ -28,11 +30,6 @@ pub(super) fn of_update(old: &Hub, update: &HubUpdate, abandoned: u64) -> Vec<St
         losses.push(format!("leaves {abandoned} of the events in hub {name} uncaptured"));
     }
     losses
-}
-
-/// `None` is no limit.
-fn is_lower<T: Ord>(new: Option<T>, old: Option<T>) -> bool {
-    new.is_some_and(|new| old.is_none_or(|old| new < old))
 }
 
 #[cfg(test)]

@@ -13,7 +13,7 @@ use self::records::{HubDetails, HubRecord};
 use self::settings::{ChangeArgs, SettingArgs};
 use super::confirm::Confirmation;
 use super::output::Format;
-use super::{ConnectionArgs, note};
+use super::{ConnectionArgs, names, note};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -76,14 +76,14 @@ pub(super) async fn run(args: Args) -> Result<()> {
             format.print(&client.hubs().map_ok(HubRecord::from).try_collect::<Vec<_>>().await?)
         }
         Action::Show { hub, format } => {
-            let (hub, partitions) = tokio::try_join!(client.hub(&hub), client.partitions(&hub))?;
-            HubDetails::new(hub, partitions).print(format)
+            HubDetails::new(names::hub(&client, &hub).await?, client.partitions(&hub).await?)
+                .print(format)
         }
         Action::Update { hub, change, confirmation, format } => {
             format.print(&[HubRecord::from(update(&client, &hub, &change, &confirmation).await?)])
         }
         Action::Delete { hub, confirmation } => {
-            let doomed = client.hub(&hub).await?;
+            let doomed = names::hub(&client, &hub).await?;
             confirmation.ask(&losses::of_deletion(&doomed, uncaptured(&client, &doomed).await?))?;
             client.delete_hub(&hub).await?;
             note(format_args!("deleted hub {}", doomed.name));
@@ -98,7 +98,7 @@ async fn update(
     change: &ChangeArgs,
     confirmation: &Confirmation,
 ) -> Result<Hub> {
-    let old = client.hub(name).await?;
+    let old = names::hub(client, name).await?;
     let update = change.applied_to(&old)?;
     ensure!(
         update != HubUpdate::default(),

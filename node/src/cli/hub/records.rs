@@ -1,12 +1,13 @@
 //! What `tercet hub` prints.
 
 use anyhow::Result;
-use bytesize::ByteSize;
 use serde::Serialize;
 use tercet_client::{Capture, CaptureProgress, Hub, Offset, PartitionId, PartitionInfo};
 
+use crate::cli::options::UNLIMITED;
 use crate::cli::output::{
-    Format, Record, Seconds, Text, Time, UNLIMITED, cell, print_json, print_next_table, print_table,
+    Format, Record, Seconds, Text, Time, cell, print_json, print_next_table, print_table, size,
+    yes_or_no,
 };
 use crate::cli::throughput::Units;
 
@@ -106,7 +107,7 @@ impl Record for CaptureRecord {
 
     fn row(&self) -> String {
         let Self { target, interval_seconds, pattern, .. } = self;
-        let empty = if self.write_empty { "yes" } else { "no" };
+        let empty = yes_or_no(self.write_empty);
         format!("{target}\t{interval_seconds}\t{}\t{empty}\t{pattern}", size(self.size_bytes))
     }
 }
@@ -177,8 +178,4 @@ impl Record for PartitionRecord {
         let capture = self.capture.as_ref().map(|_| "\tUNCAPTURED\tCAPTURE LAG\tCAPTURE FAULT");
         compaction.into_iter().chain(capture).collect()
     }
-}
-
-fn size(bytes: u64) -> String {
-    ByteSize(bytes).display().si().to_string()
 }

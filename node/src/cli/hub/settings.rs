@@ -2,14 +2,13 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Error, Result, ensure};
-use bytesize::ByteSize;
+use anyhow::{Context, Result, ensure};
 use tercet_client::{
     Capture, CaptureFormat, CaptureWindow, Compaction, Hub, HubSettings, HubUpdate, MaxAge,
     MaxBytes, Switch,
 };
 
-use crate::cli::output::UNLIMITED;
+use crate::cli::options::{self, UNLIMITED};
 use crate::cli::throughput::ThroughputArgs;
 
 #[derive(clap::Args)]
@@ -64,15 +63,11 @@ impl ChangeArgs {
             max_age: *retention,
             max_bytes: *retention_size,
             partition_count: self.partitions,
-            capture: switch(self.no_capture, capture.applied_to(old.capture.as_ref())?),
-            compaction: switch(self.no_compact, compaction.applied_to(old.compaction)?),
+            capture: options::unless(self.no_capture, capture.applied_to(old.capture.as_ref())?),
+            compaction: options::unless(self.no_compact, compaction.applied_to(old.compaction)?),
             throughput: throughput.applied_to(old.throughput)?,
         })
     }
-}
-
-fn switch<T>(off: bool, new: Option<T>) -> Option<Switch<T>> {
-    if off { Some(Switch::Off) } else { new.map(Switch::On) }
 }
 
 #[derive(clap::Args, Default, PartialEq)]
@@ -88,7 +83,7 @@ struct CaptureArgs {
     #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
     capture_interval: Option<Duration>,
     /// Or as soon as this much is waiting, from 1kB to 4GiB (default: 300MiB)
-    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    #[arg(long, value_name = "SIZE", value_parser = options::size)]
     capture_size: Option<u64>,
     /// A file's path, with all of {Namespace}, {EventHub}, {PartitionId}, {Year}, {Month}, {Day},
     /// {Hour}, {Minute} and {Second}
@@ -154,11 +149,7 @@ fn parse_max_bytes(text: &str) -> Result<MaxBytes> {
     if text.eq_ignore_ascii_case(UNLIMITED) {
         return Ok(MaxBytes::UNLIMITED);
     }
-    Ok(MaxBytes::new(parse_size(text)?)?)
-}
-
-fn parse_size(text: &str) -> Result<u64> {
-    Ok(text.parse::<ByteSize>().map_err(Error::msg)?.as_u64())
+    Ok(MaxBytes::new(options::size(text)?)?)
 }
 
 fn parse_format(text: &str) -> Result<CaptureFormat> {

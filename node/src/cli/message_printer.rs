@@ -1,0 +1,116 @@
+//! Writing messages as lines, and telling how many of them are out.
+
+use std::io::{self, Write};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use indicatif::ProgressBar;
+use tercet_client::StoredMessage;
+use tokio_util::sync::CancellationToken;
+
+use super::json;
+use super::output::{WRITE_FAILURE, output_progress};
+
+/// A pipe takes a write of up to this size whole or not at all. So a write that blocks has put out
+/// no line, and the lines of several processes do not mix.
+const ATOMIC_WRITE_BYTES: usize = 4096;
+/// How long a write that is under way may take to end, once printing is to stop.
+const LAST_WRITE_TIMEOUT: Duration = Duration::from_millis(200);
+
+pub(super) struct MessagePrinter {
+    json: bool,
+    progress: ProgressBar,
+}
+
+impl MessagePrinter {
+    pub(super) fn new(json: bool) -> Self {
+        Self { json, progress: output_progress() }
+    }
+
+    /// Prints and flushes, and returns how many: all, unless `stop` comes first. A blocked standard
+    /// output stalls only this future.
+    pub(super) async fn print(
+        &self,
+        messages: impl IntoIterator<Item = &StoredMessage>,
+        stop: &CancellationToken,
+    ) -> Result<usize> {
+        let lines = Lines::new(messages, self.json)?;
+        self.progress.inc(lines.text.len() as u64);
+        let printed = Arc::new(AtomicUsize::new(0));
+        let writing = tokio::task::spawn_blocking({
+            let (printed, stop) = (printed.clone(), stop.clone());
+            move || lines.write(io::stdout(), &printed, &stop)
+        });
+        let stuck = async {
+            stop.cancelled().await;
+            tokio::time::sleep(LAST_WRITE_TIMEOUT).await;
+        };
+        tokio::select! {
+            written = writing => written?.context(WRITE_FAILURE)?,
+            () = stuck => {}
+        }
+        Ok(printed.load(Relaxed))
+    }
+
+    pub(super) fn warn(&self, warning: std::fmt::Arguments<'_>) {
+        self.progress.suspend(|| super::note(format_args!("warning: {warning}")));
+    }
+}
+
+struct Lines {
+    text: Vec<u8>,
+    ends: Vec<usize>,
+}
+
+impl Lines {
+    fn new<'a>(messages: impl IntoIterator<Item = &'a StoredMessage>, json: bool) -> Result<Self> {
+        let (mut text, mut ends) = (Vec::new(), Vec::new());
+        for stored in messages {
+            if json {
+                json::message::write(&mut text, stored)?;
+            } else {
+                text.extend_from_slice(&stored.message.body);
+            }
+            text.push(b'\n');
+            ends.push(text.len());
+        }
+        Ok(Self { text, ends })
+    }
+
+    fn write(
+        &self,
+        mut output: impl Write,
+        printed: &AtomicUsize,
+        stop: &CancellationToken,
+    ) -> io::Result<()> {
+        let (mut start, mut ends) = (0, &self.ends[..]);
+        while !ends.is_empty() && !stop.is_cancelled() {
+            let count = ends.partition_point(|end| end - start <= ATOMIC_WRITE_BYTES).max(1);
+            let end = ends[count - 1];
+            output.write_all(&self.text[start..end])?;
+            output.flush()?;
+            printed.fetch_add(count, Relaxed);
+            (start, ends) = (end, &ends[count..]);
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_lines_of_whole_writes_count_as_printed() {
+        let lines = Lines { text: vec![0; 20_000], ends: vec![10, 4096, 15_000, 15_010, 20_000] };
+        let printed_into = |room: usize| {
+            let printed = AtomicUsize::new(0);
+            let written = lines.write(&mut vec![0; room][..], &printed, &CancellationToken::new());
+            (printed.into_inner(), written.is_ok())
+        };
+        let expected = [(0, false), (2, false), (4, false), (5, true)];
+        assert_eq!([4095, 14_999, 19_999, 20_000].map(printed_into), expected);
+    }
+}
