@@ -62,6 +62,11 @@ impl BufferedSender {
         self.0.flush().await
     }
 
+    /// How many of the messages acknowledged so far were discarded as duplicates.
+    pub fn duplicates(&self) -> u64 {
+        self.0.outlet().duplicates()
+    }
+
     /// Resolves when a failure stops the sender.
     pub async fn failed(&self) -> Error {
         self.0.failed().await

@@ -148,6 +148,11 @@ impl Sender {
         self.submit(partition, batch, false).await
     }
 
+    /// How many of the messages acknowledged so far were discarded as duplicates.
+    pub fn duplicates(&self) -> u64 {
+        self.target.duplicates()
+    }
+
     pub(crate) fn batch_messages(&self) -> usize {
         self.target.batch_messages()
     }

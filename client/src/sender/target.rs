@@ -1,7 +1,7 @@
 //! A queue or topic at the end of a pipeline.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use bytes::Bytes;
 use tercet_model::limits::{PRODUCER_WINDOW, safe_batch_messages};
@@ -39,16 +39,21 @@ pub(super) struct EntityTarget {
     pub entity: Arc<Entity>,
     /// Falls when a topic turns out to make more copies than it had subscriptions.
     batch_messages: Arc<AtomicUsize>,
+    duplicates: Arc<AtomicU64>,
 }
 
 impl EntityTarget {
     pub(super) fn new(entity: Entity) -> Self {
         let batch_messages = Arc::new(safe_batch_messages(entity.subscription_count).into());
-        Self { entity: Arc::new(entity), batch_messages }
+        Self { entity: Arc::new(entity), batch_messages, duplicates: Arc::default() }
     }
 
     pub(super) fn batch_messages(&self) -> usize {
         self.batch_messages.load(Relaxed)
+    }
+
+    pub(super) fn duplicates(&self) -> u64 {
+        self.duplicates.load(Relaxed)
     }
 }
 
@@ -71,6 +76,9 @@ impl Target for EntityTarget {
     }
 
     fn receipt(&self, SendResponse { numbers, enqueue_time }: SendResponse) -> Sent {
+        for discarded in numbers.iter().filter(|it| it.first_sequence_number.is_none()) {
+            self.duplicates.fetch_add(discarded.count.into(), Relaxed);
+        }
         Sent { numbers, enqueued: from_timestamp(enqueue_time.unwrap_or_default()) }
     }
 
