@@ -34,7 +34,7 @@ impl Session {
                 max_age: settings.max_age.unwrap_or(default_age),
                 max_bytes: settings.max_bytes.unwrap_or_default(),
             },
-            shards: self.broker.cluster.data_shards().map(|shard| shard.id()).collect(),
+            shards: self.broker.cluster.hub_shards().iter().map(|shard| shard.id()).collect(),
             request,
             features,
         };
@@ -104,28 +104,37 @@ impl Session {
         command: catalog::Command,
     ) -> Result<Reply> {
         self.grant.require_hub(hub)?;
-        let (broker, deadline) = (&self.broker, deadline());
-        let catalog = broker.cluster.catalog();
-        let reply = catalog.propose(&Command::Catalog(command), None, deadline).await?;
-        let settled = match &reply {
-            // The reply may be a hub that the catalog no longer has.
-            Reply::Hub(hub) => {
-                async {
-                    catalog.catch_up(deadline).await?;
-                    broker.await_intents(hub, deadline).await
-                }
-                .await
-            }
-            _ => broker.settle(hub, deadline).await,
-        };
-        settled.map(|()| reply).map_err(|cause| {
-            let message = format!("the change is recorded but not yet in effect: {cause}");
-            Error::new(ErrorKind::OutcomeUnknown, message)
-        })
+        self.broker.change_catalog(&Command::Catalog(command), Some(hub)).await
     }
 }
 
 impl Broker {
+    /// Commits a change, and waits until the shards of what it replies with, or else of `hub`, have
+    /// carried it out.
+    pub(crate) async fn change_catalog(
+        &self,
+        command: &Command,
+        hub: Option<&HubName>,
+    ) -> Result<Reply> {
+        let (catalog, deadline) = (self.cluster.catalog(), deadline());
+        let reply = catalog.propose(command, None, deadline).await?;
+        let settled = async {
+            // The reply may be something that the catalog no longer has.
+            let shards: Vec<_> = match (&reply, hub) {
+                (Reply::Hub(hub), _) => hub.used_shards().collect(),
+                (Reply::Entity(entity), _) => entity.used_shards().collect(),
+                (_, Some(hub)) => return self.settle(hub, deadline).await,
+                (_, None) => return Ok(()),
+            };
+            catalog.catch_up(deadline).await?;
+            self.await_intents(shards.into_iter(), deadline).await
+        };
+        settled.await.map(|()| reply).map_err(|cause| {
+            let message = format!("the change is recorded but not yet in effect: {cause}");
+            Error::new(ErrorKind::OutcomeUnknown, message)
+        })
+    }
+
     /// Refuses a capture that this node could not carry out.
     fn features(&self, update: &HubUpdate) -> Result<Features> {
         let HubUpdate { ref capture, compaction, throughput, .. } = *update;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures::future::join_all;
 use tercet_cluster::Shard;
 use tercet_engine::hubs::Chore;
-use tercet_engine::{Command, catalog};
+use tercet_engine::{Command, TimerWatch, catalog};
 use tercet_model::Result;
 use tokio::time::{sleep, timeout};
 
@@ -19,19 +19,21 @@ impl Broker {
     /// Runs for as long as the node does.
     pub async fn run_duties(self: &Arc<Self>) {
         let duties =
-            |shard| async move { tokio::join!(self.run_timers(shard), self.reconcile(shard)) };
+            |shard| async move { tokio::join!(self.run_timers(shard), self.run_tasks(shard)) };
         tokio::join!(
-            join_all(self.cluster.data_shards().map(|shard| duties(shard.as_ref()))),
+            join_all(self.cluster.shards().map(duties)),
+            join_all(self.cluster.shards().skip(1).map(|shard| self.reconcile(shard))),
             self.run_chore(Chore::Capture),
             self.run_chore(Chore::Compaction),
             self.run_throttle(),
         );
     }
 
-    async fn run_timers(&self, shard: &Shard) {
+    async fn run_timers(&self, shard: &Arc<Shard>) {
+        let mut timers = TimerWatch::default();
         loop {
-            let next_due = || shard.read(tercet_engine::next_due).ok().flatten();
-            let is_due = shard.is_leader() && next_due().is_some_and(|due| due <= shard.now());
+            let is_due = shard.is_leader()
+                && shard.read(|table| timers.is_due(table, shard.now())) == Ok(true);
             if !is_due || shard.propose(&Command::Tick, None, deadline()).await.is_err() {
                 sleep(ROUND).await;
             }

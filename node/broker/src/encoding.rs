@@ -5,13 +5,74 @@ use std::ops::Range;
 use bytes::Bytes;
 use tercet_engine::Encoding;
 use tercet_engine::hubs::BatchRow;
-use tercet_model::{Offset, Result, Timestamp};
+use tercet_model::limits::MAX_BATCH_MESSAGES;
+use tercet_model::{Changes, Error, ErrorKind, Message, Offset, Result, Timestamp};
 use tercet_proto::batch::{self, Outline};
+use tercet_proto::messages;
+
+use crate::queues::Items;
 
 /// Checks a batch, shows each event's key to `on_key`, and counts the events.
 pub(crate) fn validate(encoding: Encoding, bytes: &[u8], on_key: impl FnMut(&str)) -> Result<u32> {
     let Encoding::Native = encoding;
     batch::validate(bytes, on_key)
+}
+
+/// Checks a batch of events, and shows each as a batch of its own, with its key.
+pub(crate) fn split_events(encoding: Encoding, bytes: &[u8]) -> Result<Vec<Outline<'_>>> {
+    validate(encoding, bytes, |_| {})?;
+    batch::outlines(bytes).collect()
+}
+
+/// Checks a batch of messages that a client has sent, and decodes it.
+pub(crate) fn accept_messages(encoding: Encoding, bytes: Bytes) -> Result<(Items, Vec<Message>)> {
+    let Encoding::Native = encoding;
+    batch::check_size(&bytes)?;
+    let (mut rest, mut lens, mut decoded) = (bytes.clone(), Vec::new(), Vec::new());
+    while !rest.is_empty() {
+        if decoded.len() == MAX_BATCH_MESSAGES {
+            let message = format!("the batch holds more than {MAX_BATCH_MESSAGES} messages");
+            return Err(Error::new(ErrorKind::BatchTooLarge, message));
+        }
+        let before = rest.len();
+        let message =
+            messages::pop(&mut rest).and_then(|message| message.check().map(|()| message));
+        decoded.push(message.map_err(|error| in_message(decoded.len(), &error))?);
+        lens.push((before - rest.len()) as u32);
+    }
+    Ok((Items { bytes, lens }, decoded))
+}
+
+/// Says which message of its batch `error` is about.
+pub(crate) fn in_message(position: usize, error: &Error) -> Error {
+    Error::new(error.kind(), format!("message {position} of the batch: {error}"))
+}
+
+/// Decodes stored messages, with the `changes` to them.
+pub(crate) fn decode_messages(
+    encoding: Encoding,
+    mut bytes: Bytes,
+    changes: Option<&Changes>,
+) -> Result<Vec<Message>> {
+    let Encoding::Native = encoding;
+    let mut decoded = Vec::new();
+    while !bytes.is_empty() {
+        let mut message = messages::pop(&mut bytes)?;
+        changes.into_iter().for_each(|changes| changes.apply_to(&mut message));
+        decoded.push(message);
+    }
+    Ok(decoded)
+}
+
+/// Encodes messages natively.
+pub(crate) fn encode_messages(decoded: impl IntoIterator<Item = Message>) -> Items {
+    let (mut bytes, mut lens) = (Vec::new(), Vec::new());
+    for message in decoded {
+        let before = bytes.len();
+        messages::push(&mut bytes, &message.into());
+        lens.push((bytes.len() - before) as u32);
+    }
+    Items::new(bytes, lens)
 }
 
 /// A stored batch with its payload.

@@ -1,5 +1,5 @@
-//! What every protocol does, written once: check the caller's token, find the hub, route to the
-//! shard, wait for events. It also runs the duties of a shard's leader.
+//! What every protocol does, written once: check the caller's token, find the entity, route to
+//! the shard, wait for events and messages. It also runs the duties of a shard's leader.
 //!
 //! A front end translates its requests into calls on a [`Session`], and knows nothing below.
 //!
@@ -19,6 +19,8 @@ mod groups;
 mod lookup;
 mod partition;
 mod produce;
+mod queues;
+mod reads;
 mod route;
 mod status;
 mod throttle;
@@ -31,6 +33,10 @@ pub use encoding::Run;
 pub use groups::{GroupProgress, GroupRef, NewMember, Progress};
 pub use lookup::HubRef;
 pub use produce::{Batch, Capacity};
+pub use queues::{
+    Advance, Delivered, EntityPage, MessageBatch, Purge, Receiving, Resumption, SettleStep,
+    TransactionRequest,
+};
 pub use status::Topology;
 use tercet_capture::Roots;
 use tercet_cluster::Cluster;
@@ -39,11 +45,13 @@ pub use tercet_engine::Encoding;
 use tercet_engine::Reply;
 pub use tercet_engine::groups::{Assignment, Member as GroupMember, Ownership};
 pub use tercet_engine::hubs::capture::Fault as CaptureFault;
+pub use tercet_engine::queues::{Peek, Receiver, Sent, Settled};
 use tercet_model::limits::REQUEST_TIMEOUT;
 use tercet_model::{Error, ErrorKind, Grant, Result};
-use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
+use crate::queues::{Lines, Routers};
+use crate::reads::FullReads;
 use crate::throttle::Throttle;
 
 pub struct Broker {
@@ -52,8 +60,9 @@ pub struct Broker {
     throttle: Throttle,
     /// Counts the batches that had no partition and no key.
     turn: AtomicU64,
-    /// One permit for each full-sized delivery that has yet to leave the node.
-    full_reads: Arc<Semaphore>,
+    full_reads: FullReads,
+    routers: Routers,
+    lines: Lines,
 }
 
 impl Broker {
@@ -63,7 +72,9 @@ impl Broker {
             capture_roots,
             throttle: Throttle::default(),
             turn: AtomicU64::new(0),
-            full_reads: Arc::new(Semaphore::new(consume::FULL_READS_PER_NODE)),
+            full_reads: FullReads::default(),
+            routers: Routers::default(),
+            lines: Lines::default(),
         })
     }
 
@@ -99,7 +110,22 @@ async fn each_in_turn<P, T>(
     Ok(results)
 }
 
-/// The error for a reply that does not belong to its command, which only another version could send.
+/// Keeps work that takes milliseconds off the threads that serve requests.
+async fn computed<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    match tokio::task::spawn_blocking(work).await {
+        Ok(outcome) => outcome,
+        Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
+        Err(_) => Err(Error::unavailable("the node is stopping")),
+    }
+}
+
+/// The error for a reply that does not belong to its command, but to an earlier one with its number.
 fn unexpected(reply: Reply) -> Error {
-    Error::new(ErrorKind::OutcomeUnknown, format!("the leader gave the unexpected reply {reply:?}"))
+    let message = format!(
+        "the request's number has been used for another, whose reply was {reply:?}; give each \
+         request its own"
+    );
+    Error::new(ErrorKind::OutOfSequence, message)
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use tercet_engine::catalog;
-use tercet_model::{Error, ErrorKind, Hub, HubId, HubName, Result};
+use tercet_model::{Error, ErrorKind, Hub, HubId, HubName, Result, ShardId};
 use tokio::time::{Instant, timeout_at};
 
 use crate::{Broker, Session};
@@ -32,8 +32,8 @@ impl From<HubName> for HubRef {
 
 /// Whether a catalog or a shard that is a moment behind could have caused `error`.
 pub(crate) fn may_be_stale(error: &Error) -> bool {
-    use ErrorKind::{GroupNotFound, HubNotFound, PartitionNotFound};
-    matches!(error.kind(), HubNotFound | PartitionNotFound | GroupNotFound)
+    use ErrorKind::{EntityNotFound, GroupNotFound, HubNotFound, PartitionNotFound};
+    matches!(error.kind(), HubNotFound | PartitionNotFound | GroupNotFound | EntityNotFound)
 }
 
 impl Broker {
@@ -52,25 +52,26 @@ impl Broker {
     pub(crate) async fn settle(&self, hub: &HubName, deadline: Instant) -> Result<()> {
         self.cluster.catalog().catch_up(deadline).await?;
         match self.find(&hub.clone().into()) {
-            Ok(hub) => self.await_intents(&hub, deadline).await,
+            Ok(hub) => self.await_intents(hub.used_shards(), deadline).await,
             Err(_) => Ok(()),
         }
     }
 
-    /// Waits until the shards of `hub` have fulfilled the intents that this node knows of.
-    pub(crate) async fn await_intents(&self, hub: &Hub, deadline: Instant) -> Result<()> {
+    /// Waits until `shards` have fulfilled the intents that this node knows of.
+    pub(crate) async fn await_intents(
+        &self,
+        shards: impl Iterator<Item = ShardId>,
+        deadline: Instant,
+    ) -> Result<()> {
         let catalog = self.cluster.catalog();
         let last = catalog.read(catalog::last_intent)?;
-        for shard in hub.used_shards() {
+        for shard in shards {
             let fulfilled = catalog.read_when(|table| {
                 let next = catalog::next_intent(table, shard)?;
                 Ok(next.is_none_or(|(sequence, _)| sequence > last).then_some(()))
             });
             let late = |_| {
-                Error::unavailable(format!(
-                    "shard {shard} has yet to take in a change to hub {}",
-                    hub.name
-                ))
+                Error::unavailable(format!("shard {shard} has yet to take in a change of settings"))
             };
             timeout_at(deadline, fulfilled).await.map_err(late)??;
         }

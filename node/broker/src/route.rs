@@ -48,13 +48,15 @@ impl Broker {
         key: Option<&str>,
         producer: Option<ProducerSequence>,
     ) -> PartitionId {
-        let turn = match (key, producer) {
-            (Some(key), _) => return partition_for_key(key, count),
+        key.map_or_else(|| self.in_turn(count, producer), |key| partition_for_key(key, count))
+    }
+
+    /// One of `count` partitions, for a batch that chooses none.
+    pub(crate) fn in_turn(&self, count: u32, producer: Option<ProducerSequence>) -> PartitionId {
+        let turn = match producer {
             // A retry must meet its original, on whichever node it arrives.
-            (None, Some(ProducerSequence { producer, sequence, .. })) => {
-                producer.wrapping_add(sequence)
-            }
-            (None, None) => self.turn.fetch_add(1, Ordering::Relaxed),
+            Some(ProducerSequence { producer, sequence, .. }) => producer.wrapping_add(sequence),
+            None => self.turn.fetch_add(1, Ordering::Relaxed),
         };
         (turn % u64::from(count)) as PartitionId
     }

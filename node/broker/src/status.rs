@@ -41,7 +41,7 @@ impl Session {
     pub fn stuck_captures(&self) -> Result<Vec<Fault>> {
         self.grant.require_cluster()?;
         let mut stuck = BTreeMap::new();
-        for shard in self.broker.cluster.data_shards() {
+        for shard in self.broker.cluster.hub_shards() {
             // A replica that has stopped must not keep the status from saying so.
             let next = |first| shard.read(|table| capture::next_fault(table, first)).ok().flatten();
             let faults = std::iter::successors(next(HubId(0)), |it| next(HubId(it.hub_id.0 + 1)));

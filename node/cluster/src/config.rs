@@ -16,7 +16,7 @@ pub struct Config {
     pub node: NodeId,
     /// Each has a replica of every shard. In the order of their ids.
     pub members: Vec<Member>,
-    /// The number of shards besides the catalog.
+    /// The number of shards for hubs, and also of those for queues and topics.
     pub data_shards: u32,
     pub data_dir: PathBuf,
     pub segment_size: u64,

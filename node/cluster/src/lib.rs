@@ -31,3 +31,4 @@ pub use node::Cluster;
 pub use pipeline::pipeline;
 pub use shard::{Pending, Shard};
 pub use status::{ClusterStatus, ReplicaState, ReplicaStatus, ShardStatus};
+pub use tercet_store::{Excerpt, checksum};

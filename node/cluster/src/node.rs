@@ -15,8 +15,9 @@ use crate::peer::Peers;
 use crate::raft::blocking;
 use crate::{Config, OpenError, Shard};
 
-/// For the tails of all logs together. Followers and tailing readers are served from there.
-const CACHE_BYTES: u64 = 72 << 20;
+/// For the tails of the hubs' logs together. Followers and tailing readers are served from there.
+const HUB_CACHE_BYTES: u64 = 72 << 20;
+const QUEUE_CACHE_BYTES: u64 = 60 << 20;
 /// For all RocksDB instances together.
 const STATE_BYTES: usize = 64 << 20;
 /// The catalog's entries are few and small.
@@ -43,13 +44,15 @@ impl Cluster {
         let options = Options {
             disk: Arc::clone(&config.seams.disk),
             segment_size: config.segment_size,
-            cache_bytes: CACHE_BYTES / u64::from(config.data_shards),
+            cache_bytes: HUB_CACHE_BYTES / u64::from(config.data_shards),
             state_memory: MemoryBudget::new(STATE_BYTES),
         };
         let start_shard = async |id: ShardId| {
             let (path, mut options) = (data_dir.shard_path(id), options.clone());
             if id == ShardId::CATALOG {
                 options.segment_size = options.segment_size.min(CATALOG_SEGMENT_SIZE);
+            } else if id.0 > config.data_shards {
+                options.cache_bytes = QUEUE_CACHE_BYTES / u64::from(config.data_shards);
             }
             let failed =
                 |cause| OpenError::Replica { shard: id, path: data_dir.shard_path(id), cause };
@@ -58,7 +61,8 @@ impl Cluster {
             let shard = Shard::start(id, store, Arc::clone(&config), Arc::clone(&peers)).await;
             shard.map(Arc::new).map_err(failed)
         };
-        let shards = try_join_all((0..=config.data_shards).map(ShardId).map(start_shard)).await?;
+        let shards =
+            try_join_all((0..=2 * config.data_shards).map(ShardId).map(start_shard)).await?;
         let tasks = shards.iter().cloned().map(|shard| async move { shard.run().await }).collect();
         let (tasks, heard) = (Mutex::new(tasks), broadcast::Sender::new(GOSSIP_BACKLOG));
         Ok(Arc::new(Self { config, peers, heard, shards, tasks, _data_dir: data_dir }))
@@ -101,8 +105,12 @@ impl Cluster {
         self.shards.iter()
     }
 
-    /// The shards that hold partitions.
-    pub fn data_shards(&self) -> impl Iterator<Item = &Arc<Shard>> {
-        self.shards().skip(1)
+    pub fn hub_shards(&self) -> &[Arc<Shard>] {
+        &self.shards[1..=self.config.data_shards as usize]
+    }
+
+    /// Apart from the hubs', so that their large batches never delay a lock.
+    pub fn queue_shards(&self) -> &[Arc<Shard>] {
+        &self.shards[1 + self.config.data_shards as usize..]
     }
 }

@@ -2,22 +2,27 @@
 
 use minicbor::{Decode, Encode};
 use tercet_model::{
-    Capture, Compaction, Group, GroupId, Hub, HubId, HubName, Offset, PartitionId,
-    ProducerSequence, Receipt, Retention, Timestamp,
+    Capture, Compaction, Entity, EntityId, Error, Group, GroupId, Hub, HubId, HubName, LockId,
+    Offset, PartitionId, ProducerSequence, Receipt, Retention, SessionLock, ShardId, Timestamp,
 };
 
+use crate::bodies::Layout;
+use crate::catalog::entities;
 use crate::hubs::{capture, compaction};
-use crate::{catalog, groups};
+use crate::transaction::Transaction;
+use crate::{catalog, groups, outbox, queues};
 
 /// What the leader and the log add to a command.
 #[derive(Clone, Copy, Debug)]
 pub struct Stamp {
     /// The entry's index, by which its payload is known.
     pub index: u64,
+    /// That of the leader which made the entry.
+    pub term: u64,
     pub now: Timestamp,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
 pub enum Command {
     #[n(0)]
     Catalog(#[n(0)] catalog::Command),
@@ -50,13 +55,36 @@ pub enum Command {
     Capture(#[n(0)] HubId, #[n(1)] PartitionId, #[n(2)] capture::Step),
     #[n(7)]
     Compact(#[n(0)] HubId, #[n(1)] PartitionId, #[n(2)] compaction::Step),
+    #[n(8)]
+    Entities(#[n(0)] Box<entities::Command>),
+    #[n(9)]
+    Queue(#[n(0)] queues::Command),
+    #[n(10)]
+    Transact(#[n(0)] Transaction),
+    /// On a parcel's target shard.
+    #[n(11)]
+    Deliver(#[n(0)] outbox::Delivery),
+    /// On its source shard.
+    #[n(12)]
+    Delivered(#[n(0)] outbox::Report),
+    /// Moves what lives of a bundle from the payload that it `replaces` into the entry's.
+    #[n(13)]
+    Repack {
+        #[n(0)]
+        bundle: u64,
+        #[n(1)]
+        replaces: u64,
+        #[n(2)]
+        layout: Layout,
+    },
 }
 
 impl Command {
-    /// The hub whose traffic it is, if it may carry a payload.
-    pub fn payload_hub(&self) -> Option<HubId> {
+    /// The id of the hub, queue or topic whose traffic its payload is.
+    pub fn payload_owner(&self) -> Option<u64> {
         match *self {
-            Self::Append(Append { hub, .. }) | Self::Compact(hub, ..) => Some(hub),
+            Self::Append(Append { hub, .. }) | Self::Compact(hub, ..) => Some(hub.0),
+            Self::Queue(queues::Command { queue, .. }) => Some(queue.entity.0),
             _ => None,
         }
     }
@@ -87,7 +115,7 @@ pub struct Append {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
 #[cbor(index_only)]
 pub enum Encoding {
-    /// A `tercet.v1.EventBatch`.
+    /// A `tercet.v1.EventBatch` or `MessageBatch`.
     #[n(0)]
     Native,
 }
@@ -117,6 +145,8 @@ pub enum Intent {
     DeleteHub(#[n(0)] HubId),
     #[n(2)]
     DeleteGroup(#[n(0)] HubId, #[n(1)] GroupId),
+    #[n(3)]
+    Entity(#[n(0)] queues::Intent),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
@@ -129,6 +159,24 @@ pub enum Reply {
     Group(#[n(0)] Group),
     #[n(3)]
     Appended(#[n(0)] Receipt),
+    #[n(4)]
+    Entity(#[n(0)] Box<Entity>),
+    #[n(5)]
+    Sent(#[n(0)] queues::Sent),
+    #[n(6)]
+    Locked(#[n(0)] queues::Locked),
+    #[n(7)]
+    Settled(#[n(0)] queues::Settled),
+    #[n(8)]
+    Session(#[n(0)] SessionLock),
+    #[n(9)]
+    Purged(#[n(0)] queues::Purged),
+    /// For each shard, the number of the last parcel that a transaction has posted.
+    #[n(10)]
+    Posted(#[n(0)] Vec<(ShardId, u64)>),
+    /// What was asked for has not been done, but something else has changed.
+    #[n(11)]
+    Refused(#[n(0)] Error),
 }
 
 /// Something that a reader may be waiting for.
@@ -140,4 +188,10 @@ pub enum Effect {
     HubChanged(HubId),
     /// The member or direct reader with this id has gained or lost something.
     PlaceChanged(HubId, u64),
+    /// The entity has active messages or a free session, or other settings, or has been deleted.
+    QueueChanged(EntityId),
+    /// Something has happened in the session that has this lock.
+    SessionChanged(EntityId, LockId),
+    /// There is a new [`Task`](crate::Task).
+    TaskBegun,
 }

@@ -1,17 +1,22 @@
 //! Every kind of row, and its key. Integers are big-endian, so keys sort as the numbers do.
 
 use tercet_model::{
-    Capture, GroupId, GroupName, HubId, HubName, Offset, PartitionId, ShardId, Throughput,
-    Timestamp,
+    Capture, EntityId, EntityName, EntityPath, GroupId, GroupName, HubId, HubName, Offset,
+    PartitionId, SequenceNumber, ShardId, SubQueue, Throughput, Timestamp,
 };
 
-use crate::Intent;
+use crate::bodies::{BundleRow, ChunkRow};
+use crate::catalog::entities::{EntityRow, RuleRow};
 use crate::catalog::{GroupRow, HubRow, Totals};
 use crate::groups::{GroupKey, Member, Reader, Roster, Seats};
 use crate::hubs::capture::Fault;
 use crate::hubs::{BatchRow, Chore, PartitionRow, ProducerRow};
+use crate::outbox::{InboxRow, OutboxRow, Parcel};
+use crate::queues::{Fingerprint, QueueKey, QueueRow, Run, SessionRow};
+use crate::requests::{Caller, CallerRow};
 use crate::table::Key;
 use crate::timers::Timer;
+use crate::{Intent, Task, encode};
 
 /// The latest time that any command has carried.
 pub(crate) fn clock() -> Key<Timestamp> {
@@ -21,6 +26,23 @@ pub(crate) fn clock() -> Key<Timestamp> {
 /// Followed by the time at which the timer is due, and the key of the row that it concerns.
 pub(crate) fn timers() -> Key<(Timestamp, Timer)> {
     Key::tagged(1)
+}
+
+/// No timer is due before this time.
+pub(crate) fn timers_start() -> Key<Timestamp> {
+    Key::tagged(2)
+}
+
+pub(crate) fn tasks() -> Key<Task> {
+    Key::tagged(3)
+}
+
+pub(crate) fn task(task: Task) -> Key<Task> {
+    tasks().and(encode(&task))
+}
+
+pub(crate) fn caller(caller: Caller) -> Key<CallerRow> {
+    Key::tagged(4).and(encode(&caller))
 }
 
 pub(crate) fn catalog_totals() -> Key<Totals> {
@@ -50,6 +72,37 @@ pub(crate) fn intents(shard: ShardId) -> Key<(u64, Intent)> {
 
 pub(crate) fn cluster_throughput() -> Key<Option<Throughput>> {
     Key::tagged(20)
+}
+
+/// The subscriptions of a topic, or else the queues and topics.
+pub(crate) fn entities(topic: Option<EntityId>) -> Key<EntityRow> {
+    Key::tagged(21).and(topic.map_or(0, |id| id.0).to_be_bytes())
+}
+
+pub(crate) fn entity(topic: Option<EntityId>, folded_name: &str) -> Key<EntityRow> {
+    entities(topic).and(folded_name)
+}
+
+pub(crate) fn entity_path(id: EntityId) -> Key<EntityPath> {
+    Key::tagged(22).and(id.0.to_be_bytes())
+}
+
+pub(crate) fn topic_rules(topic: EntityId) -> Key<RuleRow> {
+    Key::tagged(23).and(topic.0.to_be_bytes())
+}
+
+/// Followed by the rule's folded name.
+pub(crate) fn rules(topic: EntityId, subscription: EntityId) -> Key<RuleRow> {
+    topic_rules(topic).and(subscription.0.to_be_bytes())
+}
+
+/// The entities that forward to this name.
+pub(crate) fn forwarders(target: &EntityName) -> Key<()> {
+    Key::tagged(24).and(target.folded()).and([0])
+}
+
+pub(crate) fn forwarder(target: &EntityName, source: EntityId) -> Key<()> {
+    forwarders(target).and(source.0.to_be_bytes())
 }
 
 /// The sequence number of the last intent that this shard has fulfilled.
@@ -149,4 +202,88 @@ pub(crate) fn capture_faults() -> Key<Fault> {
 
 pub(crate) fn capture_fault(hub: HubId, partition: PartitionId) -> Key<Fault> {
     capture_faults().and(hub.0.to_be_bytes()).and(partition.to_be_bytes())
+}
+
+fn of_queue<T>(tag: u8, queue: QueueKey) -> Key<T> {
+    Key::tagged(tag).and(queue.entity.0.to_be_bytes()).and((queue.partition as u16).to_be_bytes())
+}
+
+pub(crate) fn queue(queue: QueueKey) -> Key<QueueRow> {
+    of_queue(64, queue)
+}
+
+pub(crate) fn subscriptions(topic: QueueKey) -> Key<EntityId> {
+    of_queue(65, topic)
+}
+
+pub(crate) fn subscription(topic: QueueKey, id: EntityId) -> Key<EntityId> {
+    subscriptions(topic).and(id.0.to_be_bytes())
+}
+
+pub(crate) fn runs(queue: QueueKey, sub_queue: SubQueue) -> Key<Run> {
+    of_queue(66, queue).and([sub_queue as u8])
+}
+
+pub(crate) fn run(queue: QueueKey, sub_queue: SubQueue, last: SequenceNumber) -> Key<Run> {
+    runs(queue, sub_queue).and(last.to_be_bytes())
+}
+
+/// Followed by the lane, and the last number of a run in it.
+pub(crate) fn lanes(
+    queue: QueueKey,
+    sub_queue: SubQueue,
+    session: Option<&str>,
+) -> Key<SequenceNumber> {
+    let session = session.unwrap_or_default();
+    of_queue(67, queue)
+        .and([sub_queue as u8])
+        .and((session.len() as u16).to_be_bytes())
+        .and(session)
+}
+
+pub(crate) fn sessions(queue: QueueKey) -> Key<SessionRow> {
+    of_queue(68, queue)
+}
+
+pub(crate) fn session(queue: QueueKey, id: &str) -> Key<SessionRow> {
+    sessions(queue).and(id)
+}
+
+/// Followed by the lane and the last number of the session's first run. Holds that and its id.
+pub(crate) fn free_sessions(queue: QueueKey) -> Key<(SequenceNumber, String)> {
+    of_queue(69, queue)
+}
+
+pub(crate) fn fingerprints(queue: QueueKey) -> Key<Timestamp> {
+    of_queue(70, queue)
+}
+
+/// Holds the end of its duplicate window.
+pub(crate) fn fingerprint(queue: QueueKey, fingerprint: &Fingerprint) -> Key<Timestamp> {
+    fingerprints(queue).and(&fingerprint[..])
+}
+
+/// Holds the latest attempt of a receiver that has had several.
+pub(crate) fn fence(queue: QueueKey, receiver: u64) -> Key<u32> {
+    of_queue(71, queue).and(receiver.to_be_bytes())
+}
+
+pub(crate) fn bundle(bundle: u64) -> Key<BundleRow> {
+    Key::tagged(72).and(bundle.to_be_bytes())
+}
+
+pub(crate) fn chunk(bundle: u64, number: u32) -> Key<ChunkRow> {
+    Key::tagged(73).and(bundle.to_be_bytes()).and(number.to_be_bytes())
+}
+
+pub(crate) fn outbox(target: ShardId) -> Key<OutboxRow> {
+    Key::tagged(74).and(target.0.to_be_bytes())
+}
+
+pub(crate) fn parcel(target: ShardId, number: u64) -> Key<Parcel> {
+    Key::tagged(75).and(target.0.to_be_bytes()).and(number.to_be_bytes())
+}
+
+pub(crate) fn inbox(source: ShardId) -> Key<InboxRow> {
+    Key::tagged(76).and(source.0.to_be_bytes())
 }

@@ -17,6 +17,8 @@ pub trait Table {
 
 pub trait TableMut: Table {
     fn put(&mut self, key: Vec<u8>, value: Vec<u8>);
+    /// Puts a row that is known to be absent. If it is soon deleted, it need never be stored.
+    fn insert(&mut self, key: Vec<u8>, value: Vec<u8>);
     fn delete(&mut self, key: Vec<u8>);
     /// Keeps the payload of the entry being applied, which has `index`, until it is released.
     fn keep_payload(&mut self, index: u64);
@@ -25,7 +27,7 @@ pub trait TableMut: Table {
 
 /// The stored form of a command, reply or row.
 pub fn encode(value: &impl Encode<()>) -> Vec<u8> {
-    let mut bytes = Vec::with_capacity(64);
+    let mut bytes = Vec::with_capacity(128);
     minicbor::encode(value, &mut bytes).expect("writing to a vector cannot fail");
     bytes
 }
@@ -49,7 +51,7 @@ impl<T> Key<T> {
     }
 
     pub(crate) fn tagged(tag: u8) -> Self {
-        let mut bytes = Vec::with_capacity(32);
+        let mut bytes = Vec::with_capacity(48);
         bytes.push(tag);
         Self::from_bytes(bytes)
     }
@@ -85,6 +87,11 @@ impl<T: Encode<()> + for<'a> Decode<'a, ()>> Key<T> {
         table.put(self.bytes, encode(row));
     }
 
+    /// For a row that is known to be absent.
+    pub(crate) fn insert(self, table: &mut dyn TableMut, row: &T) {
+        table.insert(self.bytes, encode(row));
+    }
+
     /// The rows whose keys start with this one.
     pub(crate) fn scan(self, table: &dyn Table) -> impl Iterator<Item = Result<(Self, T)>> {
         self.scan_from(table, [])
@@ -98,6 +105,23 @@ impl<T: Encode<()> + for<'a> Decode<'a, ()>> Key<T> {
     ) -> impl Iterator<Item = Result<(Self, T)>> {
         let mut keys = self.range();
         keys.start.extend_from_slice(start.as_ref());
+        Self::scan_keys(table, keys)
+    }
+
+    /// The rows whose keys continue with a number in `numbers`.
+    pub(crate) fn scan_numbers(
+        self,
+        table: &dyn Table,
+        numbers: Range<u64>,
+    ) -> impl Iterator<Item = Result<(Self, T)>> {
+        let key = |number: u64| [&self.bytes[..], &number.to_be_bytes()].concat();
+        Self::scan_keys(table, key(numbers.start)..key(numbers.end.max(numbers.start)))
+    }
+
+    fn scan_keys(
+        table: &dyn Table,
+        keys: Range<Vec<u8>>,
+    ) -> impl Iterator<Item = Result<(Self, T)>> {
         table
             .scan(keys)
             .map(|row| row.and_then(|(key, row)| Ok((Self::from_bytes(key), decode(&row)?))))

@@ -2,15 +2,22 @@
 //!
 //! Timers are rows in the order of their times. The leader looks at the first and proposes a tick
 //! when it is due, so an idle shard costs one read however many entities it holds.
+//!
+//! Most locks are settled in time, and leave a deleted timer that a scan has to pass over. So scans
+//! start where the last one ended. That is sound because no timer is set earlier than the clock, or
+//! than one that it replaces.
 
 use minicbor::bytes::ByteVec;
 use minicbor::{Decode, Encode};
-use tercet_model::{HubId, PartitionId, Result, Timestamp};
+use tercet_model::{HubId, PartitionId, Result, SequenceNumber, SubQueue, Timestamp};
 
+use crate::context::Context;
 use crate::groups::{self, GroupKey};
 use crate::hubs::{self, BatchRow};
+use crate::queues::{self, Discard, Fingerprint, QueueKey};
+use crate::requests::{self, Caller};
 use crate::table::{Key, Table, TableMut, decode};
-use crate::{Effect, Stamp, keys};
+use crate::{Task, keys};
 
 /// How many rows one command may remove. What is left over waits for the next tick.
 pub(crate) struct Budget(usize);
@@ -45,6 +52,21 @@ pub(crate) enum Timer {
     /// The same for a direct reader.
     #[n(4)]
     Reader(#[n(0)] GroupKey, #[n(1)] u64),
+    /// Forgets a caller, unless it has called since.
+    #[n(5)]
+    Caller(#[n(0)] Caller),
+    /// For the run that ends with this message.
+    #[n(6)]
+    Run(#[n(0)] QueueKey, #[n(1)] SubQueue, #[n(2)] SequenceNumber),
+    #[n(7)]
+    Session(#[n(0)] QueueKey, #[n(1)] String),
+    /// Forgets the messages that the entry with this index brought.
+    #[n(8)]
+    Duplicates(#[n(0)] QueueKey, #[n(1)] u64, #[n(2)] Vec<Fingerprint>),
+    #[n(9)]
+    Discard(#[n(0)] QueueKey, #[n(1)] Discard),
+    #[n(10)]
+    Begin(#[n(0)] Task),
 }
 
 /// Removes the rows of something that has been deleted.
@@ -72,8 +94,21 @@ impl Timer {
         self.key(due).put(table, &(due, self));
     }
 
+    /// For a timer that is known not to be set.
+    pub(crate) fn set_new(self, table: &mut dyn TableMut, due: Timestamp) {
+        self.key(due).insert(table, &(due, self));
+    }
+
     pub(crate) fn cancel(&self, table: &mut dyn TableMut, due: Timestamp) {
         self.key(due).delete(table);
+    }
+
+    /// The least that it takes of a budget.
+    fn weight(&self) -> usize {
+        match self {
+            Self::Duplicates(.., fingerprints) => fingerprints.len(),
+            _ => 1,
+        }
     }
 
     fn key(&self, due: Timestamp) -> Key<(Timestamp, Self)> {
@@ -83,6 +118,14 @@ impl Timer {
             Self::Sweep(ref sweep) => sweep.start.to_vec(),
             Self::Member(group, id) => keys::member(group, id).into_bytes(),
             Self::Reader(group, id) => keys::reader(group, id).into_bytes(),
+            Self::Caller(caller) => keys::caller(caller).into_bytes(),
+            Self::Run(queue, sub_queue, last) => keys::run(queue, sub_queue, last).into_bytes(),
+            Self::Session(queue, ref id) => keys::session(queue, id).into_bytes(),
+            Self::Duplicates(queue, index, _) => {
+                keys::fingerprints(queue).and(index.to_be_bytes()).into_bytes()
+            }
+            Self::Discard(queue, _) => keys::queue(queue).into_bytes(),
+            Self::Begin(task) => keys::task(task).into_bytes(),
         })
     }
 }
@@ -109,46 +152,81 @@ impl Sweep {
     }
 }
 
-/// When a [`Command::Tick`](crate::Command::Tick) will next have something to do.
-pub fn next_due(table: &dyn Table) -> Result<Option<Timestamp>> {
-    let Some((_, (due, _))) = keys::timers().scan(table).next().transpose()? else {
-        return Ok(None);
-    };
-    // What is due by the shard's own clock is due, whatever the leader's says.
-    let is_overdue = keys::clock().get(table)?.is_some_and(|clock| due <= clock);
-    Ok(Some(if is_overdue { Timestamp(0) } else { due }))
+/// Tells a leader when to propose a [`Command::Tick`](crate::Command::Tick).
+#[derive(Default)]
+pub struct TimerWatch {
+    /// It has found no timer before this time.
+    clear_until: Timestamp,
 }
 
-pub(crate) fn fire(
-    table: &mut dyn TableMut,
-    stamp: Stamp,
-    effects: &mut Vec<Effect>,
-) -> Result<()> {
-    let (now, mut budget) = (stamp.now, Budget::new());
-    let is_due =
-        |row: &Result<(_, (Timestamp, _))>| !matches!(row, Ok((_, (due, _))) if *due > now);
-    let due: Vec<_> = keys::timers().scan(table).take_while(is_due).take(budget.0).collect();
-    for row in due {
-        let (key, (_, timer)) = row?;
-        if !budget.spend() {
+impl TimerWatch {
+    pub fn is_due(&mut self, table: &dyn Table, now: Timestamp) -> Result<bool> {
+        // What is due by the shard's own clock is due, whatever the leader's says.
+        let clock = crate::clock(table)?;
+        let is_due = due(table, self.clear_until, now.max(clock))?.next().transpose()?.is_some();
+        if !is_due {
+            self.clear_until = clock;
+        }
+        Ok(is_due)
+    }
+}
+
+type TimerRow = (Key<(Timestamp, Timer)>, (Timestamp, Timer));
+
+/// The timers up to `now`, none of which lies before `clear_until`.
+fn due(
+    table: &dyn Table,
+    clear_until: Timestamp,
+    now: Timestamp,
+) -> Result<impl Iterator<Item = Result<TimerRow>>> {
+    let start = keys::timers_start().get(table)?.unwrap_or_default().max(clear_until);
+    Ok(keys::timers().scan_numbers(table, start.0..now.0.saturating_add(1)))
+}
+
+pub(crate) fn fire(cx: &mut Context<'_>) -> Result<()> {
+    let (stamp, now) = (cx.stamp, cx.now());
+    let (mut timers, mut weight) = (Vec::new(), 0);
+    for row in due(cx.table, Timestamp(0), now)? {
+        let (key, (due, timer)) = row?;
+        weight += timer.weight();
+        timers.push((key, due, timer));
+        if weight >= cx.budget.0 {
             break;
         }
-        key.delete(table);
+    }
+    keys::timers_start().put(cx.table, &timers.first().map_or(now, |&(_, due, _)| due));
+    for (key, _, timer) in timers {
+        // One timer may cancel another.
+        if key.get(cx.table)?.is_none() {
+            continue;
+        } else if !cx.budget.spend() {
+            break;
+        }
+        key.delete(cx.table);
         match timer {
-            Timer::Retention(hub, partition) => {
-                hubs::on_retention_due(table, now, hub, partition, &mut budget)?;
-            }
+            Timer::Retention(hub, id) => hubs::on_retention_due(cx.table, now, hub, id, cx.budget),
             Timer::Producer(hub, partition, id) => {
-                hubs::on_producer_due(table, now, hub, partition, id)?;
+                hubs::on_producer_due(cx.table, now, hub, partition, id)
             }
-            Timer::Sweep(sweep) => sweep.run(table, now, &mut budget)?,
+            Timer::Sweep(sweep) => sweep.run(cx.table, now, cx.budget),
             Timer::Member(group, id) => {
-                groups::on_member_due(table, stamp, group, id, &mut budget, effects)?;
+                groups::on_member_due(cx.table, stamp, group, id, cx.budget, cx.effects)
             }
             Timer::Reader(group, id) => {
-                groups::on_reader_due(table, now, group, id, &mut budget, effects)?;
+                groups::on_reader_due(cx.table, now, group, id, cx.budget, cx.effects)
             }
-        }
+            Timer::Caller(caller) => requests::on_caller_due(cx, caller),
+            Timer::Run(queue, sub_queue, last) => queues::on_run_due(cx, queue, sub_queue, last),
+            Timer::Session(queue, id) => queues::on_session_due(cx, queue, &id),
+            Timer::Duplicates(queue, _, fingerprints) => {
+                queues::on_duplicates_due(cx, queue, &fingerprints)
+            }
+            Timer::Discard(queue, discard) => discard.run(cx, queue),
+            Timer::Begin(task) => {
+                task.begin(cx);
+                Ok(())
+            }
+        }?;
     }
     Ok(())
 }

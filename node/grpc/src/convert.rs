@@ -1,4 +1,4 @@
-//! The messages of the `Hubs` service, to and from the broker's values.
+//! The messages of the `Hubs` service and those that others share, to and from the broker's values.
 
 use bytes::Bytes;
 use tercet_broker::{
@@ -7,13 +7,39 @@ use tercet_broker::{
 };
 use tercet_model::limits::MAX_BATCH_BYTES;
 use tercet_model::{
-    Group, GroupName, Hub, HubId, HubUpdate, NodeId, ProducerSequence, Receipt, Result,
+    Group, GroupName, Hub, HubId, HubUpdate, MessageState, NodeId, ProducerSequence, Receipt,
+    Result,
 };
-use tercet_proto::{to_duration, to_timestamp, v1};
+use tercet_proto::{from_enum, to_duration, to_timestamp, v1};
 
 /// Converts a field that may be absent.
 pub(crate) fn optional<Wire, T: TryFrom<Wire>>(field: Option<Wire>) -> Result<Option<T>, T::Error> {
     field.map(T::try_from).transpose()
+}
+
+/// Converts a field that stands for an empty message when it is absent.
+pub(crate) fn or_default<Wire: Default, T: TryFrom<Wire>>(
+    field: Option<Wire>,
+) -> Result<T, T::Error> {
+    field.unwrap_or_default().try_into()
+}
+
+/// The states in a list, or if that is empty those that are there `by_default`.
+pub(crate) fn states(
+    numbers: &[i32],
+    by_default: impl Fn(MessageState) -> bool,
+) -> Result<Vec<MessageState>> {
+    let state = |&number| from_enum::<v1::MessageState, MessageState>(number, "state");
+    let named = numbers.iter().map(state).collect::<Result<Vec<_>>>()?;
+    let is_wanted =
+        |&state: &_| if named.is_empty() { by_default(state) } else { named.contains(&state) };
+    Ok(MessageState::ALL.iter().copied().filter(is_wanted).collect())
+}
+
+pub(crate) fn to_sequence(
+    v1::ProducerSequence { id, sequence, previous }: v1::ProducerSequence,
+) -> ProducerSequence {
+    ProducerSequence { producer: id, sequence, previous }
 }
 
 /// Parses a name that is absent when it is empty.
@@ -57,22 +83,17 @@ pub(crate) fn to_settings(request: v1::CreateHubRequest) -> Result<HubUpdate> {
 }
 
 pub(crate) fn to_batch(request: v1::ProduceRequest) -> Result<Batch> {
-    let sequence = |v1::ProducerSequence { id, sequence, previous }| ProducerSequence {
-        producer: id,
-        sequence,
-        previous,
-    };
     Ok(Batch {
         hub: hub_ref(&request.hub, request.hub_id)?,
         partition: request.partition,
-        producer: request.producer.map(sequence),
+        producer: request.producer.map(to_sequence),
         encoding: Encoding::Native,
         bytes: detached(request.batch),
     })
 }
 
 /// A batch is a slice of the buffer that it arrived in, and the log's cache would hold all of that.
-fn detached(batch: Bytes) -> Bytes {
+pub(crate) fn detached(batch: Bytes) -> Bytes {
     if batch.len() < MAX_BATCH_BYTES / 2 { Bytes::copy_from_slice(&batch) } else { batch }
 }
 

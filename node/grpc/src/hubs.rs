@@ -7,41 +7,23 @@ use tercet_model::limits::MAX_PARTITIONS;
 use tercet_proto::to_status;
 use tercet_proto::v1::{self, hubs_server};
 use tonic::body::Body;
-use tonic::codec::BufferSettings;
 use tonic::codegen::http;
 use tonic::{Request, Status, Streaming};
-use tonic_prost::ProstCodec;
 
 use crate::auth::{Answer, answer};
 use crate::convert::{self, group_ref, hub_ref, optional, optional_name};
-use crate::oversized;
+use crate::streams::{self, Ended};
 
 /// Room for a range of each of the most partitions that a hub can have.
 const MAX_CONSUME_REQUEST_BYTES: usize = 64 * MAX_PARTITIONS as usize;
 
 pub(crate) struct HubsService;
 
-/// Why a stream of batches ended: the transport's reason, or the broker's.
-struct Ended(Status);
-
-impl From<Error> for Ended {
-    fn from(error: Error) -> Self {
-        Self(to_status(error))
-    }
-}
-
 /// `Consume`, which bypasses tonic's encoder so that stored batches are not copied.
 pub(crate) async fn consume(
     request: http::Request<Body>,
 ) -> Result<impl Stream<Item = Result<v1::ConsumeResponse, Status>>, Status> {
-    let (parts, body) = request.into_parts();
-    let decoder = ProstCodec::<(), _>::raw_decoder(BufferSettings::default());
-    let request = Streaming::new_request(decoder, body, None, Some(MAX_CONSUME_REQUEST_BYTES))
-        .message()
-        .await;
-    let request = request.map_err(|status| to_status(Error::invalid(status.message())))?;
-    let request = request.ok_or_else(|| Status::internal("the call has no request"))?;
-    let request = Request::from_http(http::Request::from_parts(parts, request));
+    let (request, _) = streams::first_request(request, MAX_CONSUME_REQUEST_BYTES).await?;
     let deliveries = answer(request, |session, request| async move {
         let node = session.topology().this_node;
         let deliveries = session.consume(convert::to_subscription(request)?).await?;
@@ -132,8 +114,7 @@ impl hubs_server::Hubs for HubsService {
         request: Request<Streaming<v1::ProduceRequest>>,
     ) -> Answer<BoxStream<'static, Result<v1::ProduceResponse, Status>>> {
         answer(request, |session, requests| async move {
-            let requests = requests.map_err(oversized::in_stream).map_err(Ended);
-            let batches = requests.map(|request| Ok(convert::to_batch(request?)?));
+            let batches = streams::converted(requests, convert::to_batch);
             let receipts = session.produce_stream(batches).map_ok(convert::receipt);
             Ok(receipts.map_err(|Ended(status)| status).boxed())
         })

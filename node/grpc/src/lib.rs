@@ -3,9 +3,12 @@
 mod auth;
 mod cluster;
 mod convert;
+mod entities;
 mod hubs;
 mod members;
+mod messaging;
 mod oversized;
+mod streams;
 
 use std::io;
 use std::sync::Arc;
@@ -16,8 +19,10 @@ use tercet_broker::Broker;
 use tercet_framing::Route;
 use tercet_proto::path;
 use tercet_proto::v1::cluster_server::ClusterServer;
+use tercet_proto::v1::entities_server::EntitiesServer;
 use tercet_proto::v1::hubs_server::HubsServer;
 use tercet_proto::v1::members_server::MembersServer;
+use tercet_proto::v1::messaging_server::MessagingServer;
 use tokio::net::TcpStream;
 use tonic::service::interceptor::InterceptedService;
 use tonic::transport::Server;
@@ -25,8 +30,10 @@ use tower::util::MapResponseLayer;
 
 use crate::auth::Authenticate;
 use crate::cluster::ClusterService;
+use crate::entities::EntitiesService;
 use crate::hubs::HubsService;
 use crate::members::MembersService;
+use crate::messaging::MessagingService;
 
 /// What a caller may have sent that the node has not begun to read.
 const STREAM_WINDOW: u32 = 2 << 20;
@@ -46,6 +53,8 @@ pub async fn serve(
     health.set_serving::<HubsServer<HubsService>>().await;
     health.set_serving::<ClusterServer<ClusterService>>().await;
     health.set_serving::<MembersServer<MembersService>>().await;
+    health.set_serving::<EntitiesServer<EntitiesService>>().await;
+    health.set_serving::<MessagingServer<MessagingService>>().await;
     let reflection = || {
         tonic_reflection::server::Builder::configure()
             .register_encoded_file_descriptor_set(tercet_proto::DESCRIPTORS)
@@ -54,6 +63,9 @@ pub async fn serve(
     let valid = "the descriptors come from the build";
     let hubs = HubsServer::new(HubsService).max_decoding_message_size(oversized::MAX_REQUEST_BYTES);
     let hubs = Route { path: path::CONSUME, handler: hubs::consume, others: hubs };
+    let messaging = MessagingServer::new(MessagingService)
+        .max_decoding_message_size(oversized::MAX_MESSAGING_REQUEST_BYTES);
+    let messaging = Route { path: path::RECEIVE, handler: messaging::receive, others: messaging };
     let auth = Authenticate(broker);
     Server::builder()
         .initial_stream_window_size(STREAM_WINDOW)
@@ -65,6 +77,8 @@ pub async fn serve(
         .layer(MapResponseLayer::new(oversized::in_response))
         .add_service(health_service)
         .add_service(InterceptedService::new(hubs, auth.clone()))
+        .add_service(InterceptedService::new(messaging, auth.clone()))
+        .add_service(EntitiesServer::with_interceptor(EntitiesService, auth.clone()))
         .add_service(MembersServer::with_interceptor(MembersService, auth.clone()))
         .add_service(ClusterServer::with_interceptor(ClusterService, auth.clone()))
         .add_service(InterceptedService::new(reflection().build_v1().expect(valid), auth.clone()))

@@ -41,6 +41,11 @@ impl EntityPath {
         Ok(Self { name: name.parse()?, subscription: subscription.map(str::parse).transpose()? })
     }
 
+    /// Its own name, in the form in which names are compared and ordered.
+    pub fn folded_name(&self) -> String {
+        self.subscription.as_ref().map_or_else(|| self.name.folded(), SubscriptionName::folded)
+    }
+
     /// The path of its URL in Azure, in lower case.
     pub fn address(&self) -> String {
         match &self.subscription {

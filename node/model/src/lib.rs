@@ -38,7 +38,7 @@ pub use ids::{
     first_sequence_number, partition_of,
 };
 pub use message::{Changes, Field, Message};
-pub use name::{EntityName, GroupName, HubName, RuleName, SubscriptionName};
+pub use name::{EntityName, GroupName, HubName, RuleName, SubscriptionName, check_display_name};
 pub use partition_key::partition_for_key;
 pub use retention::{Compaction, MaxAge, MaxBytes, Retention};
 pub use route::{Destination, Route};

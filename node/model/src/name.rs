@@ -128,6 +128,16 @@ impl FromStr for RuleName {
     }
 }
 
+/// Succeeds if `name`, which is only shown to people, is short and safe to print.
+pub fn check_display_name(noun: &str, name: &str) -> Result<()> {
+    if name.chars().count() > MAX_NAME_LEN || name.contains(char::is_control) {
+        return Err(Error::invalid(format!(
+            "a {noun}'s name has up to {MAX_NAME_LEN} characters, and no control characters"
+        )));
+    }
+    Ok(())
+}
+
 fn default_or_checked(noun: &str, name: &str) -> Result<String> {
     if name.eq_ignore_ascii_case(DEFAULT) { Ok(DEFAULT.to_owned()) } else { checked(noun, name) }
 }

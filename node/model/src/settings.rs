@@ -147,6 +147,11 @@ impl Settings {
         self.flaw().map_or(Ok(()), |flaw| Err(Error::invalid(flaw)))
     }
 
+    /// The queues and topics that it forwards to.
+    pub fn targets(&self) -> impl Iterator<Item = &EntityName> {
+        self.forward_to.iter().chain(&self.forward_dead_letters_to)
+    }
+
     fn inapplicable(&self, kind: EntityKind) -> Option<&'static str> {
         let default = Self::default();
         macro_rules! first_changed {

@@ -32,7 +32,7 @@ mod store;
 
 pub use disk::{BLOCK, Disk, DiskFile, LocalDisk};
 pub use log::{Entry, Log, LogId, Outline, Vote};
-pub use segment::Payload;
+pub use segment::{Excerpt, Payload, checksum};
 pub use snapshot::{Chunk, IncomingSnapshot, OutgoingSnapshot};
 pub use state::{Applied, MemoryBudget, Row, Rows, Transaction, View};
 pub use store::{Holder, Options, Store};

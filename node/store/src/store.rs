@@ -6,12 +6,13 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
+use bytes::Bytes;
 use parking_lot::{Mutex, RwLock};
 
 use crate::disk::Disk;
 use crate::keeper::Keeper;
 use crate::log::Log;
-use crate::segment::{self, Folder, Payload};
+use crate::segment::{self, Excerpt, Folder, Location, Payload};
 use crate::state::{Applied, MemoryBudget, State, Transaction, View, locations};
 
 #[derive(Clone)]
@@ -105,39 +106,66 @@ impl Store {
 
     /// The payloads with `indexes`; `None` for one that `holder` no longer has.
     pub fn payloads(&self, holder: Holder, indexes: &[u64]) -> io::Result<Vec<Option<Payload>>> {
-        let Parts { folder, log, state, reading, .. } = &*self.parts;
+        let from_disk = |places: Vec<(usize, Location)>| {
+            let places: Vec<_> = places.into_iter().map(|(_, place)| place).collect();
+            segment::read_payloads(&self.parts.folder, &places)
+        };
+        self.gather(holder, indexes.iter().copied(), |_, payload| payload, from_disk)
+    }
+
+    /// Parts of payloads that the state has kept, if all are in memory. Does not block.
+    pub fn cached_excerpts(&self, excerpts: &[Excerpt]) -> Option<Vec<Bytes>> {
+        let indexes: Vec<_> = excerpts.iter().map(|excerpt| excerpt.index).collect();
+        let payloads = self.cached_payloads(Holder::State, &indexes)?;
+        Some(excerpts.iter().zip(&payloads).map(|(excerpt, payload)| excerpt.of(payload)).collect())
+    }
+
+    /// Parts of payloads, without reading the rest; `None` for one that the state no longer has.
+    pub fn excerpts(&self, excerpts: &[Excerpt]) -> io::Result<Vec<Option<Bytes>>> {
+        let from_disk = |places: Vec<(usize, Location)>| {
+            let within: Vec<_> =
+                places.iter().map(|&(at, place)| excerpts[at].within(place)).collect();
+            let verify = |read: usize, bytes| excerpts[places[read].0].verified(bytes);
+            segment::read_verified(&self.parts.folder, &within, verify)
+        };
+        let indexes = excerpts.iter().map(|excerpt| excerpt.index);
+        self.gather(Holder::State, indexes, |at, payload| excerpts[at].of(&payload), from_disk)
+    }
+
+    /// Finds each payload, and has it read from where it is. Both readers get its position among
+    /// `indexes`.
+    fn gather<T>(
+        &self,
+        holder: Holder,
+        indexes: impl Iterator<Item = u64>,
+        from_memory: impl Fn(usize, Payload) -> T,
+        from_disk: impl FnOnce(Vec<(usize, Location)>) -> io::Result<Vec<T>>,
+    ) -> io::Result<Vec<Option<T>>> {
+        let Parts { log, state, reading, .. } = &*self.parts;
         let _reading = reading.read();
-        let in_log_from = self.in_log_from(holder);
-        let mut payloads = vec![None; indexes.len()];
-        let (mut wanted, mut places) = (Vec::new(), Vec::new());
+        let (in_log_from, mut found, mut places) =
+            (self.in_log_from(holder), Vec::new(), Vec::new());
         // A payload moves from the cache to the log's index to RocksDB, and is in the next place
         // before it leaves the last. Looking in that order cannot miss it.
-        for (payload, &index) in payloads.iter_mut().zip(indexes) {
-            let mut place = None;
-            if index >= in_log_from {
-                *payload = log.cached(index);
-                if payload.is_some() {
-                    continue;
+        for (at, index) in indexes.enumerate() {
+            let may_be_in_log = index >= in_log_from;
+            found.push(log.cached(index).filter(|_| may_be_in_log).map(|it| from_memory(at, it)));
+            if found[at].is_none() {
+                let mut place = log.location(index).filter(|_| may_be_in_log);
+                if place.is_none() && holder == Holder::State {
+                    place = locations::get(&state.db, index)?;
                 }
-                place = log.location(index);
-            }
-            if place.is_none() && holder == Holder::State {
-                place = locations::get(&state.db, index)?;
-            }
-            if let Some(place) = place {
-                places.push(place);
-                wanted.push(payload);
+                places.extend(place.map(|place| (at, place)));
             }
         }
-        let read = segment::read_payloads(folder, &places).inspect_err(|error| {
+        let positions: Vec<_> = places.iter().map(|&(at, _)| at).collect();
+        let read = from_disk(places).inspect_err(|error| {
             if error.kind() == io::ErrorKind::InvalidData {
                 self.damage.get_or_init(|| error.to_string());
             }
         });
-        for (wanted, read) in wanted.into_iter().zip(read?) {
-            *wanted = Some(read);
-        }
-        Ok(payloads)
+        positions.into_iter().zip(read?).for_each(|(at, read)| found[at] = Some(read));
+        Ok(found)
     }
 
     /// Makes the state durable, and returns how far the log may now be purged.

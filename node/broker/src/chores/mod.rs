@@ -81,7 +81,7 @@ impl Broker {
     /// The longest waiting first.
     fn due(&self, chore: Chore) -> Vec<(Job, Partition)> {
         let mut due = Vec::new();
-        for shard in self.cluster.data_shards().filter(|shard| shard.is_leader()) {
+        for shard in self.cluster.hub_shards().iter().filter(|shard| shard.is_leader()) {
             // A replica that cannot be read has stopped, and says so in the status.
             _ = shard.read(|table| {
                 let mut failing = HashMap::new();
@@ -122,15 +122,4 @@ impl Broker {
 /// Ends a chore that another node has taken over.
 fn require_lead(partition: &Partition) -> Result<()> {
     partition.shard.is_leader().then_some(()).ok_or_else(|| Error::unavailable("no longer leading"))
-}
-
-/// Keeps work that takes milliseconds off the threads that serve requests.
-async fn computed<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T> + Send + 'static,
-) -> Result<T> {
-    match tokio::task::spawn_blocking(work).await {
-        Ok(outcome) => outcome,
-        Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
-        Err(_) => Err(Error::unavailable("the node is stopping")),
-    }
 }

@@ -1,18 +1,14 @@
 //! One stream's way through one partition.
 
 use std::ops::Range;
-use std::sync::Arc;
 
-use bytes::Bytes;
 use tercet_engine::hubs;
 use tercet_model::{Offset, Result};
-use tokio::sync::{OwnedSemaphorePermit, watch};
+use tokio::sync::watch;
 
 use super::Delivery;
 use crate::partition::Partition;
-
-/// The size of a delivery that has no permit to be full-sized.
-const SMALL_READ_BYTES: u64 = 128 << 10;
+use crate::reads::Allowance;
 
 /// A stream's place in one partition.
 pub(super) struct Cursor {
@@ -41,12 +37,12 @@ impl Cursor {
     pub(super) fn advance(
         &mut self,
         max_bytes: u64,
-        permit: Option<OwnedSemaphorePermit>,
+        allowance: Allowance,
     ) -> Result<impl Future<Output = Result<Delivery>> + use<>> {
-        let max_bytes = if permit.is_some() { max_bytes } else { SMALL_READ_BYTES };
+        let max_bytes = max_bytes.min(allowance.max_bytes());
         let plan = self.partition.plan(self.wanted.clone(), max_bytes)?;
         let bytes: u64 = plan.batches.iter().map(|batch| u64::from(batch.len)).sum();
-        let permit = permit.filter(|_| bytes > SMALL_READ_BYTES).map(Arc::new);
+        let allowance = allowance.shrink_to(bytes);
         (self.wanted.start, self.known_end) = (plan.offsets.end, plan.end_offset);
         let mut delivery = Delivery { gap: plan.gap.clone(), ..self.empty_delivery() };
         let partition = self.partition.clone();
@@ -54,8 +50,7 @@ impl Cursor {
             let (start, batches) = partition.load(plan).await?;
             delivery.gap.end = start;
             for mut batch in batches {
-                batch.bytes =
-                    Bytes::from_owner(Counted { bytes: batch.bytes, _permit: permit.clone() });
+                batch.bytes = allowance.cover(batch.bytes);
                 batch.split_into(&(start..delivery.next_offset), &mut delivery.runs)?;
             }
             Ok(delivery)
@@ -72,17 +67,5 @@ impl Cursor {
             next_offset: self.wanted.start,
             end_offset: self.known_end,
         }
-    }
-}
-
-/// Bytes that count against the node's full-sized deliveries until the transport drops them.
-struct Counted {
-    bytes: Bytes,
-    _permit: Option<Arc<OwnedSemaphorePermit>>,
-}
-
-impl AsRef<[u8]> for Counted {
-    fn as_ref(&self) -> &[u8] {
-        &self.bytes
     }
 }

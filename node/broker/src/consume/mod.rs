@@ -14,7 +14,6 @@ use tercet_model::{Error, GroupName, Hub, HubId, Offset, PartitionId, Position, 
 use tokio::time::{Instant, sleep};
 
 use self::cursor::Cursor;
-pub(crate) use self::stream::FULL_READS_PER_NODE;
 use self::stream::Reading;
 use crate::groups::{ConsumerGroup, Seat};
 use crate::{Broker, HubRef, Run, Session, deadline, each_in_turn};

@@ -1,7 +1,6 @@
 //! Turns cursors into deliveries.
 //!
-//! A stream reads only when it is polled, so a slow reader costs a delivery or two. Only so many of
-//! those are full-sized at once; past that, readers get small ones, and none waits for another.
+//! A stream reads only when it is polled, so a slow reader costs a delivery or two.
 
 use std::sync::Arc;
 
@@ -9,7 +8,6 @@ use async_stream::try_stream;
 use futures::future::OptionFuture;
 use futures::stream::{FuturesOrdered, FuturesUnordered};
 use futures::{Stream, StreamExt};
-use tercet_model::limits::MAX_BATCH_BYTES;
 use tercet_model::{Hub, Position, Result, Throughput};
 use tokio::sync::watch;
 
@@ -19,7 +17,6 @@ use crate::{Broker, HubRef, deadline};
 
 /// Reads that overlap the delivery before them keep the disk and the network busy together.
 const READS_PER_STREAM: usize = 3;
-pub(crate) const FULL_READS_PER_NODE: usize = 48;
 /// A throttled stream delivers this often in a second, so that it flows evenly.
 const THROTTLED_READS_PER_SECOND: u64 = 10;
 
@@ -59,7 +56,7 @@ impl Reading {
                 }
                 let full_reads = &self.broker.full_reads;
                 let may_read = reading.is_empty()
-                    || reading.len() < READS_PER_STREAM && full_reads.available_permits() > FULL_READS_PER_NODE / 2;
+                    || reading.len() < READS_PER_STREAM && full_reads.are_plenty();
                 let step = tokio::select! {
                     biased;
                     Some(lost) = OptionFuture::from(self.seat.as_mut().map(Seat::lost)) => Err(lost),
@@ -69,8 +66,7 @@ impl Reading {
                 };
                 match step? {
                     Step::Read(mut cursor) => {
-                        let permit = Arc::clone(full_reads).try_acquire_owned().ok();
-                        reading.push_back(cursor.advance(self.read_size()?, permit)?);
+                        reading.push_back(cursor.advance(self.read_size()?, full_reads.allow())?);
                         if !cursor.wanted.is_empty() {
                             waiting.push(cursor.readable());
                         }
@@ -100,8 +96,7 @@ impl Reading {
 
     fn read_size(&self) -> Result<u64> {
         let units = self.broker.effective_units(&self.hub)?.unwrap_or(u32::MAX);
-        let per_read = u64::from(units) * Throughput::BYTES_OUT / THROTTLED_READS_PER_SECOND;
-        Ok(per_read.min(MAX_BATCH_BYTES as u64))
+        Ok(u64::from(units) * Throughput::BYTES_OUT / THROTTLED_READS_PER_SECOND)
     }
 
     /// Takes in the hub's new settings, and opens the partitions that it has gained if they are wanted.
@@ -112,7 +107,7 @@ impl Reading {
         if !self.follows_growth || count == known {
             return Ok(Vec::new());
         }
-        broker.await_intents(hub, deadline).await?;
+        broker.await_intents(hub.used_shards(), deadline).await?;
         if let Some(seat) = &self.seat {
             seat.attach((0..count).collect(), deadline).await?;
         }

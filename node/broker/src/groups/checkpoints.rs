@@ -22,16 +22,8 @@ impl Session {
         let (broker, next_offsets, epochs, deadline) =
             (&self.broker, &next_offsets, &epochs, deadline());
         self.on_group(&group, deadline, |hub, group| async move {
-            for (&id, &offset) in next_offsets {
-                let check = || broker.resolve(&hub, id, Position::Offset(offset));
-                if check().is_err() {
-                    broker.partition(&hub, id)?.shard.catch_up(deadline).await?;
-                    check()?;
-                }
-            }
-            let epochs = next_offsets.keys().map(|id| epochs.get(id).copied()).collect();
-            let next_offsets = next_offsets.clone().into_iter().collect();
-            group.commit(Action::Checkpoint { next_offsets, epochs }, deadline).await
+            let action = broker.checkpoint_action(&hub, next_offsets, epochs, deadline).await?;
+            group.commit(action, deadline).await
         })
         .await
     }
@@ -57,6 +49,25 @@ impl Session {
 }
 
 impl Broker {
+    /// Refuses offsets that the partitions do not have.
+    pub(crate) async fn checkpoint_action(
+        &self,
+        hub: &Hub,
+        next_offsets: &BTreeMap<PartitionId, Offset>,
+        epochs: &BTreeMap<PartitionId, u64>,
+        deadline: Instant,
+    ) -> Result<Action> {
+        for (&id, &offset) in next_offsets {
+            let check = || self.resolve(hub, id, Position::Offset(offset));
+            if check().is_err() {
+                self.partition(hub, id)?.shard.catch_up(deadline).await?;
+                check()?;
+            }
+        }
+        let epochs = next_offsets.keys().map(|id| epochs.get(id).copied()).collect();
+        Ok(Action::Checkpoint { next_offsets: next_offsets.clone().into_iter().collect(), epochs })
+    }
+
     fn resolve(&self, hub: &Hub, id: PartitionId, position: Position) -> Result<Offset> {
         self.partition(hub, id)?.shard.read(|table| hubs::resolve(table, hub.id, id, position))
     }

@@ -4,10 +4,8 @@ use std::time::Duration;
 
 use tercet_engine::Effect;
 use tercet_engine::groups::{self, Action, Assignment};
-use tercet_model::limits::{
-    DEFAULT_SESSION_TIMEOUT, MAX_NAME_LEN, SESSION_TIMEOUTS, heartbeat_interval,
-};
-use tercet_model::{Error, Hub, Offset, PartitionId, Position, Result};
+use tercet_model::limits::{DEFAULT_SESSION_TIMEOUT, SESSION_TIMEOUTS, heartbeat_interval};
+use tercet_model::{Error, Hub, Offset, PartitionId, Position, Result, check_display_name};
 use tokio::time::{Instant, timeout_at};
 
 use super::{ConsumerGroup, GroupRef};
@@ -30,11 +28,8 @@ impl Session {
                 (SESSION_TIMEOUTS.start().as_secs(), SESSION_TIMEOUTS.end().as_secs());
             let message = format!("a session timeout must lie between {least} and {most} seconds");
             return Err(Error::invalid(message));
-        } else if name.chars().count() > MAX_NAME_LEN || name.contains(char::is_control) {
-            return Err(Error::invalid(format!(
-                "a member's name has up to {MAX_NAME_LEN} characters, and no control characters"
-            )));
         }
+        check_display_name("member", name)?;
         let (broker, deadline) = (&self.broker, deadline());
         broker.refresh_catalog().await;
         self.on_group(&group, deadline, |hub, group| async move {

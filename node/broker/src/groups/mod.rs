@@ -47,10 +47,12 @@ impl Broker {
 }
 
 impl ConsumerGroup {
+    pub(crate) fn command(&self, action: Action) -> groups::Command {
+        groups::Command { group: self.key, partition_count: self.partition_count, action }
+    }
+
     async fn commit(&self, action: Action, deadline: Instant) -> Result<()> {
-        let command =
-            groups::Command { group: self.key, partition_count: self.partition_count, action };
-        self.shard.propose(&Command::Group(command), None, deadline).await.map(drop)
+        self.shard.propose(&Command::Group(self.command(action)), None, deadline).await.map(drop)
     }
 
     /// As this node's replicas have it.
@@ -89,7 +91,7 @@ impl Session {
     }
 
     /// Like [`Self::on_hub`].
-    async fn on_group<T, Action: Future<Output = Result<T>>>(
+    pub(crate) async fn on_group<T, Action: Future<Output = Result<T>>>(
         &self,
         group: &GroupRef,
         deadline: Instant,

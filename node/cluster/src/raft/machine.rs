@@ -5,6 +5,7 @@
 
 use std::io;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use futures::{Stream, TryStreamExt};
@@ -19,6 +20,8 @@ use super::entry::encode_membership;
 use super::table::Writer;
 use super::{Entry, LogId, StoredMembership, Types, blocking, raft_id, snapshot_meta, stored_id};
 use crate::shard::Watchers;
+
+const TIME_SLICE: Duration = Duration::from_millis(1);
 
 pub(crate) enum SnapshotData {
     Outgoing(OutgoingSnapshot),
@@ -56,7 +59,7 @@ impl Machine {
         }
         self.store.apply(self.applied(Some(log_id)), |transaction| {
             let Some((now, command)) = work else { return Ok(Ok(Reply::Done)) };
-            let stamp = Stamp { index: log_id.index, now };
+            let stamp = Stamp { index: log_id.index, term: log_id.leader_id.term, now };
             match tercet_engine::apply(&mut Writer(transaction), stamp, command, effects) {
                 Err(fault) if fault.kind() == ErrorKind::StorageFault => {
                     Err(io::Error::other(fault))
@@ -88,15 +91,18 @@ impl RaftStateMachine<Types> for Machine {
     where
         S: Stream<Item = io::Result<EntryResponder<Types>>> + Unpin + Send,
     {
-        let mut effects = Vec::new();
+        let (mut effects, mut since) = (Vec::new(), Instant::now());
         while let Some((entry, responder)) = entries.try_next().await? {
             let outcome = self.apply_entry(entry, &mut effects)?;
             effects.drain(..).for_each(|effect| self.watchers.wake(effect));
             if let Some(responder) = responder {
                 responder.send(outcome);
             }
-            // A long replay must not starve the heartbeats on this thread.
-            tokio::task::consume_budget().await;
+            // A long replay or heavy commands must not starve the heartbeats on this thread.
+            if since.elapsed() >= TIME_SLICE {
+                tokio::task::yield_now().await;
+                since = Instant::now();
+            }
         }
         Ok(())
     }

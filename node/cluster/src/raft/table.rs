@@ -45,6 +45,10 @@ impl TableMut for Writer<'_, '_> {
         self.0.put(key, value);
     }
 
+    fn insert(&mut self, key: Vec<u8>, value: Vec<u8>) {
+        self.0.insert(key, value);
+    }
+
     fn delete(&mut self, key: Vec<u8>) {
         self.0.delete(key);
     }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
-use tercet_model::{Error, ErrorKind, HubId, Result};
+use tercet_model::{Error, ErrorKind, Result};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 /// Enough to keep three disks busy; more would only lengthen the queue.
@@ -15,17 +15,17 @@ const OVERHEAD: usize = 2 << 10;
 /// A caller that waits may have a connection's worth of further requests behind it.
 const MIN_WAITING_COST: u32 = 16 << 10;
 
-/// A hub's callers take this one by one, and only its holder queues for admission.
+/// An entity's callers take this one by one, and only its holder queues for admission.
 type Turnstile = tokio::sync::Mutex<()>;
 
-/// Callers wait while it is full, and are refused while too many do. Hubs take turns, so one that
+/// Callers wait while it is full, and are refused while too many do. Entities take turns, so one that
 /// floods delays another by one batch.
 pub(super) struct Admission {
     admitted: Arc<Semaphore>,
     waiting: Semaphore,
-    /// Further room, for the callers of hubs that have nobody else waiting.
+    /// Further room, for the callers of entities that have nobody else waiting.
     waiting_alone: Semaphore,
-    turnstiles: Mutex<HashMap<Option<HubId>, Weak<Turnstile>>>,
+    turnstiles: Mutex<HashMap<Option<u64>, Weak<Turnstile>>>,
 }
 
 impl Admission {
@@ -40,7 +40,7 @@ impl Admission {
 
     pub(super) async fn admit(
         &self,
-        hub: Option<HubId>,
+        owner: Option<u64>,
         payload_len: usize,
     ) -> Result<OwnedSemaphorePermit> {
         let cost = (payload_len + OVERHEAD).min(ADMITTED_BYTES) as u32;
@@ -48,7 +48,7 @@ impl Admission {
         if let Ok(admitted) = Arc::clone(&self.admitted).try_acquire_many_owned(cost) {
             return Ok(admitted);
         }
-        let turnstile = self.turnstile(hub);
+        let turnstile = self.turnstile(owner);
         let is_alone = Arc::strong_count(&turnstile) == 1;
         let mut rooms = [&self.waiting].into_iter().chain(is_alone.then_some(&self.waiting_alone));
         let _waiting = rooms
@@ -61,12 +61,12 @@ impl Admission {
         Ok(admitted.expect("the semaphore is never closed"))
     }
 
-    fn turnstile(&self, hub: Option<HubId>) -> Arc<Turnstile> {
+    fn turnstile(&self, owner: Option<u64>) -> Arc<Turnstile> {
         let mut turnstiles = self.turnstiles.lock();
-        turnstiles.get(&hub).and_then(Weak::upgrade).unwrap_or_else(|| {
+        turnstiles.get(&owner).and_then(Weak::upgrade).unwrap_or_else(|| {
             turnstiles.retain(|_, turnstile| turnstile.strong_count() > 0);
             let turnstile = Arc::default();
-            turnstiles.insert(hub, Arc::downgrade(&turnstile));
+            turnstiles.insert(owner, Arc::downgrade(&turnstile));
             turnstile
         })
     }
@@ -81,7 +81,7 @@ mod tests {
     #[tokio::test]
     async fn a_flood_waits_and_is_then_refused_but_another_hub_goes_second() {
         const LEN: usize = (1 << 20) - OVERHEAD;
-        let (admission, noisy, quiet) = (Admission::new(), Some(HubId(1)), Some(HubId(2)));
+        let (admission, noisy, quiet) = (Admission::new(), Some(1), Some(2));
         let mut admitted = Vec::new();
         for _ in 0..16 {
             admitted.push(admission.admit(noisy, LEN).await.unwrap());

@@ -1,6 +1,8 @@
 //! Reading this node's replica. Leases are never trusted: only a round of heartbeats proves that a
 //! leader still leads.
 
+use std::io;
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use bytes::Bytes;
@@ -8,12 +10,12 @@ use futures::FutureExt;
 use openraft::ReadPolicy;
 use tercet_engine::{Effect, Table};
 use tercet_model::{Error, ErrorKind, Result};
-use tercet_store::Holder;
+use tercet_store::{Excerpt, Holder};
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
 
 use super::Shard;
-use crate::raft::{LogId, Reader, load_payloads};
+use crate::raft::{LogId, Reader, blocking, load_payloads};
 
 impl Shard {
     /// Waits until this replica has applied all that was acknowledged before the call.
@@ -26,11 +28,26 @@ impl Shard {
         });
         let read_index = Some(read_index.await?);
         let mut applied = self.raft.watch_apply_progress();
-        if let Ok(Ok(_)) = timeout_at(deadline, applied.wait_until_ge(&read_index)).await {
-            return Ok(());
+        match timeout_at(deadline, applied.wait_until_ge(&read_index)).await {
+            Ok(Ok(_)) => Ok(()),
+            _ => Err(self.still_behind()),
         }
+    }
+
+    /// Waits until this replica has applied the committed entry with `index`.
+    pub async fn await_applied(&self, index: u64, deadline: Instant) -> Result<()> {
+        let mut applied = self.raft.watch_apply_progress();
+        while self.store.applied().next_index() <= index {
+            let Ok(Ok(())) = timeout_at(deadline, applied.changed()).await else {
+                return Err(self.still_behind());
+            };
+        }
+        Ok(())
+    }
+
+    fn still_behind(&self) -> Error {
         let (id, node) = (self.id, self.config.node);
-        Err(Error::unavailable(format!("node {node} is still catching up on shard {id}")))
+        Error::unavailable(format!("node {node} is still catching up on shard {id}"))
     }
 
     /// As the leader, the last entry that can have been acknowledged.
@@ -61,14 +78,24 @@ impl Shard {
 
     /// The payloads that rows name by `indexes`; `None` for one that has been released since.
     pub async fn payloads(&self, indexes: Vec<u64>) -> Result<Vec<Option<Bytes>>> {
-        let payloads =
-            load_payloads(&self.store, Holder::State, indexes).await.map_err(|error| {
-                tracing::error!(shard = %self.id, %error, "cannot read stored events");
-                let message =
-                    format!("node {} cannot read its copy of the events", self.config.node);
-                Error::new(ErrorKind::StorageFault, message)
-            })?;
+        let payloads = load_payloads(&self.store, Holder::State, indexes).await;
+        let payloads = payloads.map_err(|error| self.unreadable(&error))?;
         Ok(payloads.into_iter().map(|payload| Some(payload?.bytes().clone())).collect())
+    }
+
+    /// The same for parts of payloads.
+    pub async fn excerpts(&self, excerpts: Vec<Excerpt>) -> Result<Vec<Option<Bytes>>> {
+        if let Some(cached) = self.store.cached_excerpts(&excerpts) {
+            return Ok(cached.into_iter().map(Some).collect());
+        }
+        let store = Arc::clone(&self.store);
+        blocking(move || store.excerpts(&excerpts)).await.map_err(|error| self.unreadable(&error))
+    }
+
+    fn unreadable(&self, error: &io::Error) -> Error {
+        tracing::error!(shard = %self.id, %error, "cannot read stored data");
+        let message = format!("node {} cannot read its copy of the data", self.config.node);
+        Error::new(ErrorKind::StorageFault, message)
     }
 
     /// Changes after each `effect`, and when [`Self::require_in_touch`] starts to fail.

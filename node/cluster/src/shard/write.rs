@@ -103,7 +103,7 @@ impl Shard {
     ) -> Result<OwnedSemaphorePermit> {
         let admitted = match payload {
             Some(payload) => {
-                self.batch_admission.admit(command.payload_hub(), payload.bytes().len())
+                self.batch_admission.admit(command.payload_owner(), payload.bytes().len())
             }
             None => self.command_admission.admit(None, 0),
         };

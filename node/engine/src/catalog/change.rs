@@ -1,4 +1,4 @@
-//! Carries out the catalog's commands.
+//! Carries out the catalog's commands for hubs and groups.
 
 use tercet_model::limits::{MAX_GROUPS, MAX_HUBS, MAX_PARTITIONS};
 use tercet_model::{
@@ -69,6 +69,12 @@ impl Catalog<'_> {
         if let Some(row) = keys::hub(&name).get(self.table)? {
             return as_retry(request, row.request, format!("hub {}", row.hub.name))
                 .map(|()| row.hub);
+        }
+        if let Some(row) = keys::entity(None, &name.folded()).get(self.table)? {
+            return Err(Error::new(
+                ErrorKind::AlreadyExists,
+                format!("{} has that name", row.entity),
+            ));
         }
         if self.totals.hubs >= MAX_HUBS {
             let message = format!("the cluster has {MAX_HUBS} hubs, which is the limit");
@@ -205,12 +211,7 @@ impl Catalog<'_> {
     }
 
     fn intend(&mut self, hub: &Hub, intent: impl Fn(ShardId) -> Intent) {
-        self.totals.last_intent += 1;
-        let sequence = self.totals.last_intent;
-        for shard in hub.used_shards() {
-            let key = keys::intents(shard).and(sequence.to_be_bytes());
-            key.put(self.table, &(sequence, intent(shard)));
-        }
+        self.totals.intend(self.table, hub.used_shards(), intent);
     }
 }
 
@@ -230,7 +231,7 @@ fn require_partition_count(count: u32) -> Result<()> {
 }
 
 /// Succeeds if the request that finds `what` in its way is the one that made it.
-fn as_retry(request: Option<u64>, made_by: Option<u64>, what: String) -> Result<()> {
+pub(super) fn as_retry(request: Option<u64>, made_by: Option<u64>, what: String) -> Result<()> {
     if request.is_some() && request == made_by {
         return Ok(());
     }

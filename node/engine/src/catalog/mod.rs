@@ -1,10 +1,11 @@
-//! The catalog: which hubs and groups exist, and what the shards have yet to do about it.
+//! The catalog: which hubs, groups, queues and topics exist, and what the shards have yet to do about it.
 //!
 //! A change is recorded together with one [`Intent`] for each shard that it concerns. Intents wait
 //! here, in order, until the shard has fulfilled them.
 
 mod change;
 mod command;
+pub mod entities;
 
 use minicbor::{Decode, Encode};
 use tercet_model::{
@@ -13,8 +14,9 @@ use tercet_model::{
 
 pub(crate) use self::change::apply;
 pub use self::command::{Command, Features};
-use crate::table::Table;
-use crate::{Intent, keys};
+use crate::context::Context;
+use crate::table::{Table, TableMut};
+use crate::{Intent, Reply, keys};
 
 #[derive(Default, Encode, Decode)]
 pub(crate) struct Totals {
@@ -26,6 +28,32 @@ pub(crate) struct Totals {
     last_group: u64,
     #[n(3)]
     last_intent: u64,
+    #[n(4)]
+    #[cbor(default)]
+    entities: u64,
+    #[n(5)]
+    #[cbor(default)]
+    last_entity: u64,
+}
+
+impl Totals {
+    /// Records what each of the `shards` must do about one change.
+    fn intend(
+        &mut self,
+        table: &mut dyn TableMut,
+        shards: impl Iterator<Item = ShardId>,
+        intent: impl Fn(ShardId) -> Intent,
+    ) {
+        self.last_intent += 1;
+        for shard in shards {
+            let key = keys::intents(shard).and(self.last_intent.to_be_bytes());
+            key.put(table, &(self.last_intent, intent(shard)));
+        }
+    }
+}
+
+pub(crate) fn apply_to_entities(cx: &mut Context<'_>, command: entities::Command) -> Result<Reply> {
+    entities::Entities::apply(cx, command)
 }
 
 #[derive(Encode, Decode)]
@@ -95,11 +123,12 @@ pub fn next_intent(table: &dyn Table, shard: ShardId) -> Result<Option<(u64, Int
 }
 
 fn hub_row(table: &dyn Table, name: &HubName) -> Result<HubRow> {
-    let missing = || {
-        Error::new(
-            ErrorKind::HubNotFound,
-            format!("there is no hub named {name}; check the name, or create it"),
-        )
+    if let Some(row) = keys::hub(name).get(table)? {
+        return Ok(row);
+    }
+    let message = match keys::entity(None, &name.folded()).get(table)? {
+        Some(row) => format!("{name} is a {}, not a hub", row.entity.kind),
+        None => format!("there is no hub named {name}; check the name, or create it"),
     };
-    keys::hub(name).get(table)?.ok_or_else(missing)
+    Err(Error::new(ErrorKind::HubNotFound, message))
 }

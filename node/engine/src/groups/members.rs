@@ -88,7 +88,7 @@ impl Change<'_> {
         name: String,
         timeout: Duration,
     ) -> Result<()> {
-        let (roster, Stamp { index, now }) = (self.roster()?, self.stamp);
+        let (roster, Stamp { index, now, .. }) = (self.roster()?, self.stamp);
         if roster.members.iter().any(|&(member, _)| member == id) {
             return self.heartbeat(partition_count, id, &[]);
         } else if roster.members.len() >= MAX_MEMBERS {

@@ -61,7 +61,7 @@ impl Roster {
     }
 
     /// Asks members for what they hold above their share, and hands out what is free.
-    pub(super) fn balance(&mut self, Stamp { index, now }: Stamp) {
+    pub(super) fn balance(&mut self, Stamp { index, now, .. }: Stamp) {
         let mut kept = BTreeMap::<u64, Vec<usize>>::new();
         for (id, claim) in self.claims().filter(|(_, claim)| claim.release_by.is_none()) {
             kept.entry(claim.owner).or_default().push(id as usize);

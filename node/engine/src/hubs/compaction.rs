@@ -123,7 +123,7 @@ fn turned_off() -> Error {
 
 pub(crate) fn apply(
     table: &mut dyn TableMut,
-    Stamp { index, now }: Stamp,
+    Stamp { index, now, .. }: Stamp,
     hub: HubId,
     id: PartitionId,
     step: Step,

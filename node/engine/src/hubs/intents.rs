@@ -1,55 +1,46 @@
-//! Brings a shard in line with the catalog.
+//! Creates, configures and deletes a hub's partitions, as the catalog has decided.
 
-use tercet_model::{HubId, Result, Timestamp};
+use tercet_model::{
+    Capture, Compaction, HubId, HubName, PartitionId, Result, Retention, Timestamp,
+};
 
 use super::PartitionRow;
-use crate::groups::{self, GroupKey};
 use crate::table::TableMut;
 use crate::timers::{Budget, Timer};
-use crate::{Effect, Intent, keys};
+use crate::{Effect, groups, keys};
 
-pub(crate) fn fulfil(
+pub(crate) struct Settings {
+    pub retention: Retention,
+    pub partition_count: u32,
+    pub capture: Option<(HubName, Capture)>,
+    pub compaction: Option<Compaction>,
+}
+
+pub(crate) fn configure(
     table: &mut dyn TableMut,
     now: Timestamp,
-    sequence: u64,
-    intent: Intent,
-    effects: &mut Vec<Effect>,
+    hub: HubId,
+    partitions: Vec<PartitionId>,
+    Settings { retention, partition_count, capture, compaction }: Settings,
 ) -> Result<()> {
-    if keys::fulfilled().get(table)?.is_some_and(|last| sequence <= last) {
-        return Ok(());
+    match &capture {
+        Some(settings) => keys::capture_settings(hub).put(table, settings),
+        None => keys::capture_settings(hub).delete(table),
     }
-    keys::fulfilled().put(table, &sequence);
-    match intent {
-        Intent::ConfigureHub {
-            hub,
-            partitions,
-            retention,
-            partition_count,
-            capture,
-            compaction,
-        } => {
-            match &capture {
-                Some(settings) => keys::capture_settings(hub).put(table, settings),
-                None => keys::capture_settings(hub).delete(table),
-            }
-            let (window, mut budget) = (capture.map(|(_, it)| it.window), Budget::new());
-            for id in partitions {
-                let stored = keys::partition(hub, id).get(table)?;
-                let mut partition = stored.unwrap_or_else(|| PartitionRow::empty(hub, id));
-                (partition.retention, partition.partition_count) = (retention, partition_count);
-                partition.configure_capture(table, now, window)?;
-                partition.configure_compaction(table, now, compaction);
-                partition.enforce_retention(table, now, &mut budget)?;
-                partition.save(table);
-            }
-        }
-        Intent::DeleteHub(hub) => delete_hub(table, now, hub, effects)?,
-        Intent::DeleteGroup(hub, group) => groups::delete(table, now, GroupKey { hub, group }),
+    let (window, mut budget) = (capture.map(|(_, it)| it.window), Budget::new());
+    for id in partitions {
+        let stored = keys::partition(hub, id).get(table)?;
+        let mut partition = stored.unwrap_or_else(|| PartitionRow::empty(hub, id));
+        (partition.retention, partition.partition_count) = (retention, partition_count);
+        partition.configure_capture(table, now, window)?;
+        partition.configure_compaction(table, now, compaction);
+        partition.enforce_retention(table, now, &mut budget)?;
+        partition.save(table);
     }
     Ok(())
 }
 
-fn delete_hub(
+pub(crate) fn delete(
     table: &mut dyn TableMut,
     now: Timestamp,
     hub: HubId,

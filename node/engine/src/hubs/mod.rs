@@ -22,7 +22,7 @@ pub use self::batch::BatchRow;
 use self::capture::CaptureRow;
 pub use self::chores::Chore;
 use self::compaction::CompactionRow;
-pub(crate) use self::intents::fulfil;
+pub(crate) use self::intents::{Settings, configure, delete};
 pub use self::producers::has_stored;
 pub(crate) use self::producers::{ProducerRow, on_producer_due};
 pub use self::read::{ReadPlan, lag, offsets, partition_info, plan_read, resolve};
@@ -142,7 +142,7 @@ impl PartitionRow {
 
 pub(crate) fn append(
     table: &mut dyn TableMut,
-    Stamp { index, now }: Stamp,
+    Stamp { index, now, .. }: Stamp,
     append: Append,
     effects: &mut Vec<Effect>,
 ) -> Result<Receipt> {

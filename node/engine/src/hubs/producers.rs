@@ -1,25 +1,16 @@
-//! Makes retries exact: a batch that is sent again is stored once, and never out of order.
+//! What a partition remembers of its producers, so that their retries are exact.
 
-use minicbor::{Decode, Encode};
-use tercet_model::limits::{PRODUCER_MEMORY, PRODUCER_WINDOW};
-use tercet_model::{
-    Error, ErrorKind, HubId, PartitionId, ProducerSequence, Receipt, Result, Timestamp,
-};
+use tercet_model::limits::PRODUCER_MEMORY;
+use tercet_model::{Error, HubId, PartitionId, ProducerSequence, Receipt, Result, Timestamp};
 
 use super::PartitionRow;
 use crate::keys;
+use crate::requests::{Recent, out_of_sequence};
 use crate::table::{Table, TableMut};
 use crate::timers::Timer;
 
-/// A producer's latest batches in one partition, oldest first, by sequence number.
-#[derive(Default, Encode, Decode)]
-pub(crate) struct ProducerRow(#[n(0)] Vec<(u64, Receipt)>);
-
-impl ProducerRow {
-    fn find(&self, sequence: u64) -> Option<Receipt> {
-        self.0.iter().find(|(stored, _)| *stored == sequence).map(|(_, receipt)| *receipt)
-    }
-}
+/// A producer's latest batches in one partition.
+pub(crate) type ProducerRow = Recent<Receipt>;
 
 /// Whether a partition has a producer's batch, for a node that knows the hub to have `partition_count`.
 ///
@@ -43,40 +34,24 @@ pub fn has_stored(
 pub(super) fn admit(
     table: &mut dyn TableMut,
     hub: HubId,
-    ProducerSequence { producer, sequence, previous }: ProducerSequence,
+    request: ProducerSequence,
     receipt: Receipt,
 ) -> Result<Option<Receipt>> {
-    let key = keys::producer(hub, receipt.partition, producer);
+    let key = keys::producer(hub, receipt.partition, request.producer);
     let mut recent = key.get(table)?.unwrap_or_default();
-    let refuse = |why: String| {
-        Err(Error::new(ErrorKind::OutOfSequence, format!("the producer's batch {sequence} {why}")))
-    };
-    if let Some(original) = recent.find(sequence) {
+    if let Some(&original) = recent.find(request.sequence) {
         if original.event_count != receipt.event_count {
-            return refuse("was stored with other events; give each batch its own number".into());
+            let why = "was stored with other events; give each batch its own number";
+            return Err(out_of_sequence(request, why));
         }
         return Ok(Some(original));
     }
-    if let Some(&(last, _)) = recent.0.last()
-        && sequence < last
-    {
-        return refuse(format!(
-            "comes after its batch {last}, and is not among its last {PRODUCER_WINDOW}"
-        ));
-    }
-    if let Some(previous) = previous
-        && recent.find(previous).is_none()
-    {
-        return refuse(format!("must follow its batch {previous}, which has not been stored"));
-    }
-
-    if recent.0.is_empty() {
-        Timer::Producer(hub, receipt.partition, producer)
+    recent.require_turn(request)?;
+    if recent.last().is_none() {
+        Timer::Producer(hub, receipt.partition, request.producer)
             .set(table, receipt.enqueued + PRODUCER_MEMORY);
-    } else if recent.0.len() == PRODUCER_WINDOW {
-        recent.0.remove(0);
     }
-    recent.0.push((sequence, receipt));
+    recent.record(request.sequence, receipt);
     key.put(table, &recent);
     Ok(None)
 }
@@ -89,8 +64,8 @@ pub(crate) fn on_producer_due(
     producer: u64,
 ) -> Result<()> {
     let key = keys::producer(hub, partition, producer);
-    let last = key.get(table)?.and_then(|mut recent| recent.0.pop());
-    match last.map(|(_, receipt)| receipt.enqueued + PRODUCER_MEMORY) {
+    let last = key.get(table)?.and_then(|recent| recent.last().copied());
+    match last.map(|receipt| receipt.enqueued + PRODUCER_MEMORY) {
         Some(expiry) if expiry > now => {
             Timer::Producer(hub, partition, producer).set(table, expiry)
         }

@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use tercet_engine::groups::{self, Action, GroupKey};
 use tercet_engine::{
-    Append, Command, Encoding, Intent, Reply, Rows, Stamp, Table, TableMut, decode, encode, hubs,
+    Append, Command, Encoding, Intent, Reply, Rows, Stamp, Table, TableMut, TimerWatch, decode,
+    encode, hubs,
 };
 use tercet_model::{
     Capture, Compaction, GroupId, HubId, MaxAge, MaxBytes, Offset, ProducerSequence, Receipt,
@@ -42,6 +43,7 @@ pub(crate) struct Replica {
     pub payloads: BTreeSet<u64>,
     pub now: Timestamp,
     pub index: u64,
+    pub term: u64,
 }
 
 impl Table for Replica {
@@ -57,6 +59,10 @@ impl Table for Replica {
 impl TableMut for Replica {
     fn put(&mut self, key: Vec<u8>, value: Vec<u8>) {
         self.rows.insert(key, value);
+    }
+
+    fn insert(&mut self, key: Vec<u8>, value: Vec<u8>) {
+        assert_eq!(self.rows.insert(key.clone(), value), None, "the row {key:?} was not absent");
     }
 
     fn delete(&mut self, key: Vec<u8>) {
@@ -84,7 +90,7 @@ impl Replica {
     /// Applies a command in its stored form, and checks that a refusal changes only the clock.
     pub(crate) fn apply(&mut self, command: Command) -> Result<Reply> {
         self.index += 1;
-        let stamp = Stamp { index: self.index, now: self.now };
+        let stamp = Stamp { index: self.index, term: self.term, now: self.now };
         let state = |replica: &Self| {
             (
                 replica.rows.range(vec![1]..).map(encode_row).collect::<Vec<_>>(),
@@ -139,7 +145,7 @@ impl Replica {
     pub(crate) fn wait(&mut self, time: Duration) -> usize {
         self.now = self.now + time;
         let mut ticks = 0;
-        while tercet_engine::next_due(self).unwrap().is_some_and(|due| due <= self.now) {
+        while TimerWatch::default().is_due(self, self.now).unwrap() {
             self.apply(Command::Tick).unwrap();
             ticks += 1;
         }

@@ -14,11 +14,13 @@ mod format;
 mod reader;
 mod writer;
 
+use std::ops::Range;
+
 use bytes::Bytes;
 use minicbor::{Decode, Encode};
 
 pub(crate) use folder::Folder;
-pub(crate) use reader::{Frame, SegmentReader, read_payloads};
+pub(crate) use reader::{Frame, SegmentReader, read_payloads, read_verified};
 pub(crate) use writer::SegmentWriter;
 
 /// Frames grow to about this size. Larger ones would delay their first record for little gain.
@@ -57,6 +59,40 @@ pub(crate) struct Location {
     pub checksum: u32,
 }
 
+/// The checksum of a payload, or of a chunk of one.
+pub fn checksum(bytes: &[u8]) -> u32 {
+    crc_fast::crc32_iscsi(bytes)
+}
+
+/// Neighbouring chunks of a payload, for whose checksums the caller vouches.
+#[derive(Clone, Debug)]
+pub struct Excerpt {
+    /// That of the payload.
+    pub index: u64,
+    pub bytes: Range<u32>,
+    /// The length and the checksum of each.
+    pub chunks: Vec<(u32, u32)>,
+}
+
+impl Excerpt {
+    pub(crate) fn of(&self, payload: &Payload) -> Bytes {
+        payload.bytes.slice(self.bytes.start as usize..self.bytes.end as usize)
+    }
+
+    pub(crate) fn within(&self, payload: Location) -> Location {
+        let offset = payload.offset + u64::from(self.bytes.start);
+        Location { offset, len: self.bytes.end - self.bytes.start, ..payload }
+    }
+
+    pub(crate) fn verified(&self, bytes: Bytes) -> Option<Bytes> {
+        let mut rest = &bytes[..];
+        let mut chunks = self.chunks.iter();
+        let is_whole =
+            chunks.all(|&(len, sum)| rest.split_off(..len as usize).map(checksum) == Some(sum));
+        is_whole.then_some(bytes)
+    }
+}
+
 /// Bytes that the store keeps without looking into them, with their checksum.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Payload {
@@ -67,7 +103,7 @@ pub struct Payload {
 impl Payload {
     /// Computes the checksum, which then travels with the bytes to every disk and back.
     pub fn new(bytes: Bytes) -> Self {
-        Self { checksum: crc_fast::crc32_iscsi(&bytes), bytes }
+        Self { checksum: checksum(&bytes), bytes }
     }
 
     /// The payload, unless `bytes` no longer match the checksum made for them.

@@ -125,19 +125,35 @@ fn read_blocks(file: &dyn DiskFile, start: u64, buffer: &mut [u8]) -> io::Result
     Ok(())
 }
 
-/// Reads and verifies payloads, with one read for those that lie close together.
+/// Reads and verifies payloads.
 pub(crate) fn read_payloads(folder: &Folder, locations: &[Location]) -> io::Result<Vec<Payload>> {
-    let mut payloads = Vec::with_capacity(locations.len());
+    read_verified(folder, locations, |at, bytes| Payload::verified(bytes, locations[at].checksum))
+}
+
+/// Reads `locations`, with one read for those that lie close together. `verify` gets the position of
+/// each and its bytes, and returns `None` if they are damaged.
+pub(crate) fn read_verified<T>(
+    folder: &Folder,
+    locations: &[Location],
+    verify: impl Fn(usize, Bytes) -> Option<T>,
+) -> io::Result<Vec<T>> {
+    let mut verified = Vec::with_capacity(locations.len());
     for in_segment in locations.chunk_by(|a, b| a.segment == b.segment) {
         let id = in_segment[0].segment;
         let file = folder.open_file(id)?;
         let mut rest = in_segment;
         while !rest.is_empty() {
             let run = rest.split_off(..run_len(rest)).expect("a run is a prefix");
-            read_run(&*file, run, &mut payloads).map_err(|error| folder.blame(id, error))?;
+            let read = read_run(&*file, run).map_err(|error| folder.blame(id, error))?;
+            for (Location { offset, .. }, bytes) in run.iter().zip(read) {
+                let flaw = || {
+                    folder.blame(id, damaged(format!("the payload at byte {offset} is damaged")))
+                };
+                verified.push(verify(verified.len(), bytes).ok_or_else(flaw)?);
+            }
         }
     }
-    Ok(payloads)
+    Ok(verified)
 }
 
 fn end_of(location: &Location) -> u64 {
@@ -153,18 +169,16 @@ fn run_len(locations: &[Location]) -> usize {
     1 + locations.windows(2).take_while(joins).count()
 }
 
-fn read_run(file: &dyn DiskFile, run: &[Location], payloads: &mut Vec<Payload>) -> io::Result<()> {
+fn read_run(file: &dyn DiskFile, run: &[Location]) -> io::Result<Vec<Bytes>> {
     let start = run[0].offset - run[0].offset % BLOCK as u64;
     let mut buffer = AlignedBuffer::default();
     read_blocks(file, start, buffer.reset((end_of(&run[run.len() - 1]) - start) as usize)?)?;
     let (capacity, blocks) = (buffer.capacity(), Bytes::from_owner(buffer));
     // A slice keeps the whole buffer alive, which is worth it only when much of it is wanted.
     let is_dense = run.iter().map(|at| at.len as usize).sum::<usize>() >= capacity / 3;
-    for location in run {
+    let cut = |location: &Location| {
         let bytes = &blocks[(location.offset - start) as usize..][..location.len as usize];
-        let bytes = if is_dense { blocks.slice_ref(bytes) } else { Bytes::copy_from_slice(bytes) };
-        let flaw = || damaged(format!("the payload at byte {} is damaged", location.offset));
-        payloads.push(Payload::verified(bytes, location.checksum).ok_or_else(flaw)?);
-    }
-    Ok(())
+        if is_dense { blocks.slice_ref(bytes) } else { Bytes::copy_from_slice(bytes) }
+    };
+    Ok(run.iter().map(cut).collect())
 }

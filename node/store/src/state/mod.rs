@@ -40,10 +40,17 @@ struct Memory {
 
 #[derive(Default)]
 pub(crate) struct Changes {
-    /// `None` deletes the row.
-    rows: BTreeMap<Vec<u8>, Option<Vec<u8>>>,
+    rows: BTreeMap<Vec<u8>, Change>,
     /// By entry index, whether the payload is live.
     pub payloads: BTreeMap<u64, bool>,
+}
+
+#[derive(Default)]
+struct Change {
+    /// `None` deletes the row.
+    value: Option<Vec<u8>>,
+    /// Nothing older has the row, so deleting it only takes this change back.
+    is_new: bool,
 }
 
 impl State {
@@ -99,8 +106,8 @@ impl State {
         mut batch: WriteBatch,
     ) -> io::Result<()> {
         let rows = self.memory.read().rows;
-        for (key, value) in &changes.rows {
-            match value {
+        for (key, change) in &changes.rows {
+            match &change.value {
                 Some(value) => batch.put(rows.key(key), value),
                 None => batch.delete(rows.key(key)),
             }

@@ -1,6 +1,7 @@
 //! Reading and changing rows.
 
 use std::borrow::Cow;
+use std::collections::btree_map::Entry;
 use std::io;
 use std::ops::Bound::{Excluded, Included};
 use std::ops::Range;
@@ -9,7 +10,7 @@ use itertools::{EitherOrBoth, Itertools};
 use rocksdb::DB;
 
 use super::db::{self, Row};
-use super::{Changes, Memory};
+use super::{Change, Changes, Memory};
 
 /// Rows in the order of their keys.
 pub type Rows<'a> = Box<dyn Iterator<Item = io::Result<Row>> + 'a>;
@@ -29,7 +30,7 @@ impl<'a> View<'a> {
     pub fn get(self, key: &[u8]) -> io::Result<Option<Cow<'a, [u8]>>> {
         let Memory { rows, open, leaving, .. } = self.memory;
         match open.rows.get(key).or_else(|| leaving.rows.get(key)) {
-            Some(changed) => Ok(changed.as_deref().map(Cow::Borrowed)),
+            Some(changed) => Ok(changed.value.as_deref().map(Cow::Borrowed)),
             None => Ok(self.db.get(rows.key(key)).map_err(io::Error::other)?.map(Cow::Owned)),
         }
     }
@@ -54,8 +55,8 @@ fn changed<'a, Older: Iterator<Item = io::Result<Row>>>(
     };
     older.merge_join_by(newer, order).filter_map(|pair| match pair {
         EitherOrBoth::Left(row) => Some(row),
-        EitherOrBoth::Right((key, value)) | EitherOrBoth::Both(_, (key, value)) => {
-            Some(Ok((key.clone(), value.clone()?)))
+        EitherOrBoth::Right((key, change)) | EitherOrBoth::Both(_, (key, change)) => {
+            change.value.clone().map(|value| Ok((key.clone(), value)))
         }
     })
 }
@@ -77,11 +78,22 @@ impl<'a> Transaction<'a> {
     }
 
     pub fn put(&mut self, key: Vec<u8>, value: Vec<u8>) {
-        self.memory.open.rows.insert(key, Some(value));
+        self.memory.open.rows.entry(key).or_default().value = Some(value);
+    }
+
+    /// Puts a row that must be absent. If it is deleted before the next hand-over, as a busy queue's
+    /// rows are, RocksDB sees neither the row nor its deletion.
+    pub fn insert(&mut self, key: Vec<u8>, value: Vec<u8>) {
+        debug_assert!(!matches!(self.view().get(&key), Ok(Some(_))), "the row {key:?} exists");
+        let new = Change { value: None, is_new: true };
+        self.memory.open.rows.entry(key).or_insert(new).value = Some(value);
     }
 
     pub fn delete(&mut self, key: Vec<u8>) {
-        self.memory.open.rows.insert(key, None);
+        match self.memory.open.rows.entry(key) {
+            Entry::Occupied(change) if change.get().is_new => drop(change.remove()),
+            change => change.or_default().value = None,
+        }
     }
 
     /// Keeps the payload of the entry being applied, which has `index`, after the entry is purged.

@@ -18,10 +18,10 @@ use tercet_model::{Error, ErrorKind, Offset, Result};
 use tokio::time::Instant;
 
 use self::superseded::Keys;
-use super::{computed, require_lead};
-use crate::deadline;
+use super::require_lead;
 use crate::encoding::LoadedBatch;
 use crate::partition::Partition;
+use crate::{computed, deadline};
 
 /// A hub that gains few events rests this many times as long as its passes take.
 const REST_FACTOR: u32 = 4;

@@ -1,0 +1,200 @@
+//! Creating, reading, changing and deleting queues, topics, subscriptions and rules.
+
+use itertools::Itertools;
+use tercet_engine::catalog::entities;
+use tercet_engine::{Command, Reply};
+use tercet_model::{
+    Counts, Entity, EntityId, EntityKind, EntityName, EntityPath, Error, ErrorKind, Result, Rule,
+    RuleName, Settings,
+};
+
+use crate::{Session, deadline, unexpected};
+
+/// With the longest metadata, that is 2.5 MB.
+const ENTITIES_PER_PAGE: usize = 500;
+
+pub struct EntityPage {
+    pub entities: Vec<(Entity, Option<Counts>)>,
+    /// Where the next page starts.
+    pub next: Option<String>,
+}
+
+impl Session {
+    /// A subscription starts with `rule`, or else takes every message. A `request` number lets a
+    /// retry succeed.
+    pub async fn create_entity(
+        &self,
+        (path, kind): (EntityPath, EntityKind),
+        settings: Settings,
+        rule: Option<Rule>,
+        request: Option<u64>,
+    ) -> Result<Entity> {
+        match (&path.subscription, kind) {
+            (None, EntityKind::Subscription) => {
+                return Err(Error::invalid("the subscription has no name"));
+            }
+            (None, _) => self.grant.require_cluster()?,
+            (Some(_), _) => self.grant.require_entity(&path.name.clone().into())?,
+        }
+        self.require_targets(&settings)?;
+        if let Some(rule) = rule.as_ref().filter(|_| path.subscription.is_some()) {
+            self.check_rule(&path, rule).await?;
+        }
+        let shards = self.broker.cluster.queue_shards().iter().map(|shard| shard.id()).collect();
+        let is_topic = kind == EntityKind::Topic;
+        self.change_entity(entities::Command::Create {
+            path,
+            is_topic,
+            settings,
+            rule,
+            shards,
+            request,
+        })
+        .await
+    }
+
+    /// Replaces all settings, unless the entity has another `version` by now.
+    pub async fn update_entity(
+        &self,
+        path: EntityPath,
+        settings: Settings,
+        version: Option<u64>,
+    ) -> Result<Entity> {
+        self.grant.require_entity(&path)?;
+        self.require_targets(&settings)?;
+        self.change_entity(entities::Command::Update(path, settings, version)).await
+    }
+
+    pub async fn delete_entity(&self, path: EntityPath, id: Option<EntityId>) -> Result<()> {
+        self.grant.require_entity(&path)?;
+        self.change_entity(entities::Command::Delete(path, id)).await.map(drop)
+    }
+
+    pub async fn entity(
+        &self,
+        path: EntityPath,
+        with_counts: bool,
+    ) -> Result<(Entity, Option<Counts>)> {
+        if with_counts {
+            let entity = self.entity_as_of_now(&path).await?;
+            return self.broker.counts(&entity).await.map(|counts| (entity, Some(counts)));
+        }
+        Ok((self.found(&path).await?.entity().clone(), None))
+    }
+
+    /// A page of a topic's subscriptions, or else of the queues or the topics, from `first` on.
+    pub async fn entities(
+        &self,
+        (kind, topic): (EntityKind, Option<EntityName>),
+        with_counts: bool,
+        first: &str,
+    ) -> Result<EntityPage> {
+        let (broker, catalog, deadline) = (&self.broker, self.broker.cluster.catalog(), deadline());
+        let topic = match topic {
+            Some(name) => Some(self.found(&name.into()).await?.topic.entity),
+            None if kind == EntityKind::Subscription => {
+                return Err(Error::invalid("name the subscriptions' topic"));
+            }
+            None => {
+                self.grant.require_cluster()?;
+                catalog.catch_up(deadline).await?;
+                None
+            }
+        };
+        if let Some(queue) = topic.as_ref().filter(|it| it.kind != EntityKind::Topic) {
+            return Err(Error::invalid(format!("{queue} has no subscriptions; only topics do")));
+        }
+        let topic = topic.map(|topic| topic.id);
+        let mut listed =
+            catalog.read(|table| entities::list(table, topic, first, ENTITIES_PER_PAGE + 1))?;
+        let next = listed
+            .drain(ENTITIES_PER_PAGE.min(listed.len())..)
+            .next()
+            .map(|it| it.path.folded_name());
+        listed.retain(|entity| topic.is_some() || entity.kind == kind);
+        if !with_counts {
+            return Ok(EntityPage {
+                entities: listed.into_iter().map(|it| (it, None)).collect(),
+                next,
+            });
+        }
+
+        let shards: Vec<_> = listed.iter().flat_map(Entity::used_shards).unique().collect();
+        broker.await_intents(shards.iter().copied(), deadline).await?;
+        broker.catch_up(shards.into_iter(), deadline).await?;
+        let mut entities = Vec::with_capacity(listed.len());
+        for entity in listed {
+            match broker.counts(&entity).await {
+                Err(deleted) if deleted.kind() == ErrorKind::EntityNotFound => {}
+                counts => entities.push((entity, Some(counts?))),
+            }
+        }
+        Ok(EntityPage { entities, next })
+    }
+
+    pub async fn create_rule(
+        &self,
+        path: EntityPath,
+        rule: Rule,
+        replace: bool,
+        request: Option<u64>,
+    ) -> Result<()> {
+        self.grant.require_entity(&path)?;
+        self.check_rule(&path, &rule).await?;
+        self.change_entity(entities::Command::CreateRule { path, rule, replace, request })
+            .await
+            .map(drop)
+    }
+
+    pub async fn delete_rule(&self, path: EntityPath, name: RuleName) -> Result<()> {
+        self.grant.require_entity(&path)?;
+        self.change_entity(entities::Command::DeleteRule(path, name)).await.map(drop)
+    }
+
+    /// A page of rules from the name `first` on, and where the next page starts.
+    pub async fn rules(
+        &self,
+        path: EntityPath,
+        first: Option<RuleName>,
+    ) -> Result<(Vec<Rule>, Option<RuleName>)> {
+        let found = self.found(&path).await?;
+        let (topic, subscription) = (found.topic.entity.id, found.require_subscription()?.id);
+        self.broker
+            .cluster
+            .catalog()
+            .read(|table| entities::rules(table, topic, subscription, first.as_ref()))
+    }
+
+    /// An entity, once this node's replicas hold all that has been acknowledged for it.
+    pub(super) async fn entity_as_of_now(&self, path: &EntityPath) -> Result<Entity> {
+        self.grant.require_entity(path)?;
+        let deadline = deadline();
+        let entity = self.broker.find_settled(path, None, deadline).await?.entity().clone();
+        self.broker.catch_up(entity.used_shards(), deadline).await?;
+        Ok(entity)
+    }
+
+    async fn found(&self, path: &EntityPath) -> Result<entities::Found> {
+        self.grant.require_entity(path)?;
+        self.broker.cluster.catalog().catch_up(deadline()).await?;
+        self.broker.find_entity(path, None)
+    }
+
+    /// Forwarding sends, so it needs the right to.
+    fn require_targets(&self, settings: &Settings) -> Result<()> {
+        settings.targets().try_for_each(|target| self.grant.require_entity(&target.clone().into()))
+    }
+
+    async fn check_rule(&self, subscription: &EntityPath, rule: &Rule) -> Result<()> {
+        self.broker.cluster.catalog().catch_up(deadline()).await?;
+        let topic = self.broker.find_entity(&subscription.name.clone().into(), None)?.topic.entity;
+        tercet_filter::check_rule(rule, topic.settings.partition_count > 1)
+    }
+
+    async fn change_entity(&self, command: entities::Command) -> Result<Entity> {
+        match self.broker.change_catalog(&Command::Entities(Box::new(command)), None).await? {
+            Reply::Entity(entity) => Ok(*entity),
+            other => Err(unexpected(other)),
+        }
+    }
+}

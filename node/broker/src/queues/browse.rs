@@ -1,0 +1,207 @@
+//! Looking at what an entity holds, and clearing it out.
+
+use std::time::Duration;
+
+use tercet_engine::Reply;
+use tercet_engine::queues::{self, Action, Peek, RedriveStep};
+use tercet_filter::Condition;
+use tercet_model::limits::{MAX_PAGE_MESSAGES, MAX_RULE_BYTES, REQUEST_TIMEOUT};
+use tercet_model::{
+    Counts, Entity, EntityPath, Error, ErrorKind, MessageState, Result, SequenceNumber,
+    SessionInfo, Source, Sql, SubQueue, Timestamp, first_sequence_number, partition_of,
+};
+use tokio::task::yield_now;
+use tokio::time::Instant;
+
+use super::{Delivered, Queue, bodies};
+use crate::{Broker, Session, deadline, each_in_turn, unexpected};
+
+const SESSIONS_PER_PAGE: usize = 1000;
+const PURGE_TIME: Duration = REQUEST_TIMEOUT.checked_div(4).unwrap();
+
+/// What one call to purge has done.
+pub struct Purge {
+    pub count: u64,
+    pub has_more: bool,
+    /// The bound that it went by.
+    pub before: Timestamp,
+}
+
+impl Session {
+    /// A page of messages, and the number with which the next one starts.
+    pub async fn peek(
+        &self,
+        source: Source,
+        peek: Peek,
+    ) -> Result<(Vec<Delivered>, Option<SequenceNumber>)> {
+        if !(1..=MAX_PAGE_MESSAGES).contains(&peek.max_count) {
+            return Err(Error::invalid(format!("a peek shows 1 to {MAX_PAGE_MESSAGES} messages")));
+        }
+        let (broker, peek, deadline) = (&self.broker, &peek, deadline());
+        self.on_entity((&source.path, source.id), deadline, |found| async move {
+            let entity = found.entity();
+            let mut queues = match &peek.session {
+                Some(_) if !entity.settings.sessions => {
+                    return Err(Error::invalid(format!("{entity} has no sessions")));
+                }
+                Some(id) => vec![broker.queue_of_session(entity, id)?],
+                None => broker.queues(entity)?,
+            };
+            queues.retain(|queue| queue.key.partition >= partition_of(peek.from));
+            broker.catch_up(entity.used_shards(), deadline).await?;
+            for (at, queue) in queues.iter().enumerate() {
+                let (runs, next) = queue.peek(peek).await?;
+                if !runs.is_empty() || next.is_some() {
+                    let following =
+                        queues.get(at + 1).map(|it| first_sequence_number(it.key.partition));
+                    return Ok((runs, next.or(following)));
+                }
+            }
+            Ok((Vec::new(), None))
+        })
+        .await
+    }
+
+    /// A page of sessions from the id `first` on, and the id with which the next one starts.
+    pub async fn sessions(
+        &self,
+        path: EntityPath,
+        first: String,
+    ) -> Result<(Vec<SessionInfo>, Option<String>)> {
+        let queues = self.broker.queues(&self.entity_as_of_now(&path).await?)?;
+        let share = SESSIONS_PER_PAGE / queues.len();
+        let list = |Queue { shard, key }| {
+            shard.read(|table| queues::sessions(table, key, &first, share + 1))
+        };
+        let pages = each_in_turn(queues, list).await?;
+        let next = pages.iter().filter_map(|page| page.get(share)).map(|it| it.id.clone()).min();
+        let mut sessions: Vec<_> = pages.into_iter().flatten().collect();
+        sessions.retain(|session| next.as_ref().is_none_or(|next| session.id < *next));
+        sessions.sort_by(|a, b| a.id.cmp(&b.id));
+        Ok((sessions, next))
+    }
+
+    /// Removes messages that were enqueued `before` a time, or else before now, for a few seconds.
+    pub async fn purge(
+        &self,
+        source: Source,
+        states: Vec<MessageState>,
+        before: Option<Timestamp>,
+    ) -> Result<Purge> {
+        let (broker, states, until) = (&self.broker, &states, Instant::now() + PURGE_TIME);
+        self.on_entity((&source.path, source.id), deadline(), |found| async move {
+            let (queues, mut count) = (broker.queues(found.entity())?, 0);
+            let before = match before {
+                Some(before) => before,
+                None => broker.time_after_all(&queues).await?,
+            };
+            for queue in queues {
+                let mut next = Some(0);
+                while let Some(from) = next {
+                    // A call that has passed over many messages must still come to an end of them.
+                    if count > 0 && Instant::now() >= until {
+                        return Ok(Purge { count, has_more: true, before });
+                    }
+                    let action = Action::Purge {
+                        sub_queue: source.sub_queue,
+                        states: states.clone(),
+                        from,
+                        before,
+                    };
+                    let purged = match queue.commit(None, action, deadline()).await? {
+                        Reply::Purged(purged) => purged,
+                        other => return Err(unexpected(other)),
+                    };
+                    (count, next) = (count + purged.count, purged.next);
+                }
+            }
+            Ok(Purge { count, has_more: false, before })
+        })
+        .await
+    }
+
+    /// A `request` number lets a retry succeed.
+    pub async fn start_redrive(
+        &self,
+        source: Source,
+        filter: Option<Sql>,
+        per_second: Option<u32>,
+        request: Option<u64>,
+    ) -> Result<()> {
+        filter.as_ref().map(Condition::compile).transpose()?;
+        if tercet_engine::encode(&filter).len() > MAX_RULE_BYTES {
+            let message = format!("a filter takes at most {MAX_RULE_BYTES} bytes");
+            return Err(Error::new(ErrorKind::InvalidFilter, message));
+        } else if per_second == Some(0) {
+            return Err(Error::invalid("a redrive moves at least 1 message a second"));
+        }
+        let (id, sub_queue) =
+            (request.unwrap_or_else(rand::random), source.sub_queue.max(SubQueue::DeadLetters));
+        self.step_redrives(source, RedriveStep::Start { id, sub_queue, per_second, filter }).await
+    }
+
+    pub async fn stop_redrive(&self, path: EntityPath) -> Result<()> {
+        self.step_redrives(path.into(), RedriveStep::Stop).await
+    }
+
+    async fn step_redrives(&self, source: Source, step: RedriveStep) -> Result<()> {
+        let (broker, step, deadline) = (&self.broker, &step, deadline());
+        self.on_entity((&source.path, source.id), deadline, |found| async move {
+            let queues = broker.queues(found.entity())?;
+            if let RedriveStep::Start { id, .. } = *step {
+                // It must not start in some partitions and be refused in others.
+                broker.catch_up(found.entity().used_shards(), deadline).await?;
+                let may_start = |Queue { shard, key }: &Queue| {
+                    shard.read(|table| queues::may_redrive(table, *key, id))
+                };
+                queues.iter().try_for_each(may_start)?;
+            }
+            let steps = queues
+                .iter()
+                .map(|queue| queue.commit(None, Action::Redrive(step.clone()), deadline));
+            futures::future::try_join_all(steps).await.map(drop)
+        })
+        .await
+    }
+}
+
+impl Queue {
+    async fn peek(&self, peek: &Peek) -> Result<(Vec<Delivered>, Option<SequenceNumber>)> {
+        let (runs, next) = self.shard.read(|table| queues::peek(table, self.key, peek))?;
+        let wanted: Vec<_> = runs.iter().map(|run| run.messages.start).collect();
+        let loaded = bodies::load(&self.shard, runs).await?;
+        // A run that has lost messages in the meantime is left to the next page.
+        let whole = loaded
+            .iter()
+            .zip(&wanted)
+            .take_while(|(it, first)| it.run.messages.start == **first)
+            .count();
+        let next = wanted.get(whole).copied().or(next);
+        Ok((
+            loaded.into_iter().take(whole).map(|run| run.deliver(None)).collect::<Result<_>>()?,
+            next,
+        ))
+    }
+}
+
+impl Broker {
+    /// As this node's replicas have them.
+    pub(super) async fn counts(&self, entity: &Entity) -> Result<Counts> {
+        let mut counts = Counts::default();
+        for Queue { shard, key } in self.queues(entity)? {
+            shard.read(|table| queues::add_counts(table, key, true, &mut counts))?;
+            yield_now().await;
+        }
+        Ok(counts)
+    }
+
+    /// A time after that of every message that has been acknowledged.
+    async fn time_after_all(&self, queues: &[Queue]) -> Result<Timestamp> {
+        let mut latest = self.cluster.catalog().now();
+        for Queue { shard, .. } in queues {
+            shard.catch_up(deadline()).await?;
+            latest = latest.max(shard.read(tercet_engine::clock)?);
+        }
+        Ok(latest + Duration::from_millis(1))
+    }
+}

@@ -1,0 +1,177 @@
+//! Queues, topics and subscriptions: finding them, and the way to the shard of each partition.
+
+mod admin;
+mod bodies;
+mod browse;
+mod line;
+mod receive;
+mod routing;
+mod send;
+mod sessions;
+mod settle;
+mod tasks;
+mod transaction;
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use itertools::Itertools;
+use tercet_cluster::Shard;
+use tercet_engine::catalog::entities::{self, Found};
+use tercet_engine::queues::{self, Action, QueueKey};
+use tercet_engine::{Command, Reply};
+use tercet_model::{
+    Entity, EntityId, EntityPath, Error, ErrorKind, PartitionId, ProducerSequence, Result,
+    SequenceNumber, partition_of,
+};
+use tokio::time::Instant;
+
+pub use self::admin::EntityPage;
+pub use self::bodies::Delivered;
+pub(crate) use self::bodies::Items;
+pub use self::browse::Purge;
+pub(crate) use self::line::Lines;
+pub use self::receive::{Receiving, Resumption};
+pub(crate) use self::routing::Routers;
+pub use self::send::MessageBatch;
+pub use self::transaction::{Advance, SettleStep, TransactionRequest};
+use crate::lookup::may_be_stale;
+use crate::{Broker, Session};
+
+/// Data flows while the catalog has no leader, and nothing is deleted then.
+const TOUCH_PATIENCE: Duration = Duration::from_millis(500);
+
+/// One partition of an entity.
+#[derive(Clone)]
+struct Queue {
+    shard: Arc<Shard>,
+    key: QueueKey,
+}
+
+impl Queue {
+    fn command(&self, request: Option<ProducerSequence>, action: Action) -> Command {
+        Command::Queue(queues::Command { queue: self.key, request, action })
+    }
+
+    async fn commit(
+        &self,
+        request: Option<ProducerSequence>,
+        action: Action,
+        deadline: Instant,
+    ) -> Result<Reply> {
+        self.commit_with(request, action, None, deadline).await
+    }
+
+    async fn commit_with(
+        &self,
+        request: Option<ProducerSequence>,
+        action: Action,
+        payload: Option<Bytes>,
+        deadline: Instant,
+    ) -> Result<Reply> {
+        match self.shard.propose(&self.command(request, action), payload, deadline).await? {
+            Reply::Refused(refusal) => Err(refusal),
+            reply => Ok(reply),
+        }
+    }
+}
+
+impl Broker {
+    fn find_entity(&self, path: &EntityPath, id: Option<EntityId>) -> Result<Found> {
+        self.cluster.catalog().read(|table| entities::find(table, path, id))
+    }
+
+    fn queue(&self, entity: &Entity, partition: PartitionId) -> Result<Queue> {
+        if partition >= entity.settings.partition_count {
+            let message = format!("{entity} has no partition {partition}");
+            return Err(Error::new(ErrorKind::PartitionNotFound, message));
+        }
+        let shard = Arc::clone(self.cluster.shard(entity.shard_of(partition))?);
+        Ok(Queue { shard, key: QueueKey { entity: entity.id, partition } })
+    }
+
+    fn queues(&self, entity: &Entity) -> Result<Vec<Queue>> {
+        (0..entity.settings.partition_count).map(|id| self.queue(entity, id)).collect()
+    }
+
+    /// The one partition that holds all of the `messages`.
+    fn queue_of<'a>(
+        &self,
+        entity: &Entity,
+        messages: impl Iterator<Item = &'a Range<SequenceNumber>>,
+    ) -> Result<Queue> {
+        let ends = messages.flat_map(|range| [range.start, range.end.saturating_sub(1)]);
+        match ends.map(partition_of).dedup().at_most_one() {
+            Ok(Some(partition)) => self.queue(entity, partition),
+            Ok(None) => Err(Error::invalid("the request names no message")),
+            Err(_) => {
+                Err(Error::invalid("the messages lie in several partitions; make a call for each"))
+            }
+        }
+    }
+
+    /// Finds an entity for use, which postpones its deletion as idle.
+    async fn use_entity(&self, path: &EntityPath, id: Option<EntityId>) -> Result<Found> {
+        let (found, catalog) = (self.find_entity(path, id)?, self.cluster.catalog());
+        if found.fresh_until().is_some_and(|until| until <= catalog.now()) {
+            let touch = Command::Entities(Box::new(entities::Command::Touch(found.entity().id)));
+            match Box::pin(catalog.propose(&touch, None, Instant::now() + TOUCH_PATIENCE)).await {
+                Err(error) if !error.kind().is_transient() => return Err(error),
+                _ => {}
+            }
+        }
+        Ok(found)
+    }
+
+    /// Finds an entity in an up-to-date catalog, once its shards are in line with that.
+    async fn find_settled(
+        &self,
+        path: &EntityPath,
+        id: Option<EntityId>,
+        deadline: Instant,
+    ) -> Result<Found> {
+        self.cluster.catalog().catch_up(deadline).await?;
+        let found = self.find_entity(path, id)?;
+        self.await_intents(found.entity().used_shards(), deadline).await?;
+        Ok(found)
+    }
+}
+
+impl Session {
+    /// Runs `action` on an entity that the caller may use. If something is not found, it runs once
+    /// more on an up-to-date catalog.
+    async fn on_entity<T, Action: Future<Output = Result<T>>>(
+        &self,
+        (path, id): (&EntityPath, Option<EntityId>),
+        deadline: Instant,
+        action: impl Fn(Found) -> Action,
+    ) -> Result<T> {
+        self.grant.require_entity(path)?;
+        let attempt = || async { action(self.broker.use_entity(path, id).await?).await };
+        match attempt().await {
+            Err(error) if may_be_stale(&error) => {}
+            outcome => return outcome,
+        }
+        Box::pin(self.broker.find_settled(path, id, deadline)).await?;
+        attempt().await
+    }
+}
+
+/// `numbers` as ranges, in order, each number once.
+fn ranges(numbers: impl IntoIterator<Item = SequenceNumber>) -> Vec<Range<SequenceNumber>> {
+    let singles = numbers.into_iter().sorted_unstable().dedup().map(|it| it..it.saturating_add(1));
+    singles
+        .coalesce(|a, b| if a.end == b.start { Ok(a.start..b.end) } else { Err((a, b)) })
+        .collect()
+}
+
+fn require_at_most(count: u64, limit: u64) -> Result<()> {
+    if count > limit {
+        return Err(Error::invalid(format!(
+            "the call names {count} messages; the limit is {limit}"
+        )));
+    }
+    Ok(())
+}

@@ -1,0 +1,243 @@
+//! Pushes messages to a receiver, as far as its credit allows.
+//!
+//! A task locks the next messages only when the stream has room for them. Whatever it has locked and
+//! cannot hand over, it releases.
+
+use std::collections::BTreeMap;
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use futures::future::{OptionFuture, try_join_all};
+use futures::{Stream, StreamExt, stream};
+use tercet_engine::queues::{self, Action, QueueKey, Receiver, SessionRef};
+use tercet_engine::{Effect, Reply, Table};
+use tercet_model::limits::MAX_SETTLED_MESSAGES;
+use tercet_model::{
+    Error, ErrorKind, LockId, Outcome, PartitionId, Result, SessionLock, Settlement, Source,
+};
+use tokio::sync::mpsc;
+use tokio::time::{Instant, interval_at, sleep};
+
+use super::line::{Claim, Line};
+use super::settle::Held;
+use super::{Delivered, Queue};
+use crate::{Broker, Session, deadline, unexpected};
+
+const MAX_CREDIT: u64 = 1_000_000;
+/// An open stream uses its entity. Well within the shortest idle time.
+const TOUCH_INTERVAL: Duration = Duration::from_secs(2);
+/// Messages that have expired seem to be there until their timer fires.
+const PAUSE_AFTER_MISSES: Duration = Duration::from_millis(20);
+
+pub struct Receiving {
+    pub source: Source,
+    /// Completes each message before it is handed over.
+    pub deletes: bool,
+    pub session: Option<SessionLock>,
+    pub resumption: Option<Resumption>,
+}
+
+/// Lets a stream take over from one that broke.
+pub struct Resumption {
+    pub receiver: Receiver,
+    /// By partition, the last lock whose messages have arrived.
+    pub last_locks: BTreeMap<PartitionId, LockId>,
+}
+
+type Handover = Result<(Vec<Delivered>, Option<Held>)>;
+
+impl Session {
+    /// The stream ends when `credits` does.
+    pub async fn receive<Credits: Stream<Item = u32> + Send + 'static>(
+        &self,
+        Receiving { source, deletes, session, resumption }: Receiving,
+        credits: Credits,
+    ) -> Result<impl Stream<Item = Result<Vec<Delivered>>> + use<Credits>> {
+        let (broker, session, deadline) = (&self.broker, session.map(SessionRef::from), deadline());
+        let (source, session, resumption) = (&source, &session, &resumption);
+        let open = self.on_entity((&source.path, source.id), deadline, |found| async move {
+            let entity = found.entity();
+            let line = match session {
+                Some(session) => {
+                    let queue = broker.queue_of_session(entity, &session.id)?;
+                    Line::new(vec![queue], Effect::SessionChanged(entity.id, session.lock))
+                }
+                None => broker.lines.of(broker.queues(entity)?, source.sub_queue),
+            };
+            let pump = Pump {
+                broker: Arc::clone(broker),
+                source: Source { id: Some(entity.id), ..source.clone() },
+                deletes,
+                session: session.clone(),
+                receiver: resumption.as_ref().map(|it| it.receiver),
+                line,
+                credit: AtomicU64::new(0),
+            };
+            try_join_all(
+                pump.line.queues().iter().map(|it| pump.open(it, resumption.as_ref(), deadline)),
+            )
+            .await?;
+            Ok(pump)
+        });
+        let (pump, (sender, mut handovers)) = (open.await?, mpsc::channel::<Handover>(1));
+        tokio::spawn(async move {
+            if let Err(error) = pump.run(pin!(credits), &sender).await {
+                _ = sender.send(Err(error)).await;
+            }
+        });
+        Ok(stream::poll_fn(move |cx| handovers.poll_recv(cx)).map(|handover| {
+            let (runs, held) = handover?;
+            held.into_iter().for_each(Held::hand_over);
+            Ok(runs)
+        }))
+    }
+}
+
+struct Pump {
+    broker: Arc<Broker>,
+    source: Source,
+    deletes: bool,
+    session: Option<SessionRef>,
+    receiver: Option<Receiver>,
+    line: Arc<Line>,
+    credit: AtomicU64,
+}
+
+impl Pump {
+    fn receivable(&self, table: &dyn Table, key: QueueKey) -> Result<u64> {
+        let now = self.broker.cluster.catalog().now();
+        queues::receivable(table, key, self.source.sub_queue, self.session.as_ref(), now)
+    }
+
+    /// Fails if the stream could never deliver, and releases what an earlier one has not.
+    async fn open(
+        &self,
+        queue: &Queue,
+        resumption: Option<&Resumption>,
+        deadline: Instant,
+    ) -> Result<()> {
+        let (Queue { shard, key }, sub_queue) = (queue, self.source.sub_queue);
+        let resumption = resumption.filter(|it| it.receiver.attempt > 0);
+        if let Some(resumption) = resumption {
+            queue.commit(None, Action::Fence(resumption.receiver), deadline).await?;
+        }
+        let check = || shard.read(|table| self.receivable(table, *key));
+        if resumption.is_some() || check().is_err() {
+            shard.catch_up(deadline).await?;
+            check()?;
+        }
+        let Some(Resumption { receiver, last_locks }) = resumption else { return Ok(()) };
+        let (session, mut next) = (self.session.as_ref().map(|it| &*it.id), Some(0));
+        let arrived = (*receiver, last_locks.get(&key.partition).copied().unwrap_or(LockId(0)));
+        while let Some(from) = next {
+            let runs;
+            (runs, next) = shard.read(|table| {
+                queues::undelivered(table, (*key, sub_queue), session, arrived, from)
+            })?;
+            let release = |run: queues::Run| {
+                let lock = run.state.lock()?.id;
+                Some(Settlement {
+                    lock,
+                    messages: run.messages,
+                    outcome: Outcome::Release,
+                    changes: None,
+                })
+            };
+            let settlements: Vec<_> = runs.into_iter().filter_map(release).collect();
+            if !settlements.is_empty() {
+                match queue.commit(None, Action::Settle(sub_queue, settlements), deadline).await {
+                    Err(error) if error.kind() != ErrorKind::LockLost => return Err(error),
+                    _ => {}
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn run(
+        &self,
+        mut credits: Pin<&mut impl Stream<Item = u32>>,
+        sender: &mpsc::Sender<Handover>,
+    ) -> Result<()> {
+        let mut touches = interval_at(Instant::now() + TOUCH_INTERVAL, TOUCH_INTERVAL);
+        let mut session_lost =
+            pin!(OptionFuture::from(self.session.as_ref().map(|_| self.session_lost())));
+        let mut misses = 0;
+        loop {
+            let mut ready = pin!(async {
+                let slot = sender.reserve().await;
+                let wanted = || self.credit.load(Ordering::Relaxed);
+                (slot, self.line.claim(wanted, |table, key| self.receivable(table, key)).await)
+            });
+            let (slot, claim) = loop {
+                tokio::select! {
+                    biased;
+                    () = sender.closed() => return Ok(()),
+                    more = credits.next() => {
+                        let Some(more) = more else { return Ok(()) };
+                        let credit = self.credit.load(Ordering::Relaxed) + u64::from(more);
+                        self.credit.store(credit.min(MAX_CREDIT), Ordering::Relaxed);
+                    }
+                    Some(lost) = &mut session_lost, if self.session.is_some() => return Err(lost),
+                    _ = touches.tick() => drop(self.broker.use_entity(&self.source.path, self.source.id).await?),
+                    ready = &mut ready, if self.credit.load(Ordering::Relaxed) > 0 => break ready,
+                }
+            };
+            let Ok(slot) = slot else { return Ok(()) };
+            let (runs, held) = self.take(claim?, sender).await?;
+            let count = runs.iter().map(|run| run.messages.end - run.messages.start).sum();
+            self.credit.fetch_sub(count, Ordering::Relaxed);
+            misses = if count == 0 { misses + 1 } else { 0 };
+            match misses {
+                0 => slot.send(Ok((runs, held))),
+                1 => {}
+                _ => sleep(PAUSE_AFTER_MISSES).await,
+            }
+        }
+    }
+
+    /// Tells a receiver that has no credit, too.
+    async fn session_lost(&self) -> Error {
+        let Queue { shard, key } = &self.line.queues()[0];
+        let mut changes = shard.watch(self.line.news);
+        loop {
+            if let Err(lost) = shard.read(|table| self.receivable(table, *key)) {
+                return lost;
+            }
+            _ = changes.changed().await;
+        }
+    }
+
+    async fn take(&self, claim: Claim, sender: &mpsc::Sender<Handover>) -> Handover {
+        let (queue, sub_queue, deadline) =
+            (claim.queue().clone(), self.source.sub_queue, deadline());
+        let allowance = self.broker.full_reads.allow();
+        let action = Action::Lock {
+            sub_queue,
+            session: self.session.clone(),
+            max_count: self.credit.load(Ordering::Relaxed).min(MAX_SETTLED_MESSAGES) as u32,
+            max_bytes: allowance.max_bytes() as u32,
+            receiver: self.receiver,
+        };
+        let locked = match queue.commit(None, action, deadline).await? {
+            Reply::Locked(locked) => locked,
+            other => return Err(unexpected(other)),
+        };
+        let (index, held) = (locked.lock.0, Held::new(queue.clone(), sub_queue, locked));
+        queue.shard.await_applied(index, deadline).await?;
+        drop(claim);
+
+        let mut runs = held.load().await?;
+        let allowance = allowance.shrink_to(runs.iter().map(|run| run.bytes.len() as u64).sum());
+        runs.iter_mut().for_each(|run| run.bytes = allowance.cover(std::mem::take(&mut run.bytes)));
+        if !self.deletes || runs.is_empty() || sender.is_closed() {
+            return Ok((runs, Some(held)));
+        }
+        match held.complete(deadline).await {
+            Err(error) if error.kind() == ErrorKind::LockLost => Ok((Vec::new(), None)),
+            outcome => outcome.map(|()| (runs, None)),
+        }
+    }
+}

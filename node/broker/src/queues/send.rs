@@ -1,0 +1,256 @@
+//! Hands batches of messages to their shards.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures::{Stream, TryStreamExt};
+use itertools::Itertools;
+use sha2::{Digest, Sha256};
+use tercet_cluster::pipeline;
+use tercet_engine::catalog::entities::Found;
+use tercet_engine::queues::{self, Action, Fingerprint, Group, Sent, Traits};
+use tercet_engine::{Encoding, Reply};
+use tercet_model::limits::{MAX_BATCH_COPIES, MAX_SETTLED_MESSAGES};
+use tercet_model::{
+    Counts, Entity, EntityId, EntityName, EntityPath, Error, ErrorKind, Field, Message,
+    PartitionId, ProducerSequence, Result, SequenceNumber, Timestamp,
+};
+
+use super::routing::{Routes, Routing};
+use super::{Items, Queue, ranges, require_at_most};
+use crate::lookup::may_be_stale;
+use crate::{Broker, Session, computed, deadline, encoding, unexpected};
+
+/// A batch as it arrived.
+pub struct MessageBatch {
+    pub entity: EntityName,
+    pub id: Option<EntityId>,
+    pub request: Option<ProducerSequence>,
+    /// For a batch in which no message chooses. If `None`, the partitions take turns.
+    pub partition: Option<PartitionId>,
+    pub encoding: Encoding,
+    pub bytes: Bytes,
+}
+
+/// Messages for one partition.
+pub(super) struct Outgoing {
+    pub encoding: Encoding,
+    pub items: Items,
+    /// Each with how often it has been forwarded.
+    pub messages: Vec<(Message, u8)>,
+}
+
+/// Whether a batch that makes too many copies may still be refused.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Fanout {
+    Limited,
+    Promised,
+}
+
+impl Session {
+    pub async fn send(&self, batch: MessageBatch) -> Result<Sent> {
+        let (batch, path, deadline) = (&batch, EntityPath::from(batch.entity.clone()), deadline());
+        self.on_entity((&path, batch.id), deadline, |found| async move {
+            let (queue, send) = self.broker.prepare_batch(&found, batch).await?;
+            let (count, payload) = (send.layout.lens.len(), Some(batch.bytes.clone()));
+            sent(
+                queue.commit_with(batch.request, Action::Send(send), payload, deadline).await?,
+                count,
+            )
+        })
+        .await
+    }
+
+    /// Stores batches in order without waiting for each. The first failure ends the stream.
+    pub fn send_stream<E: From<Error> + Send + 'static>(
+        self,
+        batches: impl Stream<Item = Result<MessageBatch, E>> + Send + 'static,
+    ) -> impl Stream<Item = Result<Sent, E>> {
+        let session = Arc::new(self);
+        pipeline(batches.and_then(move |batch| Arc::clone(&session).submit_messages(batch)))
+    }
+
+    async fn submit_messages<E: From<Error>>(
+        self: Arc<Self>,
+        batch: MessageBatch,
+    ) -> Result<impl Future<Output = Result<Sent, E>>, E> {
+        let (path, id, deadline) = (EntityPath::from(batch.entity.clone()), batch.id, deadline());
+        let (broker, batch) = (&self.broker, &batch);
+        let submitted = self.on_entity((&path, id), deadline, |found| async move {
+            let (queue, send) = broker.prepare_batch(&found, batch).await?;
+            let (count, payload) = (send.layout.lens.len(), Some(batch.bytes.clone()));
+            let command = queue.command(batch.request, Action::Send(send));
+            Ok((queue.shard.submit(&command, payload, deadline).await?, count))
+        });
+        let (pending, count) = submitted.await?;
+        Ok(async move {
+            match pending.outcome(deadline).await {
+                // Later batches are on their way, so this one cannot be sent again from here.
+                Err(error) if may_be_stale(&error) => {
+                    Box::pin(self.broker.find_settled(&path, id, deadline)).await?;
+                    Err(Error::unavailable(format!("{path} has just changed; retry")).into())
+                }
+                outcome => Ok(sent(outcome?, count)?),
+            }
+        })
+    }
+
+    /// Removes scheduled messages: all of them, or none.
+    pub async fn cancel_scheduled(
+        &self,
+        (entity, id): (EntityName, Option<EntityId>),
+        request: Option<ProducerSequence>,
+        numbers: Vec<SequenceNumber>,
+    ) -> Result<()> {
+        require_at_most(numbers.len() as u64, MAX_SETTLED_MESSAGES)?;
+        let (messages, deadline) = (&ranges(numbers), deadline());
+        self.on_entity((&entity.into(), id), deadline, |found| async move {
+            let queue = self.broker.queue_of(found.entity(), messages.iter())?;
+            queue.commit(request, Action::Cancel(messages.clone()), deadline).await.map(drop)
+        })
+        .await
+    }
+}
+
+impl Broker {
+    /// Checks a batch, and says where it goes.
+    async fn prepare_batch(
+        &self,
+        found: &Found,
+        batch: &MessageBatch,
+    ) -> Result<(Queue, Box<queues::Send>)> {
+        let entity = found.entity();
+        let (items, messages) = encoding::accept_messages(batch.encoding, batch.bytes.clone())?;
+        let chosen =
+            chosen_partitions(entity, &messages)?.into_iter().flatten().dedup().at_most_one();
+        let chosen = chosen.map_err(|_| {
+            Error::invalid(
+                "the messages in this batch choose different partitions, and a batch goes to one; \
+                 send one batch for each session, key or message id",
+            )
+        })?;
+        let partition = chosen
+            .or(batch.partition)
+            .unwrap_or_else(|| self.in_turn(entity.settings.partition_count, batch.request));
+        let queue = self.queue(entity, partition)?;
+        let messages = messages.into_iter().map(|message| (message, 0)).collect();
+        let outgoing = Outgoing { encoding: batch.encoding, items, messages };
+        let mut send = self.prepare(found, outgoing, Fanout::Limited).await?;
+        send.bytes_elsewhere = Some(self.bytes_elsewhere(entity, partition)?);
+        Ok((queue, send))
+    }
+
+    /// What counts against the quota besides `partition`, as this node's replicas have it.
+    pub(super) fn bytes_elsewhere(&self, entity: &Entity, partition: PartitionId) -> Result<u64> {
+        let mut counts = Counts::default();
+        if entity.settings.max_bytes.is_some() {
+            for Queue { shard, key } in self.queues(entity)? {
+                // A replica that has yet to hear of the entity holds nothing of it.
+                if key.partition != partition {
+                    _ = shard.read(|table| queues::add_counts(table, key, false, &mut counts));
+                }
+            }
+        }
+        Ok(counts.bytes)
+    }
+
+    /// Applies the rules. The result overrides the entity's quota and status.
+    pub(super) async fn prepare(
+        &self,
+        found: &Found,
+        outgoing: Outgoing,
+        fanout: Fanout,
+    ) -> Result<Box<queues::Send>> {
+        let (routing, now) = (self.routing(found).await?, self.cluster.catalog().now());
+        let settings = &found.entity().settings;
+        let fingerprinted = settings.duplicate_window.map(|_| settings.partition_count > 1);
+        let is_quick = routing.constant().is_some();
+        let describe = move || describe(outgoing, &routing, fingerprinted, fanout, now);
+        if is_quick { describe() } else { computed(describe).await }
+    }
+}
+
+/// The partition to which each message must go, if any must.
+pub(super) fn chosen_partitions(
+    entity: &Entity,
+    messages: &[Message],
+) -> Result<Vec<Option<PartitionId>>> {
+    let choose = |(position, message)| {
+        entity.partition_for(message).map_err(|error| encoding::in_message(position, &error))
+    };
+    messages.iter().enumerate().map(choose).collect()
+}
+
+/// `fingerprinted` is present if duplicates are detected, and says whether keys tell messages apart.
+fn describe(
+    Outgoing { encoding, items, messages }: Outgoing,
+    routing: &Routing,
+    fingerprinted: Option<bool>,
+    fanout: Fanout,
+    now: Timestamp,
+) -> Result<Box<queues::Send>> {
+    let (mut groups, mut routes) = (Vec::<Group>::new(), Routes::default());
+    for (message, hops) in &messages {
+        let scheduled = message.scheduled.filter(|&time| time > now);
+        // A topic may have other subscriptions by the time that a scheduled message is due.
+        let session =
+            message.field(Field::SessionId).filter(|_| routing.has_sessions || scheduled.is_some());
+        let (priority, time_to_live) = (message.priority, message.time_to_live);
+        let traits =
+            Traits { priority, hops: *hops, time_to_live, session: session.map(str::to_owned) };
+        let route = if scheduled.is_some() { 0 } else { routes.choose(routing, message, now) };
+        match groups.last_mut() {
+            Some(last)
+                if (&last.traits, last.route, last.scheduled) == (&traits, route, scheduled) =>
+            {
+                last.count += 1;
+                // Duplicates among them could split the group anywhere.
+                if fingerprinted.is_none() {
+                    continue;
+                }
+            }
+            _ => groups.push(Group { count: 1, traits, route, scheduled }),
+        }
+        if scheduled.is_none() {
+            routes.count_run();
+        }
+        if fanout == Fanout::Limited && routes.are_too_many() {
+            let message = format!(
+                "the batch would make more than {MAX_BATCH_COPIES} copies in subscriptions, or \
+                 their actions would add too much; send fewer messages at once"
+            );
+            return Err(Error::new(ErrorKind::BatchTooLarge, message));
+        }
+    }
+    let fingerprints = fingerprinted
+        .iter()
+        .flat_map(|&with_key| messages.iter().map(move |(it, _)| fingerprint(it, with_key)));
+    Ok(Box::new(queues::Send {
+        encoding,
+        layout: items.layout(),
+        groups,
+        routes: routes.list,
+        routing: routing.version,
+        fingerprints: fingerprints.collect(),
+        bytes_elsewhere: None,
+    }))
+}
+
+fn fingerprint(message: &Message, with_key: bool) -> Option<Fingerprint> {
+    let id = message.field(Field::MessageId).filter(|id| !id.is_empty())?;
+    let key = message.field(Field::SessionId).or(message.field(Field::PartitionKey));
+    let hash = Sha256::new().chain_update((id.len() as u32).to_le_bytes()).chain_update(id);
+    let hash = hash.chain_update(key.filter(|_| with_key).unwrap_or_default()).finalize();
+    hash.first_chunk().map(|&half| Fingerprint::from(half))
+}
+
+fn sent(reply: Reply, count: usize) -> Result<Sent> {
+    match reply {
+        Reply::Sent(sent)
+            if sent.numbers.iter().map(|&(count, _)| count as usize).sum::<usize>() == count =>
+        {
+            Ok(sent)
+        }
+        other => Err(unexpected(other)),
+    }
+}

@@ -1,0 +1,146 @@
+//! Locked messages: handing them to their holder, and settling them.
+
+use tercet_engine::Reply;
+use tercet_engine::queues::{self, Action, Locked, SessionRef, Settled};
+use tercet_model::limits::{MAX_PAGE_MESSAGES, MAX_SETTLED_MESSAGES};
+use tercet_model::{
+    Entity, Error, Outcome, ProducerSequence, Result, SequenceNumber, SessionLock, Settlement,
+    Source, SubQueue,
+};
+use tokio::time::Instant;
+
+use super::{Delivered, Queue, bodies, ranges, require_at_most};
+use crate::{Broker, Session, deadline, unexpected};
+
+/// Messages that this node has locked for a receiver. They are released unless they get to it.
+pub(super) struct Held {
+    queue: Queue,
+    sub_queue: SubQueue,
+    locked: Locked,
+}
+
+impl Held {
+    pub(super) fn new(queue: Queue, sub_queue: SubQueue, locked: Locked) -> Self {
+        Self { queue, sub_queue, locked }
+    }
+
+    pub(super) async fn load(&self) -> Result<Vec<Delivered>> {
+        self.queue.load_locked(self.sub_queue, &self.locked).await
+    }
+
+    pub(super) fn hand_over(mut self) {
+        self.locked.messages.clear();
+    }
+
+    pub(super) async fn complete(mut self, deadline: Instant) -> Result<()> {
+        let completion = self.settle_all(Outcome::Complete);
+        self.queue.commit(None, completion, deadline).await?;
+        self.locked.messages.clear();
+        Ok(())
+    }
+
+    fn settle_all(&self, outcome: Outcome) -> Action {
+        let Locked { lock, messages } = &self.locked;
+        let settle = |messages| Settlement { lock: *lock, messages, outcome, changes: None };
+        Action::Settle(self.sub_queue, messages.iter().cloned().map(settle).collect())
+    }
+}
+
+impl Queue {
+    /// The messages that a lock still holds. This replica must have applied it.
+    async fn load_locked(&self, sub_queue: SubQueue, locked: &Locked) -> Result<Vec<Delivered>> {
+        let Locked { lock, messages } = locked;
+        let runs = self.shard.read(|table| {
+            let mut runs = Vec::with_capacity(messages.len());
+            for wanted in messages {
+                let found = queues::runs_in(table, self.key, sub_queue, wanted)?.into_iter();
+                let held = found.filter(|run| run.state.lock().is_some_and(|it| it.id == *lock));
+                runs.extend(held.filter_map(|run| run.within(wanted)));
+            }
+            Ok(runs)
+        })?;
+        bodies::load(&self.shard, runs)
+            .await?
+            .into_iter()
+            .map(|run| run.deliver(Some(*lock)))
+            .collect()
+    }
+}
+
+impl Drop for Held {
+    fn drop(&mut self) {
+        if !self.locked.messages.is_empty() {
+            let (queue, release) = (self.queue.clone(), self.settle_all(Outcome::Release));
+            // If this fails, the locks expire.
+            tokio::spawn(async move { queue.commit(None, release, deadline()).await });
+        }
+    }
+}
+
+impl Session {
+    /// Fails if every lock is lost.
+    pub async fn settle(
+        &self,
+        source: Source,
+        request: Option<ProducerSequence>,
+        settlements: Vec<Settlement>,
+    ) -> Result<Settled> {
+        let (settlements, deadline) = (&settlements, deadline());
+        self.on_entity((&source.path, source.id), deadline, |found| async move {
+            let queue = self.broker.queue_of_settlements(found.entity(), settlements)?;
+            match queue
+                .commit(request, Action::Settle(source.sub_queue, settlements.clone()), deadline)
+                .await?
+            {
+                Reply::Settled(settled) => Ok(settled),
+                other => Err(unexpected(other)),
+            }
+        })
+        .await
+    }
+
+    /// Locks deferred messages: all of them, or none.
+    pub async fn receive_deferred(
+        &self,
+        source: Source,
+        request: Option<ProducerSequence>,
+        session: Option<SessionLock>,
+        numbers: Vec<SequenceNumber>,
+    ) -> Result<Vec<Delivered>> {
+        require_at_most(numbers.len() as u64, MAX_PAGE_MESSAGES.into())?;
+        let (messages, session) = (&ranges(numbers), &session.map(SessionRef::from));
+        let (sub_queue, deadline) = (source.sub_queue, deadline());
+        self.on_entity((&source.path, source.id), deadline, |found| async move {
+            let queue = self.broker.queue_of(found.entity(), messages.iter())?;
+            let action = Action::LockDeferred {
+                sub_queue,
+                session: session.clone(),
+                messages: messages.clone(),
+            };
+            let locked = match queue.commit(request, action, deadline).await? {
+                Reply::Locked(locked) => locked,
+                other => return Err(unexpected(other)),
+            };
+            queue.shard.await_applied(locked.lock.0, deadline).await?;
+            queue.load_locked(sub_queue, &locked).await
+        })
+        .await
+    }
+}
+
+impl Broker {
+    /// Checks settlements, and finds their partition.
+    pub(super) fn queue_of_settlements(
+        &self,
+        entity: &Entity,
+        settlements: &[Settlement],
+    ) -> Result<Queue> {
+        let messages = || settlements.iter().map(|settlement| &settlement.messages);
+        if messages().any(|range| range.is_empty()) {
+            return Err(Error::invalid("a settlement names no message"));
+        }
+        let count = messages().map(|range| range.end - range.start).fold(0, u64::saturating_add);
+        require_at_most(count, MAX_SETTLED_MESSAGES)?;
+        self.queue_of(entity, messages())
+    }
+}

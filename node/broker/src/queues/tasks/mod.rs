@@ -1,0 +1,126 @@
+//! Works off the engine's tasks on a shard that this node leads. Each step is one command that is
+//! harmless to repeat.
+
+mod activate;
+mod deliver;
+mod forward;
+mod redrive;
+mod upkeep;
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tercet_cluster::Shard;
+use tercet_engine::catalog::entities::{self, Found};
+use tercet_engine::{Effect, Table, Task};
+use tercet_model::{ErrorKind, Result};
+use tokio::sync::Semaphore;
+use tokio::task::JoinSet;
+use tokio::time::sleep;
+
+use super::Queue;
+use crate::duties::ROUND;
+use crate::{Broker, deadline};
+
+/// Enough for every subscription of two topics to forward at once.
+const MAX_TASKS: usize = 4096;
+/// Each holds a few megabytes at most.
+const STEPS_AT_ONCE: usize = 8;
+const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(100);
+
+impl Broker {
+    /// Runs for as long as the node does.
+    pub(crate) async fn run_tasks(self: &Arc<Self>, shard: &Arc<Shard>) {
+        let (mut running, mut workers) = (HashSet::new(), JoinSet::new());
+        let (mut begun, steps) =
+            (shard.watch(Effect::TaskBegun), Arc::new(Semaphore::new(STEPS_AT_ONCE)));
+        let mut candidates = Vec::new();
+        loop {
+            for task in candidates.drain(..) {
+                if running.len() < MAX_TASKS && running.insert(task) {
+                    workers.spawn(Arc::clone(self).work_off(
+                        Arc::clone(shard),
+                        task,
+                        Arc::clone(&steps),
+                    ));
+                }
+            }
+            let ended = tokio::select! {
+                Some(ended) = workers.join_next() => Some(ended.expect("a task has panicked")),
+                _ = begun.changed() => None,
+                // Becoming the leader has no effect to wait for.
+                () = sleep(ROUND) => None,
+            };
+            ended.iter().for_each(|task| _ = running.remove(task));
+            match ended.filter(|_| !running.is_empty()) {
+                // It may have begun again just as it ended.
+                Some(task) => candidates.extend(is_due(shard, task).then_some(task)),
+                None if shard.is_leader() => {
+                    candidates =
+                        shard.read(|table| Task::pending(table, MAX_TASKS)).unwrap_or_default();
+                }
+                None => {}
+            }
+        }
+    }
+
+    async fn work_off(
+        self: Arc<Self>,
+        shard: Arc<Shard>,
+        task: Task,
+        steps: Arc<Semaphore>,
+    ) -> Task {
+        let queue = |key| Queue { shard: Arc::clone(&shard), key };
+        while is_due(&shard, task) {
+            let permit = steps.acquire().await;
+            let go_on = |()| Duration::ZERO;
+            let outcome = match task {
+                Task::Deliver(target) => self.deliver(&shard, target).await.map(go_on),
+                Task::Activate(key) => self.activate(&queue(key)).await.map(go_on),
+                Task::Forward(key, sub_queue) => {
+                    self.forward(&queue(key), sub_queue).await.map(go_on)
+                }
+                Task::Repack(bundle) => upkeep::repack(&shard, bundle).await.map(go_on),
+                Task::Retire(id) => self.retire(id).await.map(go_on),
+                Task::Redrive(key) => self.redrive(&queue(key)).await,
+            };
+            drop(permit);
+            let pause = outcome.unwrap_or_else(|error| {
+                // Anything else comes of a change of leader or of settings.
+                if error.kind() == ErrorKind::StorageFault {
+                    tracing::warn!(shard = %shard.id(), ?task, %error, "will retry");
+                    return 10 * PAUSE_AFTER_ERROR;
+                }
+                PAUSE_AFTER_ERROR
+            });
+            if pause.is_zero() { tokio::task::yield_now().await } else { sleep(pause).await }
+        }
+        task
+    }
+
+    /// What `find` finds in this node's catalog, or else in an up-to-date one.
+    async fn find_surely(
+        &self,
+        find: impl Fn(&dyn Table) -> Result<Found>,
+    ) -> Result<Result<Found>> {
+        let catalog = self.cluster.catalog();
+        if let Ok(found) = catalog.read(&find) {
+            return Ok(Ok(found));
+        }
+        catalog.catch_up(deadline()).await?;
+        match catalog.read(find) {
+            Err(error) if error.kind() != ErrorKind::EntityNotFound => Err(error),
+            outcome => Ok(outcome),
+        }
+    }
+
+    /// The entity that `queue` is a partition of, as this node's catalog has it.
+    fn owner_of(&self, queue: &Queue) -> Result<Found> {
+        self.cluster.catalog().read(|table| entities::find_by_id(table, queue.key.entity))
+    }
+}
+
+fn is_due(shard: &Shard, task: Task) -> bool {
+    shard.is_leader() && shard.read(|table| task.is_pending(table)) == Ok(true)
+}

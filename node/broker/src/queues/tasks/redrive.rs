@@ -1,0 +1,82 @@
+//! One step of a redrive: filters the next dead letters, and moves as many as its rate allows.
+
+use std::time::Duration;
+
+use tercet_engine::queues::{self, Action, NextDeadLetters, Redrive, RedriveStep, Run};
+use tercet_filter::{Condition, Facts};
+use tercet_model::limits::MAX_BATCH_MESSAGES;
+use tercet_model::{Error, Result, SequenceNumber, Sql};
+
+use crate::queues::{Queue, bodies, ranges};
+use crate::{Broker, computed, deadline};
+
+const STEPS_PER_SECOND: u32 = 10;
+/// So that a slow one that is stopped and started again does not wait on.
+const MAX_PAUSE: Duration = Duration::from_millis(500);
+
+impl Broker {
+    /// Returns how long to pause.
+    pub(super) async fn redrive(&self, queue: &Queue) -> Result<Duration> {
+        let (Queue { shard, key }, max_count) = (queue, MAX_BATCH_MESSAGES as u32);
+        let next = shard.read(|table| queues::next_to_redrive(table, *key, max_count))?;
+        let Some(NextDeadLetters { redrive, runs, mut covered }) = next else {
+            return Ok(Duration::ZERO);
+        };
+        let Redrive { id, last_step, per_second, filter, .. } = redrive;
+        let mut allowed = max_count;
+        if let Some(rate) = per_second.filter(|_| !runs.is_empty()) {
+            let partitions = self.owner_of(queue)?.entity().settings.partition_count;
+            allowed = (rate / partitions / STEPS_PER_SECOND).clamp(1, max_count);
+            let waiting = runs.iter().map(Run::count).sum::<u64>().min(allowed.into()) as u32;
+            let early = (last_step + Duration::from_secs(1) * waiting * partitions / rate)
+                .since(shard.now());
+            if !early.is_zero() {
+                return Ok(early.min(MAX_PAUSE));
+            }
+        }
+
+        let mut verdicts = judge(queue, runs, filter).await?.into_iter();
+        let (mut moved, mut skipped) = (Vec::new(), 0);
+        for (number, is_taken) in verdicts.by_ref() {
+            if is_taken {
+                moved.push(number)
+            } else {
+                skipped += 1
+            }
+            if moved.len() == allowed as usize {
+                break;
+            }
+        }
+        covered.end = verdicts.next().map_or(covered.end, |(number, _)| number);
+        let step = RedriveStep::Advance { id, covered, moved: ranges(moved), skipped };
+        queue.commit(None, Action::Redrive(step), deadline()).await.map(|_| Duration::ZERO)
+    }
+}
+
+/// Says of each message whether the filter takes it. It takes none on which it fails.
+async fn judge(
+    queue: &Queue,
+    runs: Vec<Run>,
+    filter: Option<Sql>,
+) -> Result<Vec<(SequenceNumber, bool)>> {
+    let Some(filter) = filter else {
+        return Ok(runs.into_iter().flat_map(|run| run.messages).map(|it| (it, true)).collect());
+    };
+    let (count, loaded) = (runs.len(), bodies::load(&queue.shard, runs).await?);
+    if loaded.len() < count {
+        return Err(Error::unavailable("the dead letters have changed"));
+    }
+    computed(move || {
+        let (condition, mut verdicts) = (Condition::compile(&filter)?, Vec::new());
+        for loaded in loaded {
+            let Run { enqueued, failures: failed_deliveries, .. } = loaded.run;
+            for (number, message) in loaded.run.messages.clone().zip(&loaded.decode()?) {
+                let facts =
+                    Facts { message, enqueued, sequence_number: Some(number), failed_deliveries };
+                verdicts.push((number, condition.matches(facts).unwrap_or(false)));
+            }
+        }
+        Ok(verdicts)
+    })
+    .await
+}

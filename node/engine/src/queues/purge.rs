@@ -1,0 +1,38 @@
+//! Removes messages wholesale, a bounded number at a time.
+
+use tercet_model::{MessageState, Result, SequenceNumber, SubQueue, Timestamp};
+
+use super::{Purged, Queue};
+use crate::keys;
+
+const RUNS_PER_STEP: usize = 2048;
+
+impl Queue<'_> {
+    pub(super) fn purge(
+        &mut self,
+        sub_queue: SubQueue,
+        states: &[MessageState],
+        from: SequenceNumber,
+        before: Timestamp,
+    ) -> Result<Purged> {
+        let runs = keys::runs(self.row.key, sub_queue).scan_numbers(self.cx.table, from..u64::MAX);
+        let runs = runs.take(RUNS_PER_STEP).map(|row| Ok(row?.1)).collect::<Result<Vec<_>>>()?;
+        let (mut count, mut next) = (0, runs.get(RUNS_PER_STEP - 1).map(|run| run.messages.end));
+        for run in runs {
+            let lanes = self.row.lanes(sub_queue);
+            if run.enqueued >= before || states.iter().all(|&state| lanes.count(state) == 0) {
+                next = None;
+                break;
+            } else if !states.contains(&run.state.public()) {
+                continue;
+            } else if !self.cx.budget.spend() {
+                next = Some(run.messages.start);
+                break;
+            }
+            count += run.count();
+            self.remove(&run)?;
+            self.discard(&run)?;
+        }
+        Ok(Purged { count, next })
+    }
+}
