@@ -19,8 +19,8 @@ fn main() {
     let crowded = [(0..100_000).fold(order(0), |it, n| it.with_property(format!("p{n}"), n))];
     let large = [order(0).with_property("text", "a".repeat(1 << 20))];
     for (text, about, messages) in [
-        ("shelf = # / 300 AND total > 5", "6 properties", &orders[..]),
-        ("id = # AND total > 5", "6 properties", &orders),
+        ("id = # AND total > 5", "6 properties", &orders[..]),
+        ("total > #", "6 properties", &orders),
         ("Absent > #", "100,000 properties", &crowded),
         ("text LIKE '%#%'", "1 MiB of `a`", &large),
         ("text LIKE '%a_a_a_#%'", "1 MiB of `a`", &large),

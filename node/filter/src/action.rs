@@ -98,8 +98,8 @@ impl<'a> Draft<'_, 'a> {
     /// Removes every spelling of `name`, then gives this one the value.
     fn write(&mut self, name: &str, value: Option<Value>) -> Result<(), Cause> {
         let Subject { properties, budget, .. } = self.subject;
+        budget.spend_on_names(name, &self.changes)?;
         let changed = &mut self.changes.properties;
-        budget.spend(changed.keys().map(|other| size_of::<u64>() + other.len()).sum())?;
         let folded = UniCase::new(name);
         changed.retain(|other, _| UniCase::new(other) != folded);
         for (spelling, _) in properties.spellings(name) {

@@ -2,6 +2,8 @@
 
 use std::cell::Cell;
 
+use tercet_model::Changes;
+
 use crate::fault::Cause;
 use crate::limits::{MAX_RULE_STEPS, OWN_STEPS, SHARED_STEPS};
 
@@ -44,5 +46,18 @@ impl Budget {
 
     pub(crate) fn spend_on_building(&self, bytes: usize) -> Result<(), Cause> {
         self.spend(bytes * STEPS_PER_BUILT_BYTE)
+    }
+
+    /// For comparing `name` with all that `changes` name, without regard to case.
+    pub(crate) fn spend_on_names(&self, name: &str, changes: &Changes) -> Result<(), Cause> {
+        let is_ascii = name.is_ascii();
+        changes.properties.keys().try_for_each(|other| {
+            let bytes = size_of::<u64>() + other.len();
+            if is_ascii && other.is_ascii() {
+                self.spend(bytes)
+            } else {
+                self.spend_on_building(bytes)
+            }
+        })
     }
 }

@@ -164,10 +164,13 @@ impl<'s> Scope<'s, '_> {
 
     /// A user property, with its name as it is spelled there.
     pub(crate) fn user_property(self, name: &str) -> Result<Option<Entry<'s>>, Cause> {
+        if self.changes.properties.is_empty() {
+            return Ok(self.subject.properties.get(name));
+        }
+        self.subject.budget.spend_on_names(name, self.changes)?;
         // A change covers all spellings of a name, and leaves one at most.
         let (folded, mut is_removed) = (UniCase::new(name), false);
         for (other, value) in &self.changes.properties {
-            self.subject.budget.spend(size_of::<u64>() + other.len())?;
             if UniCase::new(other) == folded {
                 match value {
                     Some(value) => return Ok(Some((other, value))),

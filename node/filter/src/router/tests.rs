@@ -36,6 +36,7 @@ fn one_correlation_rule_in_a_thousand_is_evaluated() {
 #[test]
 fn sql_rules_are_skipped_unless_they_could_match_or_fail() {
     let message = Message::default().with_property("N", 123).with_property("text", "x");
+    let message = message.with_property("flag", true);
     for (text, expected) in [
         ("n = #", 1),
         ("1 = 1 AND # = n AND text / 0 = 1", 1),
@@ -45,6 +46,7 @@ fn sql_rules_are_skipped_unless_they_could_match_or_fail() {
         ("missing = #", 0),
         ("text = #", 1000),
         ("text > 1 AND n = #", 1000),
+        ("flag > TRUE AND n = #", 1000),
         ("n / 2 > 1 AND n = #", 1000),
         ("n = # OR text > 'a'", 1000),
     ] {
