@@ -3,24 +3,12 @@
 use std::fs;
 
 use itertools::Itertools;
-use rustix::process::{Pid, Signal, kill_process};
-use serde_json::{Value, json};
+use rustix::process::Signal;
+use serde_json::json;
 use tercet_tests::{Cluster, wait_until};
 use tokio::process::Child;
 
 use crate::support::*;
-
-async fn run(cluster: &Cluster, words: &str) -> String {
-    tercet(words).on(cluster).succeeds().await
-}
-
-async fn run_json(cluster: &Cluster, words: &str) -> Value {
-    run(cluster, &format!("{words} --json")).await.parse().unwrap()
-}
-
-async fn assert_fails(cluster: &Cluster, words: &str, cause: &str) {
-    assert_mentions(&tercet(words).on(cluster).fails().await, cause);
-}
 
 async fn produce(cluster: &Cluster, numbers: std::ops::Range<u64>) {
     let lines = numbers.map(|number| {
@@ -40,8 +28,7 @@ async fn wait_for_shares(cluster: &Cluster, shares: &[usize]) {
 }
 
 async fn terminate(follower: Child) -> String {
-    kill_process(Pid::from_raw(follower.id().unwrap().cast_signed()).unwrap(), Signal::TERM)
-        .unwrap();
+    signal(&follower, Signal::TERM);
     output_of_success(finish(follower).await)
 }
 

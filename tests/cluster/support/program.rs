@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::process::{Output, Stdio};
 
+use rustix::process::{Pid, Signal, kill_process};
 use tercet_tests::{Cluster, in_time};
 use tokio::io::AsyncWriteExt;
 use tokio::process::{Child, Command};
@@ -14,10 +15,10 @@ pub(crate) fn binary() -> &'static Path {
 /// A command whose standard streams are pipes.
 pub(crate) struct Program(pub Command);
 
-/// `tercet WORDS`, with no connection string.
+/// `tercet WORDS`, quoted as in a shell, with no connection string.
 pub(crate) fn tercet(words: &str) -> Program {
     let mut program = Program::new(binary());
-    program.0.args(words.split_whitespace());
+    program.0.args(shell_words::split(words).unwrap());
     program
 }
 
@@ -63,7 +64,11 @@ impl Program {
 
     /// Expects a failure that is explained in one line, and returns that line.
     pub(crate) async fn fails(self) -> String {
-        let output = self.feed("").await;
+        self.fails_on("").await
+    }
+
+    pub(crate) async fn fails_on(self, input: &str) -> String {
+        let output = self.feed(input).await;
         let errors = String::from_utf8(output.stderr).unwrap();
         assert!(output.status.code().is_some_and(|code| code != 0), "{}: {errors}", output.status);
         assert_eq!(errors.lines().count(), 1, "{errors}");
@@ -78,6 +83,35 @@ impl Program {
         assert!(written.is_ok(), "{output:?}");
         output
     }
+}
+
+/// The output of a command that succeeds.
+pub(crate) async fn run(cluster: &Cluster, words: &str) -> String {
+    tercet(words).on(cluster).succeeds().await
+}
+
+pub(crate) async fn run_on(cluster: &Cluster, words: &str, input: &str) -> String {
+    tercet(words).on(cluster).succeeds_on(input).await
+}
+
+/// The one object that a command prints.
+pub(crate) async fn run_json(cluster: &Cluster, words: &str) -> serde_json::Value {
+    run(cluster, &format!("{words} --json")).await.parse().unwrap()
+}
+
+/// These `fields` of each object that a command prints, as an array of arrays.
+pub(crate) async fn columns(cluster: &Cluster, words: &str, fields: &[&str]) -> serde_json::Value {
+    let output = run(cluster, &format!("{words} --json")).await;
+    let objects = output.lines().map(|line| line.parse::<serde_json::Value>().unwrap());
+    objects.map(|object| Vec::from_iter(fields.iter().map(|&it| object[it].clone()))).collect()
+}
+
+pub(crate) async fn assert_fails(cluster: &Cluster, words: &str, cause: &str) {
+    assert_mentions(&tercet(words).on(cluster).fails().await, cause);
+}
+
+pub(crate) fn signal(child: &Child, signal: Signal) {
+    kill_process(Pid::from_raw(child.id().unwrap().cast_signed()).unwrap(), signal).unwrap();
 }
 
 pub(crate) async fn finish(child: Child) -> Output {
