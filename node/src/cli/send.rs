@@ -10,7 +10,7 @@ use tercet_client::{BufferedSender, Error, ErrorKind, Field, Message, Timestamp,
 
 use super::feed::{Input, Sink};
 use super::fields::FieldArgs;
-use super::output::Seconds;
+use super::output::counted;
 use super::{ConnectionArgs, json, names, time};
 
 #[derive(clap::Args)]
@@ -139,7 +139,7 @@ impl Sink for Messages {
     }
 
     fn remark(&self) -> Option<String> {
-        let window = Seconds(self.sender.entity().settings.duplicate_window?);
-        Some(format!("any whose id came in the last {window} were discarded"))
+        let duplicates = self.sender.duplicates();
+        (duplicates > 0).then(|| format!("{} discarded", counted(duplicates, "duplicate")))
     }
 }
