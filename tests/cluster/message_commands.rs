@@ -155,3 +155,14 @@ async fn a_session_shows_its_depth_holder_and_state() {
     run(&cluster, "session clear-state chat bob --yes").await;
     assert_eq!(run_json(&cluster, "session state chat bob").await, json!({"body": null}));
 }
+
+#[tokio::test]
+async fn send_counts_the_duplicates_that_were_discarded() {
+    let cluster = one_node().await;
+    run(&cluster, "queue create jobs --duplicate-window 1h").await;
+    let file = cluster.dir().join("input.txt");
+    std::fs::write(&file, "a\nb\nc\n").unwrap();
+    let sent = finish(tercet("send jobs --message-id 7").path(&file).on(&cluster).spawn()).await;
+    assert_mentions(&String::from_utf8_lossy(&sent.stderr), "2 duplicates discarded");
+    assert_eq!(run(&cluster, "peek jobs").await, "a\n");
+}
