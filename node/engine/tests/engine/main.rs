@@ -6,5 +6,6 @@ mod compaction;
 mod members;
 mod model;
 mod partitions;
+mod queues;
 mod readers;
 mod replica;

@@ -44,6 +44,8 @@ pub(crate) struct Replica {
     pub now: Timestamp,
     pub index: u64,
     pub term: u64,
+    /// Records what is applied, if it is present.
+    pub log: Option<Vec<(Stamp, Command)>>,
 }
 
 impl Table for Replica {
@@ -91,6 +93,7 @@ impl Replica {
     pub(crate) fn apply(&mut self, command: Command) -> Result<Reply> {
         self.index += 1;
         let stamp = Stamp { index: self.index, term: self.term, now: self.now };
+        self.log.iter_mut().for_each(|log| log.push((stamp, command.clone())));
         let state = |replica: &Self| {
             (
                 replica.rows.range(vec![1]..).map(encode_row).collect::<Vec<_>>(),
@@ -104,6 +107,17 @@ impl Replica {
             assert_eq!(state(self), before, "{command:?} was refused but changed the rows");
         }
         decode(&encode(&outcome))?
+    }
+
+    /// A replica that has only what a snapshot carries.
+    pub(crate) fn snapshot(&self) -> Self {
+        Self { rows: self.rows.clone(), payloads: self.payloads.clone(), ..Self::default() }
+    }
+
+    /// Applies an entry of another replica's log.
+    pub(crate) fn replay(&mut self, stamp: Stamp, command: Command) {
+        self.index = stamp.index;
+        _ = tercet_engine::apply(self, stamp, command, &mut Vec::new());
     }
 
     pub(crate) fn fulfil(&mut self, intent: Intent) {

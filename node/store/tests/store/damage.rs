@@ -1,6 +1,6 @@
 //! Damage to synced data is reported, and never mistaken for the end of the log.
 
-use tercet_store::{BLOCK, Entry, Holder};
+use tercet_store::{BLOCK, Entry, Excerpt, Holder, checksum};
 
 use crate::rig::{Rig, entry};
 
@@ -45,6 +45,29 @@ fn a_damaged_payload_fails_only_those_who_read_it() {
     assert!(rig.store().payloads(Holder::Log, &[4]).unwrap_err().to_string().contains("damaged"));
     assert!(rig.store().damage().unwrap().contains(FIRST));
     assert_eq!(rig.store().payloads(Holder::Log, &[3]).unwrap(), [entries[3].payload.clone()]);
+}
+
+#[test]
+fn an_excerpt_fails_only_if_one_of_its_own_chunks_is_damaged() {
+    let (mut rig, entries) = stored(1);
+    let payload = entries[0].payload.as_ref().unwrap().bytes();
+    flip(&rig, &entries[0], 2500);
+    rig.open().unwrap();
+    rig.apply(&entries[0]);
+    let excerpt = |chunks: std::ops::Range<usize>| Excerpt {
+        index: 0,
+        bytes: chunks.start as u32 * 1000..chunks.end as u32 * 1000,
+        chunks: payload
+            .chunks(1000)
+            .map(|it| (1000, checksum(it)))
+            .take(chunks.end)
+            .skip(chunks.start)
+            .collect(),
+    };
+    let whole = rig.store().excerpts(&[excerpt(1..2), excerpt(0..2)]).unwrap();
+    assert_eq!(whole, [Some(payload.slice(1000..2000)), Some(payload.slice(..2000))]);
+    assert!(rig.store().excerpts(&[excerpt(1..3)]).unwrap_err().to_string().contains("damaged"));
+    assert!(rig.store().damage().is_some());
 }
 
 #[test]

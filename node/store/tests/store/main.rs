@@ -3,6 +3,7 @@
 mod damage;
 mod power_loss;
 mod rig;
+mod rows;
 mod snapshots;
 mod space;
 mod test_disk;

@@ -91,7 +91,7 @@ impl Rig {
     pub(crate) fn apply(&self, entry: &Entry) {
         let applied = Applied { last: Some(entry.id), membership: Bytes::new() };
         let changed = self.store().apply(applied, |transaction| {
-            transaction.put(entry.id.index.to_be_bytes().into(), Vec::new());
+            transaction.insert(entry.id.index.to_be_bytes().into(), Vec::new());
             transaction.keep_payload(entry.id.index);
             for index in releases(&entry.body) {
                 transaction.delete(index.to_be_bytes().into());

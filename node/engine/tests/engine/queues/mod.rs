@@ -1,0 +1,10 @@
+//! Queues and topics: the stories in `scripts`, and random histories against a model.
+
+mod histories;
+mod leader;
+mod model;
+mod receiver;
+mod script;
+mod shard;
+mod stage;
+mod steps;
