@@ -50,6 +50,8 @@ pub const MAX_RULES: u32 = 100_000;
 pub const MAX_SQL_RULES: u32 = 4000;
 /// The stored size of one topic's rules.
 pub const MAX_RULES_BYTES: u64 = 32 << 20;
+/// The stored size of those with SQL, which take up to 30 times that when they are compiled.
+pub const MAX_SQL_RULES_BYTES: u64 = 4 << 20;
 /// The stored size of one rule.
 pub const MAX_RULE_BYTES: usize = 32 << 10;
 /// Bytes in an entity's description.

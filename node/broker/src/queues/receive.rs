@@ -67,6 +67,7 @@ impl Session {
                 None => broker.lines.of(broker.queues(entity)?, source.sub_queue),
             };
             let pump = Pump {
+id: rand::random(),
                 broker: Arc::clone(broker),
                 source: Source { id: Some(entity.id), ..source.clone() },
                 deletes,
@@ -96,6 +97,7 @@ impl Session {
 }
 
 struct Pump {
+    id: u64,
     broker: Arc<Broker>,
     source: Source,
     deletes: bool,
@@ -235,7 +237,7 @@ impl Pump {
         if !self.deletes || runs.is_empty() || sender.is_closed() {
             return Ok((runs, Some(held)));
         }
-        match held.complete(deadline).await {
+        match held.complete(self.id, crate::deadline()).await {
             Err(error) if error.kind() == ErrorKind::LockLost => Ok((Vec::new(), None)),
             outcome => outcome.map(|()| (runs, None)),
         }

@@ -1,5 +1,7 @@
 //! Locked messages: handing them to their holder, and settling them.
 
+use std::time::Duration;
+
 use tercet_engine::Reply;
 use tercet_engine::queues::{self, Action, Locked, SessionRef, Settled};
 use tercet_model::limits::{MAX_PAGE_MESSAGES, MAX_SETTLED_MESSAGES};
@@ -7,10 +9,12 @@ use tercet_model::{
     Entity, Error, Outcome, ProducerSequence, Result, SequenceNumber, SessionLock, Settlement,
     Source, SubQueue,
 };
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep};
 
 use super::{Delivered, Queue, bodies, ranges, require_at_most};
 use crate::{Broker, Session, deadline, unexpected};
+
+const RETRY_PAUSE: Duration = Duration::from_millis(20);
 
 /// Messages that this node has locked for a receiver. They are released unless they get to it.
 pub(super) struct Held {
@@ -32,11 +36,16 @@ impl Held {
         self.locked.messages.clear();
     }
 
-    pub(super) async fn complete(mut self, deadline: Instant) -> Result<()> {
-        let completion = self.settle_all(Outcome::Complete);
-        self.queue.commit(None, completion, deadline).await?;
-        self.locked.messages.clear();
-        Ok(())
+    /// Finds out through a change of leader whether that was done, since they would otherwise be
+    /// neither there nor delivered. `caller` is the same for all of one stream.
+    pub(super) async fn complete(self, caller: u64, deadline: Instant) -> Result<()> {
+        let request = ProducerSequence { producer: caller, sequence: self.locked.lock.0, previous: None };
+        loop {
+            match self.queue.commit(Some(request), self.settle_all(Outcome::Complete), deadline).await {
+                Err(error) if error.kind().is_transient() && Instant::now() < deadline => sleep(RETRY_PAUSE).await,
+                outcome => return outcome.map(|_| self.hand_over()),
+            }
+        }
     }
 
     fn settle_all(&self, outcome: Outcome) -> Action {

@@ -1,7 +1,7 @@
 //! The rules of subscriptions. The catalog stores them; the nodes compile them.
 
 use minicbor::{Decode, Encode};
-use tercet_model::limits::{MAX_RULE_BYTES, MAX_RULES, MAX_RULES_BYTES, MAX_SQL_RULES};
+use tercet_model::limits::{MAX_RULE_BYTES, MAX_RULES, MAX_RULES_BYTES, MAX_SQL_RULES, MAX_SQL_RULES_BYTES};
 use tercet_model::{Entity, EntityId, EntityPath, Error, ErrorKind, Result, Rule, RuleName};
 
 use super::{Entities, Found, find};
@@ -27,23 +27,28 @@ pub(super) struct RuleTotals {
     pub with_sql: u32,
     #[n(2)]
     bytes: u64,
+    #[n(3)]
+    sql_bytes: u64,
 }
 
 impl RuleTotals {
     fn of(rule: &Rule) -> Self {
-        Self { count: 1, with_sql: rule.has_sql().into(), bytes: encode(rule).len() as u64 }
+        let (bytes, with_sql) = (encode(rule).len() as u64, u32::from(rule.has_sql()));
+        Self { count: 1, with_sql, bytes, sql_bytes: bytes * u64::from(with_sql) }
     }
 
     fn add(&mut self, other: Self) {
         self.count += other.count;
         self.with_sql += other.with_sql;
         self.bytes += other.bytes;
+        self.sql_bytes += other.sql_bytes;
     }
 
     pub(super) fn subtract(&mut self, other: Self) {
         self.count -= other.count;
         self.with_sql -= other.with_sql;
         self.bytes -= other.bytes;
+        self.sql_bytes -= other.sql_bytes;
     }
 }
 
@@ -111,11 +116,11 @@ impl Entities<'_> {
             return Err(Error::new(ErrorKind::InvalidFilter, message));
         }
         found.count_rule(&rule, RuleTotals::add);
-        let RuleTotals { count, with_sql, bytes } = found.topic.rules;
-        if count > MAX_RULES || with_sql > MAX_SQL_RULES || bytes > MAX_RULES_BYTES {
+        let RuleTotals { count, with_sql, bytes, sql_bytes } = found.topic.rules;
+        if count > MAX_RULES || with_sql > MAX_SQL_RULES || bytes > MAX_RULES_BYTES || sql_bytes > MAX_SQL_RULES_BYTES {
             let message = format!(
-                "a topic has at most {MAX_RULES} rules, {MAX_SQL_RULES} of them with SQL, in \
-                 {MAX_RULES_BYTES} bytes"
+                "a topic has at most {MAX_RULES} rules in {MAX_RULES_BYTES} bytes, and of those \
+                 {MAX_SQL_RULES} with SQL in {MAX_SQL_RULES_BYTES} bytes"
             );
             return Err(Error::new(ErrorKind::LimitReached, message));
         }
