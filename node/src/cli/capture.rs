@@ -26,12 +26,15 @@ pub(crate) enum Action {
 pub(super) async fn run(Action::Read { location, json }: Action) -> Result<()> {
     let mut printer = Printer::stdout(json, None);
     let mut chunks = pin!(tercet_capture::read(&location));
-    while let Some(chunk) = chunks.try_next().await? {
-        // A blocked standard output must not stall the connections to an object store.
+    let mut next = chunks.try_next().await;
+    while let Some(chunk) = next? {
+        // A blocked standard output must not stall the connections to an object store. The next
+        // chunk is decoded meanwhile.
         let printing = tokio::task::spawn_blocking(move || {
             printer.print_events(chunk.into_iter().map(Ok))?;
             printer.flush().map(|()| printer)
         });
+        next = chunks.try_next().await;
         printer = printing.await??;
     }
     Ok(())

@@ -11,6 +11,7 @@
 
 mod decode;
 mod encode;
+mod record;
 
 pub(super) use decode::decode;
 pub(super) use encode::{Encoder, header};
