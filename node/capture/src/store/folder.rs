@@ -94,6 +94,7 @@ impl Staged {
         self.unsynced_bytes += bytes.len();
         if self.unsynced_bytes >= MAX_UNSYNCED_BYTES {
             file.sync_data()?;
+            uncache(file);
             self.unsynced_bytes = 0;
         }
         Ok(self)
@@ -102,6 +103,7 @@ impl Staged {
     pub(super) fn publish(mut self, seal: Seal) -> io::Result<Presence> {
         let file = self.file.take().expect("a staged file is open");
         file.as_file().sync_all()?;
+        uncache(file.as_file());
         self.path.parent().map_or(Ok(()), fs::create_dir_all)?;
         match file.persist_noclobber(&self.path).map_err(io::Error::from) {
             Ok(_) => sync_folders(&self.path, &self.folder.root).map(|()| Presence::Ours),
@@ -121,6 +123,13 @@ impl Drop for Staged {
             runtime.spawn_blocking(|| drop(file));
         }
     }
+}
+
+/// Lets the next write use the same pages, instead of pushing everything else out of the page cache.
+fn uncache(_synced: &File) {
+    // Only a hint.
+    #[cfg(target_os = "linux")]
+    let _ = rustix::fs::fadvise(_synced, 0, None, rustix::fs::Advice::DontNeed);
 }
 
 /// Creates a folder and its missing ancestors, durably.
