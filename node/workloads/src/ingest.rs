@@ -6,9 +6,12 @@ use std::time::Duration;
 use anyhow::Result;
 use futures::future::try_join_all;
 
-use crate::pipeline::Pipeline;
+use crate::metronome::Metronome;
+use crate::pipeline::{Batch, Pipeline};
 use crate::report::Meter;
 use crate::{Bodies, Report, Writer};
+
+const PACED_BURST_INTERVAL: Duration = Duration::from_millis(4);
 
 /// Keeps every writer's window full for `duration`, then waits for the last acknowledgements.
 pub async fn ingest(
@@ -49,6 +52,25 @@ async fn saturate(
             }
         }
         anyhow::Ok(())
+    }))
+    .await?;
+    Ok(meter.finish())
+}
+
+/// Sends `duration`'s worth of events by the clock, in bursts to each writer in turn. It takes
+/// longer if the system cannot keep up.
+pub(crate) async fn paced(
+    writers: &mut [impl Writer],
+    body_bytes: usize,
+    events_per_second: f64,
+    duration: Duration,
+) -> Result<Report> {
+    let burst_events = (events_per_second * PACED_BURST_INTERVAL.as_secs_f64()).ceil() as u64;
+    let meter = Meter::start(body_bytes);
+    let metronome = Metronome::starting_now(PACED_BURST_INTERVAL, writers.len() as u32, duration);
+    let record = |batch: Batch| meter.record(batch.started, batch.events);
+    try_join_all(writers.iter_mut().zip(metronome.play()).map(|(writer, beats)| {
+        Pipeline::new(writer).send_bursts(Bodies::new(body_bytes, 0), burst_events, beats, record)
     }))
     .await?;
     Ok(meter.finish())

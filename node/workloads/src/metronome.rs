@@ -11,14 +11,20 @@ use tokio::sync::mpsc::{self, UnboundedReceiver};
 /// Beats at fixed times, dealt to a number of listeners in turn.
 #[derive(Clone, Copy)]
 pub(crate) struct Metronome {
-    pub(crate) start: Instant,
-    pub(crate) interval: Duration,
-    pub(crate) listeners: u32,
+    start: Instant,
+    interval: Duration,
+    listeners: u32,
     /// How many beats each listener gets.
     pub(crate) rounds: u32,
 }
 
 impl Metronome {
+    /// Beats for about `duration`, and for one round at the least.
+    pub(crate) fn starting_now(interval: Duration, listeners: u32, duration: Duration) -> Self {
+        let rounds = duration.div_duration_f64(interval * listeners).ceil().max(1.0) as u32;
+        Self { start: Instant::now(), interval, listeners, rounds }
+    }
+
     /// When `listener` is due its beat of `round`, however late the beats before it were.
     pub(crate) fn due(&self, listener: u32, round: u32) -> Instant {
         self.start + self.interval * round * self.listeners + self.interval * listener

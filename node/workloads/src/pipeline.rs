@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
+use tokio::sync::mpsc::UnboundedReceiver;
 
 use crate::{Bodies, Writer};
 
@@ -52,5 +53,25 @@ impl<'a, W: Writer> Pipeline<'a, W> {
             );
         }
         Ok(batch)
+    }
+
+    /// Sends `burst_events` at each beat. Bursts that fall due while the window is full leave
+    /// together once it has room.
+    pub(crate) async fn send_bursts(
+        mut self,
+        mut bodies: Bodies,
+        burst_events: u64,
+        mut beats: UnboundedReceiver<()>,
+        on_acknowledged: impl Fn(Batch),
+    ) -> Result<()> {
+        loop {
+            tokio::select! {
+                biased;
+                Some(()) = beats.recv() => bodies.allow(burst_events),
+                batch = self.acknowledged(), if !self.is_idle() => on_acknowledged(batch?),
+                else => return Ok(()),
+            }
+            self.top_up(&mut bodies).await?;
+        }
     }
 }

@@ -3,11 +3,10 @@
 //! Every millisecond a burst falls due, for the next partition in turn. Latency runs from when an
 //! event was due, not from when it was sent, so a stall counts against every event that it delays.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Result;
 use futures::future::{try_join, try_join_all};
-use tokio::sync::mpsc::UnboundedReceiver;
 
 use crate::metronome::Metronome;
 use crate::pipeline::Pipeline;
@@ -24,20 +23,16 @@ pub(crate) async fn tail(
     body_bytes: usize,
     duration: Duration,
 ) -> Result<Report> {
-    let listeners = writers.len() as u32;
-    let rounds = duration.div_duration_f64(BURST_INTERVAL * listeners).ceil().max(1.0) as u32;
     let bodies = || Bodies::new(body_bytes, 0);
     let meter = Meter::start(body_bytes);
-    let metronome =
-        Metronome { start: Instant::now(), interval: BURST_INTERVAL, listeners, rounds };
+    let metronome = Metronome::starting_now(BURST_INTERVAL, writers.len() as u32, duration);
 
-    let sending = writers
-        .iter_mut()
-        .zip(metronome.play())
-        .map(|(writer, beats)| send_bursts(Pipeline::new(writer), bodies(), beats));
+    let sending = writers.iter_mut().zip(metronome.play()).map(|(writer, beats)| {
+        Pipeline::new(writer).send_bursts(bodies(), BURST_EVENTS, beats, drop)
+    });
     let receiving = (0..).zip(readers).map(async |(partition, mut reader)| {
         let mut expected = bodies();
-        for round in 0..rounds {
+        for round in 0..metronome.rounds {
             let due = metronome.due(partition, round);
             for _ in 0..BURST_EVENTS {
                 expected.check(&reader.next().await?)?;
@@ -48,21 +43,4 @@ pub(crate) async fn tail(
     });
     try_join(try_join_all(sending), try_join_all(receiving)).await?;
     Ok(meter.finish())
-}
-
-/// Bursts that fall due while the window is full leave together once it has room.
-async fn send_bursts(
-    mut pipeline: Pipeline<'_, impl Writer>,
-    mut bodies: Bodies,
-    mut beats: UnboundedReceiver<()>,
-) -> Result<()> {
-    loop {
-        tokio::select! {
-            biased;
-            Some(()) = beats.recv() => bodies.allow(BURST_EVENTS),
-            batch = pipeline.acknowledged(), if !pipeline.is_idle() => batch.map(drop)?,
-            else => return Ok(()),
-        }
-        pipeline.top_up(&mut bodies).await?;
-    }
 }

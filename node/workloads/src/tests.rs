@@ -138,6 +138,15 @@ async fn tail_latency_sends_fifty_events_a_millisecond_in_each_measurement() {
 }
 
 #[tokio::test]
+async fn a_paced_run_sends_as_many_events_as_its_rate_and_time_make() {
+    let system = Memory::default();
+    let mut trial = Trial::new(&system, Workload::Ingest100);
+    trial.prepare().await.unwrap();
+    let report = trial.pace(10_000.0, Duration::from_millis(32)).await.unwrap();
+    assert_eq!((report.messages, system.stored()), (320, 320));
+}
+
+#[tokio::test]
 async fn an_event_stored_twice_fails_the_run() {
     let error = Memory::with(Fault::StoresTwice).run(Workload::Ingest1k).await.unwrap_err();
     assert_eq!(error.to_string(), "a batch of 29 events took a partition from 30 to 60");

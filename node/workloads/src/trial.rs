@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use futures::future::try_join_all;
 
-use crate::ingest::{fill, ingest, one_at_a_time};
+use crate::ingest::{fill, ingest, one_at_a_time, paced};
 use crate::replay::replay;
 use crate::tail::tail;
 use crate::{Report, Start, System, Workload};
@@ -85,6 +85,11 @@ impl<'a, S: System> Trial<'a, S> {
                 tail(&mut self.writers, readers, body_bytes, duration).await
             }
         }
+    }
+
+    /// Writes `duration`'s worth of the workload's events at a steady rate.
+    pub async fn pace(&mut self, events_per_second: f64, duration: Duration) -> Result<Report> {
+        paced(&mut self.writers, self.workload.body_bytes(), events_per_second, duration).await
     }
 
     /// Deletes the hub, if it came to exist.

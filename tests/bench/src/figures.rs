@@ -1,14 +1,19 @@
 //! Which figures each benchmark is judged by, and what they must reach.
 
+use std::time::Duration;
+
 use bytesize::ByteSize;
 use itertools::Itertools;
 use tercet_workloads::{Report, Workload};
 
+use crate::capture::Captured;
 use crate::run::Sample;
-use crate::table::Target::{self, AtMost, RatioAtLeast, RatioAtMost};
+use crate::table::Target::{self, AtLeast, AtMost, RatioAtLeast, RatioAtMost};
 use crate::table::{Cpu, Row};
 
 const NODE_MEMORY_MB: Target = AtMost(512.0);
+/// A window of a second, and the time to write it. Capture that falls behind soon passes this.
+const CAPTURE_LAG_SECONDS: Target = AtMost(4.0);
 
 /// Every run of one workload.
 #[derive(Default)]
@@ -78,6 +83,24 @@ pub(crate) fn of_endurance(sample: &Sample, elections: u64, peak_memory_bytes: u
 
 pub(crate) fn of_memory(backlog: ByteSize, peak_memory_bytes: u64) -> Row {
     node_memory(&format!("{} backlog", backlog.display().si()), peak_memory_bytes)
+}
+
+pub(crate) fn of_capture(workload: Workload, run: &Captured, peak_memory_bytes: u64) -> Vec<Row> {
+    let name = format!("captured {workload}");
+    let (peak, paced) = (run.peak.messages_per_second, run.paced.report.messages_per_second);
+    let rate = alone(&format!("{name} events/s"), paced, None);
+    let lag = run.longest_lag.as_secs_f64();
+    vec![
+        Row { tercet_cpu: cpu(std::slice::from_ref(&run.paced)), ..rate },
+        alone(&format!("{name}, % of peak"), 100.0 * paced / peak, Some(AtLeast(50.0))),
+        Row { decimals: 1, ..alone(&format!("{name} lag, s"), lag, Some(CAPTURE_LAG_SECONDS)) },
+        node_memory(&name, peak_memory_bytes),
+    ]
+}
+
+pub(crate) fn of_compaction(keys: u64, time: Duration, peak_memory_bytes: u64) -> Vec<Row> {
+    let time = alone(&format!("compaction of {keys} keys, s"), time.as_secs_f64(), None);
+    vec![Row { decimals: 1, ..time }, node_memory("compaction", peak_memory_bytes)]
 }
 
 fn node_memory(occasion: &str, peak_bytes: u64) -> Row {

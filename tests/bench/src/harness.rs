@@ -17,6 +17,7 @@ use crate::run::{self, Sample, Schedule};
 use crate::servers::Servers;
 use crate::table::Row;
 use crate::tercet::TercetCluster;
+use crate::{capture, compaction};
 
 /// From `statfs(2)`.
 const TMPFS_MAGIC: rustix::fs::FsWord = 0x0102_1994;
@@ -61,6 +62,8 @@ impl Harness {
             _ if !self.options.systems.contains(&Contender::Tercet) => Ok(Vec::new()),
             Benchmark::Endurance => self.endurance().await,
             Benchmark::Memory => self.memory().await,
+            Benchmark::Capture => self.capture().await,
+            Benchmark::Compaction => self.compaction().await,
         }
     }
 
@@ -69,12 +72,15 @@ impl Harness {
         (0..self.options.runs.get()).flat_map(|_| self.options.systems.iter().copied())
     }
 
-    async fn compare(&self, workload: Workload) -> Result<Vec<Row>> {
-        let schedule = Schedule {
+    fn schedule(&self) -> Schedule {
+        Schedule {
             warm_up: seconds(self.options.warm_up_seconds),
             measured: seconds(self.options.seconds),
-        };
-        let mut runs = Runs::default();
+        }
+    }
+
+    async fn compare(&self, workload: Workload) -> Result<Vec<Row>> {
+        let (schedule, mut runs) = (self.schedule(), Runs::default());
         for contender in self.turns() {
             match contender {
                 Contender::Tercet => {
@@ -123,10 +129,33 @@ impl Harness {
 
     async fn memory(&self) -> Result<Vec<Row>> {
         let (cluster, backlog) = (self.tercet().await?, self.options.memory_backlog);
-        let trial = Trial::new(cluster.client(), Workload::Replay).with_backlog(backlog.as_u64());
+        let mut trial =
+            Trial::new(cluster.client(), Workload::Replay).with_backlog(backlog.as_u64());
         let one_pass = Schedule { warm_up: Duration::ZERO, measured: Duration::ZERO };
-        eprintln!("memory, Tercet: {}", run::sample(&cluster, trial, one_pass).await?);
+        eprintln!("memory, Tercet: {}", run::sample(&cluster, &mut trial, one_pass).await?);
         Ok(vec![figures::of_memory(backlog, cluster.peak_memory_bytes()?)])
+    }
+
+    async fn capture(&self) -> Result<Vec<Row>> {
+        let (duration, mut rows) = (seconds(self.options.capture_seconds), Vec::new());
+        // A disk may take a few seconds of writes twice as fast as it takes more.
+        let sustained = Schedule { measured: duration, ..self.schedule() };
+        for workload in [Workload::Ingest1k, Workload::Ingest100] {
+            let peak = sample(&self.tercet().await?, workload, sustained).await?.report;
+            let cluster = self.tercet().await?;
+            let run = capture::keep_up(&cluster, workload, peak, duration);
+            let run = run::within(duration, run).await?;
+            eprintln!("captured {workload}, Tercet: {}", run.paced);
+            rows.extend(figures::of_capture(workload, &run, cluster.peak_memory_bytes()?));
+        }
+        Ok(rows)
+    }
+
+    async fn compaction(&self) -> Result<Vec<Row>> {
+        let (cluster, keys) = (self.tercet().await?, self.options.compaction_keys);
+        cluster.settle().await;
+        let time = run::within(Duration::ZERO, compaction::time(cluster.client(), keys)).await?;
+        Ok(figures::of_compaction(keys, time, cluster.peak_memory_bytes()?))
     }
 
     async fn tercet(&self) -> Result<TercetCluster> {
@@ -139,7 +168,8 @@ impl Harness {
 }
 
 async fn sample<S: Servers>(servers: &S, workload: Workload, schedule: Schedule) -> Result<Sample> {
-    let sample = run::sample(servers, Trial::new(servers.client(), workload), schedule).await?;
+    let sample =
+        run::sample(servers, &mut Trial::new(servers.client(), workload), schedule).await?;
     eprintln!("{workload}, {}: {sample}", S::CONTENDER);
     Ok(sample)
 }

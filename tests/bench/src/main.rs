@@ -2,7 +2,9 @@
 //!
 //! `docs/performance.md` describes the method. Progress goes to standard error.
 
+mod capture;
 mod ceiling;
+mod compaction;
 mod figures;
 mod harness;
 mod nats;

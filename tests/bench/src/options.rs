@@ -42,6 +42,14 @@ pub(crate) struct Options {
     #[arg(long, value_name = "SIZE", default_value = "8GB")]
     pub(crate) memory_backlog: ByteSize,
 
+    /// How long `capture` measures each peak, and then has to keep up with half of it
+    #[arg(long, value_name = "N", default_value_t = 30)]
+    pub(crate) capture_seconds: u32,
+
+    /// How many distinct keys `compaction` stores
+    #[arg(long, value_name = "N", default_value_t = 10_000_000)]
+    pub(crate) compaction_keys: u64,
+
     /// The tercet program [default: target/release/tercet]
     #[arg(long, value_name = "FILE", default_value = RELEASE_BUILD, hide_default_value = true)]
     pub(crate) tercet: PathBuf,
@@ -67,10 +75,12 @@ pub(crate) enum Benchmark {
     Start,
     Endurance,
     Memory,
+    Capture,
+    Compaction,
 }
 
 impl Benchmark {
-    const ALL: [Self; 8] = [
+    const ALL: [Self; 10] = [
         Self::Workload(Workload::Ingest1k),
         Self::Workload(Workload::Ingest100),
         Self::Workload(Workload::AckLatency),
@@ -79,6 +89,8 @@ impl Benchmark {
         Self::Start,
         Self::Endurance,
         Self::Memory,
+        Self::Capture,
+        Self::Compaction,
     ];
 }
 
@@ -95,6 +107,10 @@ impl ValueEnum for Benchmark {
             Self::Memory => {
                 ("memory", "Store a backlog in Tercet, read it back, and see what memory it took")
             }
+            Self::Capture => {
+                ("capture", "See whether Avro capture keeps up with half the peak ingest")
+            }
+            Self::Compaction => ("compaction", "Compact a partition that holds each key twice"),
         };
         Some(PossibleValue::new(name).help(help))
     }

@@ -36,7 +36,7 @@ impl fmt::Display for Sample {
 /// Prepares the trial, warms it up and measures it. Its hub is left to go with the cluster.
 pub(crate) async fn sample<S: Servers>(
     servers: &S,
-    mut trial: Trial<'_, S::Client>,
+    trial: &mut Trial<'_, S::Client>,
     schedule: Schedule,
 ) -> Result<Sample> {
     within(schedule.warm_up + schedule.measured, async {
@@ -51,15 +51,23 @@ pub(crate) async fn sample<S: Servers>(
             }
             trial.measure(schedule.warm_up).await?;
         }
-        let (servers_before, client_before) = (servers.cpu_seconds()?, cpu_seconds(process::id())?);
-        let report = trial.measure(schedule.measured).await?;
-        Ok(Sample {
-            report,
-            server_cpu_seconds: servers.cpu_seconds()? - servers_before,
-            client_cpu_seconds: cpu_seconds(process::id())? - client_before,
-        })
+        with_cpu(servers, trial.measure(schedule.measured)).await
     })
     .await
+}
+
+/// Adds to a measurement the CPU time that it takes.
+pub(crate) async fn with_cpu(
+    servers: &impl Servers,
+    measurement: impl Future<Output = Result<Report>>,
+) -> Result<Sample> {
+    let (servers_before, client_before) = (servers.cpu_seconds()?, cpu_seconds(process::id())?);
+    let report = measurement.await?;
+    Ok(Sample {
+        report,
+        server_cpu_seconds: servers.cpu_seconds()? - servers_before,
+        client_cpu_seconds: cpu_seconds(process::id())? - client_before,
+    })
 }
 
 /// The seconds that it takes to `start` a cluster, create a hub and have one event acknowledged.
@@ -75,6 +83,9 @@ pub(crate) async fn first_write<S: Servers>(start: impl Future<Output = Result<S
     .await
 }
 
-async fn within<T>(planned: Duration, run: impl Future<Output = Result<T>>) -> Result<T> {
+pub(crate) async fn within<T>(
+    planned: Duration,
+    run: impl Future<Output = Result<T>>,
+) -> Result<T> {
     timeout(planned + GRACE, run).await.context("the run is stuck")?
 }

@@ -24,6 +24,7 @@ pub(crate) struct Row {
 /// What Tercet's figure must be, by itself or divided by that of NATS.
 #[derive(Clone, Copy)]
 pub(crate) enum Target {
+    AtLeast(f64),
     AtMost(f64),
     RatioAtLeast(f64),
     RatioAtMost(f64),
@@ -53,6 +54,7 @@ impl Row {
     /// No verdict without the figures for one.
     fn is_met(&self) -> Option<bool> {
         Some(match self.target? {
+            Target::AtLeast(limit) => self.tercet? >= limit,
             Target::AtMost(limit) => self.tercet? <= limit,
             Target::RatioAtLeast(limit) => self.ratio()? >= limit,
             Target::RatioAtMost(limit) => self.ratio()? <= limit,
@@ -79,6 +81,7 @@ impl Row {
 impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
+            Self::AtLeast(limit) => write!(f, "≥ {limit}"),
             Self::AtMost(limit) => write!(f, "≤ {limit}"),
             Self::RatioAtLeast(limit) => write!(f, "≥ {limit}×"),
             Self::RatioAtMost(limit) => write!(f, "≤ {limit}×"),

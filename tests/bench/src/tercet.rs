@@ -1,6 +1,6 @@
 //! Three Tercet nodes on loopback, as `tercet dev` starts them.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use itertools::Itertools;
@@ -21,6 +21,11 @@ impl TercetCluster {
     pub(crate) async fn start(program: &Path, parent_dir: &Path) -> Result<Self> {
         let cluster = Cluster::start(program, parent_dir, NODES as u32).await;
         Ok(Self { client: Client::connect(&cluster.connection_string()).await?, cluster })
+    }
+
+    /// The folder at which relative capture targets start.
+    pub(crate) fn capture_root(&self) -> PathBuf {
+        self.cluster.dir().join("capture")
     }
 
     /// The sum of the shards' terms, which every election raises.

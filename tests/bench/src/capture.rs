@@ -1,0 +1,83 @@
+//! Ingest at half its peak rate, with Avro capture to a folder on the nodes' own disk.
+
+use std::cell::Cell;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use tercet_client::{Capture, CaptureWindow, Client, HubUpdate, Switch};
+use tercet_workloads::{Report, Trial, Workload};
+use tokio::time::sleep;
+use walkdir::WalkDir;
+
+use crate::run::{self, Sample};
+use crate::servers::Servers;
+use crate::tercet::TercetCluster;
+
+/// A little over half, since the time of a run includes waiting for its last acknowledgement.
+const SHARE_OF_PEAK: f64 = 0.51;
+/// The shortest there is, so that the lag is that of writing, not of waiting for a window to end.
+const INTERVAL: Duration = Duration::from_secs(1);
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+const TARGET: &str = "bench";
+
+pub(crate) struct Captured {
+    /// Without capture.
+    pub(crate) peak: Report,
+    pub(crate) paced: Sample,
+    /// The greatest age that an event reached before it was in a file.
+    pub(crate) longest_lag: Duration,
+}
+
+/// Fails unless every event ends up captured.
+pub(crate) async fn keep_up(
+    cluster: &TercetCluster,
+    workload: Workload,
+    peak: Report,
+    duration: Duration,
+) -> Result<Captured> {
+    let client = cluster.client();
+    let mut trial = Trial::new(client, workload);
+    let hub = trial.hub().to_owned();
+    cluster.settle().await;
+    trial.prepare().await?;
+    let window = CaptureWindow { interval: INTERVAL, ..CaptureWindow::default() };
+    let capture = Some(Switch::On(Capture { window, ..Capture::new(TARGET) }));
+    client.update_hub(&hub, HubUpdate { capture, ..HubUpdate::default() }).await?;
+
+    let is_sending = Cell::new(true);
+    let sending = async {
+        let rate = peak.messages_per_second * SHARE_OF_PEAK;
+        run::with_cpu(cluster, trial.pace(rate, duration)).await.inspect(|_| is_sending.set(false))
+    };
+    let (paced, longest_lag) = tokio::try_join!(sending, longest_lag(client, &hub, &is_sending))?;
+
+    let sent = paced.report.messages * workload.body_bytes() as u64;
+    let written = bytes_under(&cluster.capture_root().join(TARGET))?;
+    ensure!(written >= sent, "the files hold {written} bytes, but the bodies alone had {sent}");
+    Ok(Captured { peak, paced, longest_lag })
+}
+
+/// Watches until the sending is over and capture has caught up.
+async fn longest_lag(client: &Client, hub: &str, is_sending: &Cell<bool>) -> Result<Duration> {
+    let mut longest = Duration::ZERO;
+    loop {
+        let mut is_done = !is_sending.get();
+        for partition in client.partitions(hub).await? {
+            let progress = partition.capture.context("capture is off")?;
+            if let Some(fault) = progress.fault {
+                bail!("capture is stuck: {fault}");
+            }
+            longest = longest.max(progress.lag.time);
+            is_done &= progress.next_offset == partition.end_offset;
+        }
+        if is_done {
+            return Ok(longest);
+        }
+        sleep(POLL_INTERVAL).await;
+    }
+}
+
+fn bytes_under(folder: &Path) -> Result<u64> {
+    WalkDir::new(folder).into_iter().map(|entry| Ok(entry?.metadata()?.len())).sum()
+}
