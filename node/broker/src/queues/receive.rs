@@ -67,7 +67,7 @@ impl Session {
                 None => broker.lines.of(broker.queues(entity)?, source.sub_queue),
             };
             let pump = Pump {
-id: rand::random(),
+                id: rand::random(),
                 broker: Arc::clone(broker),
                 source: Source { id: Some(entity.id), ..source.clone() },
                 deletes,

@@ -39,10 +39,17 @@ impl Held {
     /// Finds out through a change of leader whether that was done, since they would otherwise be
     /// neither there nor delivered. `caller` is the same for all of one stream.
     pub(super) async fn complete(self, caller: u64, deadline: Instant) -> Result<()> {
-        let request = ProducerSequence { producer: caller, sequence: self.locked.lock.0, previous: None };
+        let request =
+            ProducerSequence { producer: caller, sequence: self.locked.lock.0, previous: None };
         loop {
-            match self.queue.commit(Some(request), self.settle_all(Outcome::Complete), deadline).await {
-                Err(error) if error.kind().is_transient() && Instant::now() < deadline => sleep(RETRY_PAUSE).await,
+            match self
+                .queue
+                .commit(Some(request), self.settle_all(Outcome::Complete), deadline)
+                .await
+            {
+                Err(error) if error.kind().is_transient() && Instant::now() < deadline => {
+                    sleep(RETRY_PAUSE).await
+                }
                 outcome => return outcome.map(|_| self.hand_over()),
             }
         }

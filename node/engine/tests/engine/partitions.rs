@@ -105,5 +105,9 @@ fn a_deleted_hub_leaves_nothing_and_a_late_intent_does_not_bring_it_back() {
     shard.wait(Duration::ZERO);
     assert!(shard.payloads.is_empty());
     shard.wait(PRODUCER_MEMORY);
-    assert_eq!(shard.rows.len(), 3, "only the clock, the timers' start and the last intent's number stay");
+    assert_eq!(
+        shard.rows.len(),
+        3,
+        "only the clock, the timers' start and the last intent's number stay"
+    );
 }

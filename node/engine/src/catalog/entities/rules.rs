@@ -1,7 +1,9 @@
 //! The rules of subscriptions. The catalog stores them; the nodes compile them.
 
 use minicbor::{Decode, Encode};
-use tercet_model::limits::{MAX_RULE_BYTES, MAX_RULES, MAX_RULES_BYTES, MAX_SQL_RULES, MAX_SQL_RULES_BYTES};
+use tercet_model::limits::{
+    MAX_RULE_BYTES, MAX_RULES, MAX_RULES_BYTES, MAX_SQL_RULES, MAX_SQL_RULES_BYTES,
+};
 use tercet_model::{Entity, EntityId, EntityPath, Error, ErrorKind, Result, Rule, RuleName};
 
 use super::{Entities, Found, find};
@@ -117,7 +119,11 @@ impl Entities<'_> {
         }
         found.count_rule(&rule, RuleTotals::add);
         let RuleTotals { count, with_sql, bytes, sql_bytes } = found.topic.rules;
-        if count > MAX_RULES || with_sql > MAX_SQL_RULES || bytes > MAX_RULES_BYTES || sql_bytes > MAX_SQL_RULES_BYTES {
+        if count > MAX_RULES
+            || with_sql > MAX_SQL_RULES
+            || bytes > MAX_RULES_BYTES
+            || sql_bytes > MAX_SQL_RULES_BYTES
+        {
             let message = format!(
                 "a topic has at most {MAX_RULES} rules in {MAX_RULES_BYTES} bytes, and of those \
                  {MAX_SQL_RULES} with SQL in {MAX_SQL_RULES_BYTES} bytes"

@@ -6,7 +6,9 @@ use std::time::Duration;
 use itertools::Itertools;
 use tercet_engine::catalog::entities;
 use tercet_engine::outbox::Target;
-use tercet_engine::queues::{self, Action, Locked, QueueKey, Receiver, RedriveStep, Run, SessionRef, Traits};
+use tercet_engine::queues::{
+    self, Action, Locked, QueueKey, Receiver, RedriveStep, Run, SessionRef, Traits,
+};
 use tercet_engine::transaction::{Step, Transaction};
 use tercet_engine::{Command, Encoding, Reply, Task};
 use tercet_model::{Changes, LockId, Outcome, Result, Settings, Settlement, SubQueue, Timestamp};
@@ -303,4 +305,3 @@ fn lock_of(run: &Run) -> LockId {
 fn ranges(numbers: &[&str]) -> Vec<std::ops::Range<u64>> {
     numbers.iter().map(|number| number.parse().unwrap()).map(|it: u64| it..it + 1).collect()
 }
-
