@@ -1,6 +1,6 @@
 //! A node that has missed too much, or lost everything, mends itself.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::os::unix::fs::FileExt;
 
 use rustix::process::Signal;
@@ -8,17 +8,9 @@ use tercet_model::ErrorKind::{HubNotFound, StorageFault};
 use tercet_model::Position::Earliest;
 use tercet_proto::v1::replica_status::State;
 use tercet_proto::v1::{CreateHubRequest, GetHubRequest};
-use tercet_tests::{HubsRpc, Node, wait_until};
+use tercet_tests::{HubsRpc, wait_until};
 
 use crate::support::*;
-
-fn has_freed_a_segment(node: &Node) -> bool {
-    let files = fs::read_dir(node.data_dir().join("shards/1/segments")).unwrap();
-    let names = files.map(|file| file.unwrap().file_name().into_string().unwrap());
-    let numbers: Vec<usize> =
-        names.filter_map(|name| name.strip_suffix(".log")?.parse().ok()).collect();
-    numbers.iter().any(|&number| number > numbers.len())
-}
 
 #[tokio::test]
 async fn a_node_that_was_down_past_the_purge_point_gets_the_retained_events() {
@@ -35,8 +27,10 @@ async fn a_node_that_was_down_past_the_purge_point_gets_the_retained_events() {
     kept.checkpoint("$Default", &[(0, 50)]).await.unwrap();
     trimmed.wait_for_retention(|partition| partition.first_offset == 44).await;
     // Only segments of trimmed events can go, and those lie past the end of the absent node's log.
-    wait_until("the purge", async || cluster.others(absent).into_iter().all(has_freed_a_segment))
-        .await;
+    wait_until("the purge", async || {
+        cluster.others(absent).into_iter().all(|it| has_freed_a_segment(it, 1))
+    })
+    .await;
 
     cluster.restart_all().await;
     assert_mentions(&absent.log(), "installed a snapshot");

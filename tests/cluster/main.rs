@@ -27,6 +27,7 @@ mod hubs;
 mod leadership;
 mod members;
 mod message_commands;
+mod messaging;
 mod other_languages;
 mod processor;
 mod processor_crowd;

@@ -1,11 +1,12 @@
 //! The clusters that stories start from.
 
 use std::collections::BTreeSet;
+use std::fs;
 use std::path::Path;
 
 use tempfile::TempDir;
 use tercet_proto::v1::ClusterStatus;
-use tercet_tests::Cluster;
+use tercet_tests::{Cluster, Node};
 
 use super::binary;
 
@@ -56,4 +57,12 @@ pub(crate) async fn wait_for_spread_leaders(cluster: &Cluster) -> ClusterStatus 
 pub(crate) fn reachable(status: &ClusterStatus) -> Vec<u32> {
     let answered = status.nodes.iter().filter(|each| each.reachable);
     answered.filter_map(|each| Some(each.node.as_ref()?.id)).collect()
+}
+
+pub(crate) fn has_freed_a_segment(node: &Node, shard: u32) -> bool {
+    let files = fs::read_dir(node.data_dir().join(format!("shards/{shard}/segments"))).unwrap();
+    let names = files.map(|file| file.unwrap().file_name().into_string().unwrap());
+    let numbers: Vec<usize> =
+        names.filter_map(|name| name.strip_suffix(".log")?.parse().ok()).collect();
+    numbers.iter().any(|&number| number > numbers.len())
 }

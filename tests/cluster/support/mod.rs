@@ -6,7 +6,9 @@ mod events;
 mod hub;
 mod load;
 mod program;
+mod queue;
 mod reader;
+mod traffic;
 
 pub(crate) use api::*;
 pub(crate) use clusters::*;
@@ -14,4 +16,6 @@ pub(crate) use events::*;
 pub(crate) use hub::*;
 pub(crate) use load::*;
 pub(crate) use program::*;
+pub(crate) use queue::*;
 pub(crate) use reader::*;
+pub(crate) use traffic::*;
