@@ -140,8 +140,7 @@ impl Entities<'_> {
             settings.partition_count = entity.settings.partition_count;
         }
         settings.check(entity.kind)?;
-        // A retry finds its own change.
-        if version.is_some_and(|version| version != entity.version) && settings != entity.settings {
+        if version.is_some_and(|version| version != entity.version) {
             let message = format!("{entity} has been updated since it was read; read it again");
             return Err(Error::new(ErrorKind::Conflict, message));
         } else if settings.partition_count != entity.settings.partition_count {
