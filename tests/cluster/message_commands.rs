@@ -88,7 +88,8 @@ async fn each_state_is_counted_shown_and_purged_by_itself() {
     let mut expected = [1; 4];
     for (index, state) in ["active", "scheduled", "deferred", "dead"].into_iter().enumerate() {
         assert_eq!(columns(&cluster, "queue show jobs", &counts).await, json!([expected]));
-        assert_eq!(run(&cluster, &format!("peek jobs --state {state}")).await.trim(), state);
+        let peek = format!("peek jobs --state {state}");
+        assert_eq!(columns(&cluster, &peek, &["body", "state"]).await, json!([[state, state]]));
         let purged = run_json(&cluster, &format!("purge jobs --state {state} --yes")).await;
         assert_eq!(purged, json!({"purged": 1}));
         expected[index] = 0;

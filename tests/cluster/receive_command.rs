@@ -121,8 +121,8 @@ async fn sessions_are_received_one_after_another_each_in_order() {
     run_on(&cluster, "send jobs --json", &(0..600).map(line).collect::<String>()).await;
 
     assert_eq!(run(&cluster, "receive jobs --session s7 --count 2").await, "7\n37\n");
-    let printed = run(&cluster, "receive jobs --count 25 --prefetch 8").await
-        + &run(&cluster, "receive jobs --wait 0s --prefetch 8").await;
+    let printed = run(&cluster, "receive jobs --count 125 --prefetch 8").await
+        + &run(&cluster, "receive jobs --wait 0s --prefetch 8 --concurrent-sessions 4").await;
     let numbers = [7, 37].into_iter().chain(printed.lines().map(|line| line.parse().unwrap()));
     let by_session = numbers.into_group_map_by(|number: &u64| number % 30);
     for session in 0..30 {

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use indicatif::ProgressBar;
-use tercet_client::StoredMessage;
+use tercet_client::{Inbox, StoredMessage, SubQueue};
 use tokio_util::sync::CancellationToken;
 
 use super::json;
@@ -21,12 +21,13 @@ const LAST_WRITE_TIMEOUT: Duration = Duration::from_millis(200);
 
 pub(super) struct MessagePrinter {
     json: bool,
+    sub_queue: SubQueue,
     progress: ProgressBar,
 }
 
 impl MessagePrinter {
-    pub(super) fn new(json: bool) -> Self {
-        Self { json, progress: output_progress() }
+    pub(super) fn new(inbox: &Inbox, json: bool) -> Self {
+        Self { json, sub_queue: inbox.sub_queue(), progress: output_progress() }
     }
 
     /// Prints and flushes, and returns how many: all, unless `stop` comes first. A blocked standard
@@ -36,7 +37,7 @@ impl MessagePrinter {
         messages: impl IntoIterator<Item = &StoredMessage>,
         stop: &CancellationToken,
     ) -> Result<usize> {
-        let lines = Lines::new(messages, self.json)?;
+        let lines = self.lines(messages)?;
         self.progress.inc(lines.text.len() as u64);
         let printed = Arc::new(AtomicUsize::new(0));
         let writing = tokio::task::spawn_blocking({
@@ -54,6 +55,20 @@ impl MessagePrinter {
         Ok(printed.load(Relaxed))
     }
 
+    fn lines<'a>(&self, messages: impl IntoIterator<Item = &'a StoredMessage>) -> Result<Lines> {
+        let (mut text, mut ends) = (Vec::new(), Vec::new());
+        for stored in messages {
+            if self.json {
+                json::message::write(&mut text, stored, self.sub_queue)?;
+            } else {
+                text.extend_from_slice(&stored.message.body);
+            }
+            text.push(b'\n');
+            ends.push(text.len());
+        }
+        Ok(Lines { text, ends })
+    }
+
     pub(super) fn warn(&self, warning: std::fmt::Arguments<'_>) {
         self.progress.suspend(|| super::note(format_args!("warning: {warning}")));
     }
@@ -65,20 +80,6 @@ struct Lines {
 }
 
 impl Lines {
-    fn new<'a>(messages: impl IntoIterator<Item = &'a StoredMessage>, json: bool) -> Result<Self> {
-        let (mut text, mut ends) = (Vec::new(), Vec::new());
-        for stored in messages {
-            if json {
-                json::message::write(&mut text, stored)?;
-            } else {
-                text.extend_from_slice(&stored.message.body);
-            }
-            text.push(b'\n');
-            ends.push(text.len());
-        }
-        Ok(Self { text, ends })
-    }
-
     fn write(
         &self,
         mut output: impl Write,

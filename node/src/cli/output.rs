@@ -159,12 +159,8 @@ impl Display for Time {
 
 impl Serialize for Time {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        as_text(self, serializer)
+        serializer.collect_str(self)
     }
-}
-
-pub(super) fn as_text<S: Serializer>(value: &impl Display, to: S) -> Result<S::Ok, S::Error> {
-    to.collect_str(value)
 }
 
 /// Prints a line on standard error. Unlike `eprintln!`, it survives a closed pipe.

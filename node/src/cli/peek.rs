@@ -49,7 +49,7 @@ pub(super) async fn run(args: Args) -> Result<()> {
         let (from, session) = (args.from.unwrap_or(0), args.session.clone());
         let messages = inbox.peek(PeekOptions { from, states, session, limit });
         let mut pages = messages.ready_chunks(MAX_PAGE_MESSAGES as usize);
-        let printer = MessagePrinter::new(args.json);
+        let printer = MessagePrinter::new(&inbox, args.json);
         while let Some(page) = pages.next().await {
             let printed =
                 printer.print(page.iter().map_while(|it| it.as_ref().ok()), &never).await?;

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow};
 use bytes::Bytes;
 use tercet_client::limits::MAX_PRIORITY;
 use tercet_client::{BufferedSender, Error, ErrorKind, Field, Message, Timestamp, Unacknowledged};
@@ -38,7 +38,7 @@ pub(crate) struct Args {
     ttl: Option<Duration>,
 
     /// Schedule each message for this long after its line is read
-    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
+    #[arg(long, value_name = "DURATION", value_parser = parse_delay)]
     delay: Option<Duration>,
 
     /// Schedule them for a time, such as 2027-01-02T15:04:05Z or "2027-01-02 15:04" (local)
@@ -51,6 +51,12 @@ pub(crate) struct Args {
 
     #[command(flatten)]
     connection: ConnectionArgs,
+}
+
+fn parse_delay(text: &str) -> Result<Duration> {
+    let delay = humantime::parse_duration(text)?;
+    jiff::Timestamp::now().checked_add(delay).ok().context("that ends after the year 9999")?;
+    Ok(delay)
 }
 
 pub(super) async fn run(args: Args) -> Result<()> {

@@ -111,13 +111,13 @@ pub(crate) struct ReceivingArgs {
     /// Pass every message on to this queue or topic
     #[arg(long, value_name = "TARGET")]
     forward_to: Option<EntityName>,
-    /// Stop that
+    /// Stop passing messages on
     #[arg(long, conflicts_with = "forward_to")]
     no_forward: bool,
     /// Pass every dead letter on to this queue or topic
     #[arg(long, value_name = "TARGET")]
     forward_dead_letters_to: Option<EntityName>,
-    /// Stop that
+    /// Stop passing dead letters on
     #[arg(long, conflicts_with = "forward_dead_letters_to")]
     no_forward_dead_letters: bool,
 }

@@ -5,18 +5,17 @@ use std::collections::BTreeMap;
 use anyhow::{Result, ensure};
 use serde::{Serialize, Serializer};
 use serde_json::Value as Json;
-use tercet_client::{Field, Message, MessageState, SequenceNumber, StoredMessage};
+use tercet_client::{Field, Message, MessageState, SequenceNumber, StoredMessage, SubQueue};
 
 use super::line::{self, Line};
 use super::value::{Body, to_json};
-use crate::cli::output::{Seconds, Time, as_text};
+use crate::cli::output::{Seconds, Time};
 
 #[derive(Serialize)]
 struct Written<'a> {
     sequence_number: SequenceNumber,
     enqueued: Time,
-    #[serde(serialize_with = "as_text")]
-    state: MessageState,
+    state: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     until: Option<Time>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -40,13 +39,14 @@ fn by_name<S: Serializer>(fields: &BTreeMap<Field, String>, to: S) -> Result<S::
 }
 
 /// Appends `stored` to `line`.
-pub(crate) fn write(line: &mut Vec<u8>, stored: &StoredMessage) -> Result<()> {
+pub(crate) fn write(line: &mut Vec<u8>, stored: &StoredMessage, sub_queue: SubQueue) -> Result<()> {
     let message = &stored.message;
     let properties = message.properties.iter();
+    let is_dead = sub_queue != SubQueue::Main && stored.state == MessageState::Active;
     let written = Written {
         sequence_number: stored.sequence_number,
         enqueued: Time(stored.enqueued),
-        state: stored.state,
+        state: if is_dead { "dead".to_owned() } else { stored.state.to_string() },
         until: stored.until.map(Time),
         expires: stored.expires.map(Time),
         failed_deliveries: stored.failed_deliveries,
@@ -92,7 +92,7 @@ mod tests {
             until: Some(Timestamp(5)),
         };
         let mut line = Vec::new();
-        write(&mut line, &stored).unwrap();
+        write(&mut line, &stored, SubQueue::Main).unwrap();
         line
     }
 

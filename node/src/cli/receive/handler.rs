@@ -18,7 +18,7 @@ const MAX_UNSETTLED: usize = 5000;
 
 pub(super) struct Handler<'a> {
     client: &'a Client,
-    printer: MessagePrinter,
+    printer: &'a MessagePrinter,
     outcome: Outcome,
     properties: Properties,
     stop: &'a CancellationToken,
@@ -29,7 +29,7 @@ pub(super) struct Handler<'a> {
 impl<'a> Handler<'a> {
     pub(super) fn new(
         client: &'a Client,
-        printer: MessagePrinter,
+        printer: &'a MessagePrinter,
         outcome: Outcome,
         properties: Properties,
         stop: &'a CancellationToken,

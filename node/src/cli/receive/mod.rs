@@ -10,6 +10,8 @@ mod taker;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use futures::FutureExt;
+use futures::future::join_all;
 use tercet_client::{Message, Outcome, Properties, SequenceNumber};
 use tokio_util::sync::CancellationToken;
 
@@ -41,6 +43,12 @@ pub(crate) struct Args {
     /// Receive only this session [default: the free ones, one after another]
     #[arg(long, value_name = "ID", conflicts_with_all = ["dead_letters", "transfer_dead_letters"])]
     session: Option<String>,
+
+    /// Go through this many sessions at a time, which is faster and mixes their lines
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..=256))]
+    #[arg(conflicts_with_all = ["count", "session", "dead_letters", "transfer_dead_letters"])]
+    concurrent_sessions: u16,
 
     /// Receive the deferred messages with these sequence numbers, separated by commas
     #[arg(long, value_name = "NUMBERS", value_delimiter = ',')]
@@ -120,11 +128,19 @@ pub(super) async fn run(args: Args) -> Result<()> {
     let client = args.connection.connect().await?;
     let inbox = args.source.open(&client, names::SOURCES).await?.named(&process_name());
 
-    let stop = CancellationToken::new();
-    let handler = Handler::new(&client, MessagePrinter::new(args.json), outcome, properties, &stop);
-    let taker = Taker { args: &args, client: &client, inbox: &inbox, stop: &stop, handler };
+    let (printer, stop) = (MessagePrinter::new(&inbox, args.json), CancellationToken::new());
+    let take = async |_| {
+        let handler = Handler::new(&client, &printer, outcome, properties.clone(), &stop);
+        let taker = Taker { args: &args, client: &client, inbox: &inbox, stop: &stop, handler };
+        taker.run().await.inspect_err(|_| stop.cancel())
+    };
+    let entity = inbox.entity();
+    ensure!(args.concurrent_sessions == 1 || entity.settings.sessions, "{entity} has no sessions");
+    // Each runs to its end, since it has locks to give back.
+    let taking = join_all((0..args.concurrent_sessions).map(take));
+    let taking = taking.map(|outcomes| outcomes.into_iter().collect());
     let unfinished = "before the last messages were settled";
-    let was_interrupted = stop_on_interrupt(taker.run(), &stop, unfinished).await?;
+    let was_interrupted = stop_on_interrupt(taking, &stop, unfinished).await?;
     ensure!(args.follow || !was_interrupted, "interrupted; what was not printed is still there");
     Ok(())
 }
