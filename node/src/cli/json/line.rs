@@ -8,6 +8,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value as Json;
+use tercet_client::limits::MAX_PRIORITY;
 use tercet_client::{Field, Message};
 
 use super::value::read_properties;
@@ -43,7 +44,7 @@ struct Object {
     dead_letter_source: Option<String>,
     ttl_seconds: Option<f64>,
     scheduled: Option<String>,
-    priority: Option<u8>,
+    priority: Option<Json>,
 
     // Where and how it was stored before.
     #[serde(rename = "partition")]
@@ -64,6 +65,12 @@ struct Object {
 
 fn present<'de, D: Deserializer<'de>>(field: D) -> Result<Option<Option<String>>, D::Error> {
     Option::deserialize(field).map(Some)
+}
+
+/// Also `2.0`, as a table with gaps in that column is exported.
+fn to_priority(json: Json) -> Result<u8> {
+    let priority = (0..=MAX_PRIORITY).find(|&whole| json.as_f64() == Some(whole.into()));
+    priority.with_context(|| format!("the priority is not a whole number from 0 to {MAX_PRIORITY}"))
 }
 
 /// Rounds, since a float holds few such times exactly.
@@ -108,7 +115,7 @@ pub(super) fn read(line: &[u8]) -> Result<Option<Line>> {
         fields: fields.into_iter().filter_map(|(field, text)| Some((field, text?))).collect(),
         time_to_live: time_to_live.transpose().context("bad ttl_seconds")?,
         scheduled: scheduled.transpose().context("bad `scheduled`")?,
-        priority: object.priority.unwrap_or(0),
+        priority: object.priority.map_or(Ok(0), to_priority)?,
         properties: read_properties(object.properties.unwrap_or_default())?,
     };
     Ok(Some(Line { message, is_tombstone }))

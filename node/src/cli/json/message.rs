@@ -121,6 +121,16 @@ mod tests {
     }
 
     #[test]
+    fn a_priority_is_a_whole_number_however_it_is_spelled() {
+        let priority = |json: &str| {
+            let line = format!(r#"{{"body": "", "priority": {json}}}"#);
+            Some(read(line.as_bytes()).ok()??.priority)
+        };
+        assert_eq!(["2", "2.0", "31", "null"].map(priority), [2, 2, 31, 0].map(Some));
+        assert_eq!(["2.5", "32", "-1", "\"2\""].map(priority), [None; 4]);
+    }
+
+    #[test]
     fn an_event_becomes_a_message_unless_it_is_a_tombstone() {
         let line = br#"{"partition":1,"offset":2,"enqueued":"","key":"k","body":"a"}"#;
         assert_eq!(read(line).unwrap(), Some(Message::new("a").with(Field::PartitionKey, "k")));
