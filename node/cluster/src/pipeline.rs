@@ -1,24 +1,28 @@
 //! Keeps many commands in flight for one caller, who wants their outcomes in order.
 
-use std::pin::pin;
+use std::pin::{Pin, pin};
+use std::sync::Arc;
 
 use async_stream::try_stream;
 use futures::{Stream, StreamExt};
 use tokio::sync::mpsc;
+use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::task::AbortOnDropHandle;
 
 /// Bounds the outcomes that wait for a caller who sends without reading.
 const MAX_UNANSWERED: usize = 1024;
+/// How many of them are watched for a failure, which may come before earlier outcomes do.
+const WATCHED: usize = 64;
 
 /// Drives `submitted`, whose items await one outcome each, while earlier outcomes are outstanding.
-/// The first error ends the stream, in its turn, and nothing is submitted after a refusal.
+/// The first error ends the stream, in its turn, and nothing is submitted once it is known.
 pub fn pipeline<T, E: Send + 'static, Outcome>(
     submitted: impl Stream<Item = Result<Outcome, E>> + Send + 'static,
 ) -> impl Stream<Item = Result<T, E>>
 where
     Outcome: Future<Output = Result<T, E>> + Send + 'static,
 {
-    let (sender, mut unanswered) = mpsc::channel(MAX_UNANSWERED);
+    let (sender, unanswered) = mpsc::channel(MAX_UNANSWERED);
     // In a task, because a submission that is begun holds a place in its shard's queue. It must
     // move on even if the caller stops reading.
     let submitting = AbortOnDropHandle::new(tokio::spawn(async move {
@@ -33,9 +37,14 @@ where
             }
         }
     }));
+    let stop = Arc::new(submitting.abort_handle());
+    let watch = move |outcome: Result<Pin<Box<Outcome>>, E>| {
+        let stop = Arc::clone(&stop);
+        async move { outcome?.await.inspect_err(|_| stop.abort()) }
+    };
     try_stream! {
-        while let Some(outcome) = unanswered.recv().await {
-            yield outcome?.await?;
+        for await outcome in ReceiverStream::new(unanswered).map(watch).buffered(WATCHED) {
+            yield outcome?;
         }
         submitting.await.expect("a panic must not pass for the end of the requests");
     }
@@ -61,6 +70,19 @@ mod tests {
         assert_eq!(outcomes.next().now_or_never(), None);
         first.0.send(1).unwrap();
         assert_eq!(outcomes.collect::<Vec<_>>().await, [Ok(1), Ok(2), Err("refused")]);
+    }
+
+    #[tokio::test]
+    async fn a_failure_stops_the_submitting_while_an_earlier_outcome_is_still_awaited() {
+        let (requests, submitted) = mpsc::unbounded_channel();
+        let submitted = tokio_stream::wrappers::UnboundedReceiverStream::new(submitted);
+        requests.send(Ok(std::future::pending::<Result<(), &str>>().boxed())).unwrap();
+        requests.send(Ok(std::future::ready(Err("no longer the leader")).boxed())).unwrap();
+        let mut outcomes = pin!(pipeline(submitted));
+        tokio::select! {
+            () = requests.closed() => {}
+            outcome = outcomes.next() => panic!("{outcome:?} came out of turn"),
+        }
     }
 
     #[tokio::test]

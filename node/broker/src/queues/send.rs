@@ -21,6 +21,9 @@ use super::{Items, Queue, ranges, require_at_most};
 use crate::lookup::may_be_stale;
 use crate::{Broker, Session, computed, deadline, encoding, unexpected};
 
+/// A stream of batches with more than this must let the heartbeats on its thread through.
+const MESSAGES_PER_TURN: usize = 1024;
+
 /// A batch as it arrived.
 pub struct MessageBatch {
     pub entity: EntityName,
@@ -133,6 +136,9 @@ impl Broker {
             .or(batch.partition)
             .unwrap_or_else(|| self.in_turn(entity.settings.partition_count, batch.request));
         let queue = self.queue(entity, partition)?;
+        if messages.len() > MESSAGES_PER_TURN {
+            tokio::task::yield_now().await;
+        }
         let messages = messages.into_iter().map(|message| (message, 0)).collect();
         let outgoing = Outgoing { encoding: batch.encoding, items, messages };
         let mut send = self.prepare(found, outgoing, Fanout::Limited).await?;
