@@ -157,8 +157,7 @@ impl Transaction {
     /// Makes every change. A lost lock, or a target that is missing, full or disabled, refuses them
     /// all; the messages then stay locked.
     ///
-    /// What was sent has arrived when this returns, unless its shard has no leader just then, in
-    /// which case it follows.
+    /// It waits up to 5 seconds for what was sent to arrive. If that has not by then, it follows.
     pub async fn commit(self) -> Result<()> {
         let settles = self.settlements.into_iter().map(|(inbox, ranges)| Settle {
             source: inbox.source(),

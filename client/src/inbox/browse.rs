@@ -103,6 +103,7 @@ impl Inbox {
             source: self.source(),
             states: to_states(&options.states),
             before: options.before.map(to_timestamp),
+            from_sequence_number: 0,
         };
         let mut purged = 0;
         loop {
@@ -111,10 +112,8 @@ impl Inbox {
                 .write(request.clone(), async |node, request| node.entities().purge(request).await);
             let step = step.await?;
             purged += step.purged;
-            if !step.more {
-                return Ok(purged);
-            }
-            request.before = step.before;
+            let Some(next) = step.next_sequence_number else { return Ok(purged) };
+            (request.before, request.from_sequence_number) = (step.before, next);
         }
     }
 }

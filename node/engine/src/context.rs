@@ -2,8 +2,8 @@
 
 use tercet_model::Timestamp;
 
+use crate::budget::Budget;
 use crate::table::TableMut;
-use crate::timers::Budget;
 use crate::{Effect, Stamp};
 
 pub(crate) struct Context<'a> {

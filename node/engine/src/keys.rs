@@ -263,8 +263,8 @@ pub(crate) fn fingerprint(queue: QueueKey, fingerprint: &Fingerprint) -> Key<Tim
     fingerprints(queue).and(&fingerprint[..])
 }
 
-/// Holds the latest attempt of a receiver that has had several.
-pub(crate) fn fence(queue: QueueKey, receiver: u64) -> Key<u32> {
+/// Holds the latest attempt of a receiver that has had several, and when that is forgotten.
+pub(crate) fn fence(queue: QueueKey, receiver: u64) -> Key<(u32, Timestamp)> {
     of_queue(71, queue).and(receiver.to_be_bytes())
 }
 

@@ -15,6 +15,7 @@
 //! - Commands and rows are stored. Their field and variant numbers never change.
 
 pub mod bodies;
+mod budget;
 pub mod catalog;
 mod command;
 mod context;
@@ -38,8 +39,8 @@ pub use tasks::Task;
 use tercet_model::{Result, Timestamp};
 pub use timers::TimerWatch;
 
+use crate::budget::Budget;
 use crate::context::Context;
-use crate::timers::Budget;
 
 /// The version of these rules. A replica that meets an entry from later rules stops.
 pub const VERSION: u32 = 2;

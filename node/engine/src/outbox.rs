@@ -99,6 +99,12 @@ pub fn waiting(
     Ok(numbers.map(move |number| Ok((number, parcel(table, target, number)?))))
 }
 
+/// Whether forwarding to `target` should wait, to leave the rest of the room to transactions.
+pub fn is_crowded(table: &dyn Table, target: ShardId) -> Result<bool> {
+    let numbers = keys::outbox(target).get(table)?.unwrap_or_default();
+    Ok(numbers.end - numbers.start >= MAX_PARCELS / 4)
+}
+
 /// Whether this shard has dealt with the parcel `number` from `source`.
 pub fn has_arrived(table: &dyn Table, source: ShardId, number: u64) -> Result<bool> {
     Ok(keys::inbox(source).get(table)?.is_some_and(|inbox| inbox.next > number))

@@ -11,6 +11,7 @@ use minicbor::bytes::ByteVec;
 use minicbor::{Decode, Encode};
 use tercet_model::{HubId, PartitionId, Result, SequenceNumber, SubQueue, Timestamp};
 
+use crate::budget::Budget;
 use crate::context::Context;
 use crate::groups::{self, GroupKey};
 use crate::hubs::{self, BatchRow};
@@ -18,24 +19,6 @@ use crate::queues::{self, Discard, Fingerprint, QueueKey};
 use crate::requests::{self, Caller};
 use crate::table::{Key, Table, TableMut, decode};
 use crate::{Task, keys};
-
-/// How many rows one command may remove. What is left over waits for the next tick.
-pub(crate) struct Budget(usize);
-
-impl Budget {
-    pub(crate) fn new() -> Self {
-        Self(2048)
-    }
-
-    pub(crate) fn spend(&mut self) -> bool {
-        self.0.checked_sub(1).map(|left| self.0 = left).is_some()
-    }
-
-    /// Accounts for work that could not be divided.
-    pub(crate) fn overspend(&mut self, rows: usize) {
-        self.0 = self.0.saturating_sub(rows);
-    }
-}
 
 #[derive(Clone, Debug, Encode, Decode)]
 pub(crate) enum Timer {
@@ -137,7 +120,7 @@ impl Sweep {
     }
 
     fn run(self, table: &mut dyn TableMut, now: Timestamp, budget: &mut Budget) -> Result<()> {
-        let rows = table.scan(self.start.to_vec()..self.end.to_vec()).take(budget.0 + 1);
+        let rows = table.scan(self.start.to_vec()..self.end.to_vec()).take(budget.rows_left() + 1);
         for (key, row) in rows.collect::<Result<Vec<_>>>()? {
             if !budget.spend() {
                 Timer::Sweep(Self { start: key.into(), ..self }).set(table, now);
@@ -190,7 +173,7 @@ pub(crate) fn fire(cx: &mut Context<'_>) -> Result<()> {
         let (key, (due, timer)) = row?;
         weight += timer.weight();
         timers.push((key, due, timer));
-        if weight >= cx.budget.0 {
+        if weight >= cx.budget.rows_left() {
             break;
         }
     }

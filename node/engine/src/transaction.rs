@@ -29,9 +29,10 @@ pub struct Transaction {
 pub enum Step {
     #[n(0)]
     Settle(#[n(0)] QueueKey, #[n(1)] SubQueue, #[n(2)] Vec<Settlement>),
-    /// Sets a state of this size, or clears it. Takes one item, unless the size is 0.
+    /// Sets a state of this size, or clears it. Takes one item, unless the size is 0. The last number is
+    /// what the other partitions hold.
     #[n(1)]
-    SetState(#[n(0)] QueueKey, #[n(1)] SessionRef, #[n(2)] Option<u32>),
+    SetState(#[n(0)] QueueKey, #[n(1)] SessionRef, #[n(2)] Option<u32>, #[n(3)] u64),
     /// Moves a group's checkpoints, if those that are named are at these offsets.
     #[n(2)]
     Advance(#[n(0)] groups::Command, #[n(1)] Vec<(PartitionId, Offset)>),
@@ -73,10 +74,10 @@ impl Progress {
             Step::Settle(key, sub_queue, settlements) => Queue::change(cx, key, |queue| {
                 queue.settle(sub_queue, settlements)?.require_none_lost()
             }),
-            Step::SetState(key, session, len) => {
+            Step::SetState(key, session, len, elsewhere) => {
                 let (body, updated) = ((len > Some(0)).then(|| self.items(1)), cx.now());
                 let state = len.map(|len| SessionState { body, len, updated });
-                Queue::change(cx, key, |queue| queue.set_state(&session, state))
+                Queue::change(cx, key, |queue| queue.set_state(&session, state, elsewhere))
             }
             Step::Advance(command, expected) => {
                 for (id, offset) in expected {

@@ -136,11 +136,12 @@ impl entities_server::Entities for EntitiesService {
                 or_default(request.source)?,
                 states,
                 request.before.map(from_timestamp),
+                request.from_sequence_number,
             );
-            let Purge { count, has_more, before } = purge.await?;
+            let Purge { count, next, before } = purge.await?;
             Ok(v1::PurgeResponse {
                 purged: count,
-                more: has_more,
+                next_sequence_number: next,
                 before: Some(to_timestamp(before)),
             })
         })

@@ -8,7 +8,7 @@ use crate::limits::{LOCK_DURATIONS, MAX_ENTITY_PARTITIONS, MAX_METADATA_BYTES};
 use crate::{EntityKind, EntityName, Error, Result};
 
 const MIN_TIME: Duration = Duration::from_secs(1);
-/// Well over the time that a request may take, so that nothing is deleted under one.
+/// Well over the time between the touches of an open receiver.
 const MIN_IDLE_TIME: Duration = Duration::from_secs(5);
 
 /// Those that do not apply to a kind of entity must keep their defaults.

@@ -22,7 +22,8 @@ const PURGE_TIME: Duration = REQUEST_TIMEOUT.checked_div(4).unwrap();
 /// What one call to purge has done.
 pub struct Purge {
     pub count: u64,
-    pub has_more: bool,
+    /// Where the next call should start, if there is more to do.
+    pub next: Option<SequenceNumber>,
     /// The bound that it went by.
     pub before: Timestamp,
 }
@@ -81,12 +82,14 @@ impl Session {
         Ok((sessions, next))
     }
 
-    /// Removes messages that were enqueued `before` a time, or else before now, for a few seconds.
+    /// Removes messages that were enqueued `before` a time, or else before now, from the number `start` on
+    /// and for a few seconds.
     pub async fn purge(
         &self,
         source: Source,
         states: Vec<MessageState>,
         before: Option<Timestamp>,
+        start: SequenceNumber,
     ) -> Result<Purge> {
         let (broker, states, until) = (&self.broker, &states, Instant::now() + PURGE_TIME);
         self.on_entity((&source.path, source.id), deadline(), |found| async move {
@@ -95,12 +98,11 @@ impl Session {
                 Some(before) => before,
                 None => broker.time_after_all(&queues).await?,
             };
-            for queue in queues {
-                let mut next = Some(0);
+            for queue in queues.into_iter().skip(partition_of(start) as usize) {
+                let mut next = Some(start.max(first_sequence_number(queue.key.partition)));
                 while let Some(from) = next {
-                    // A call that has passed over many messages must still come to an end of them.
-                    if count > 0 && Instant::now() >= until {
-                        return Ok(Purge { count, has_more: true, before });
+                    if from > start && Instant::now() >= until {
+                        return Ok(Purge { count, next, before });
                     }
                     let action = Action::Purge {
                         sub_queue: source.sub_queue,
@@ -115,7 +117,7 @@ impl Session {
                     (count, next) = (count + purged.count, purged.next);
                 }
             }
-            Ok(Purge { count, has_more: false, before })
+            Ok(Purge { count, next: None, before })
         })
         .await
     }

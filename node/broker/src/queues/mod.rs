@@ -14,7 +14,6 @@ mod transaction;
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::time::Duration;
 
 use bytes::Bytes;
 use itertools::Itertools;
@@ -38,10 +37,7 @@ pub(crate) use self::routing::Routers;
 pub use self::send::MessageBatch;
 pub use self::transaction::{Advance, SettleStep, TransactionRequest};
 use crate::lookup::may_be_stale;
-use crate::{Broker, Session};
-
-/// Data flows while the catalog has no leader, and nothing is deleted then.
-const TOUCH_PATIENCE: Duration = Duration::from_millis(500);
+use crate::{Broker, Session, deadline};
 
 /// One partition of an entity.
 #[derive(Clone)]
@@ -117,10 +113,13 @@ impl Broker {
         let (found, catalog) = (self.find_entity(path, id)?, self.cluster.catalog());
         if found.fresh_until().is_some_and(|until| until <= catalog.now()) {
             let touch = Command::Entities(Box::new(entities::Command::Touch(found.entity().id)));
-            match Box::pin(catalog.propose(&touch, None, Instant::now() + TOUCH_PATIENCE)).await {
-                Err(error) if !error.kind().is_transient() => return Err(error),
-                _ => {}
-            }
+            // Using it unheard could mean acknowledging a message just before it is deleted.
+            Box::pin(catalog.propose(&touch, None, deadline())).await.map_err(
+                |error| match error.kind() {
+                    ErrorKind::OutcomeUnknown => Error::unavailable(error.message()),
+                    _ => error,
+                },
+            )?;
         }
         Ok(found)
     }

@@ -16,7 +16,7 @@ use tercet_model::limits::MAX_BATCH_COPIES;
 use tercet_model::{Changes, Entity, EntityId, EntityKind, Message, Result, Route, Timestamp};
 use tokio::time::Instant;
 
-use crate::{Broker, computed};
+use crate::{Broker, computed, deadline};
 
 /// After a change, sends ask the catalog's leader for this long. They would otherwise be refused
 /// again and again while rules are being added.
@@ -25,6 +25,8 @@ const ASKING_PATIENCE: Duration = Duration::from_millis(500);
 const KEPT_FOR: Duration = Duration::from_mins(10);
 /// What actions may add to the copies of one batch, and so to one command.
 const MAX_ADDED_BYTES: usize = 4 << 20;
+/// The session ids of those copies. Each is in several rows.
+const MAX_SESSION_BYTES: usize = 8 << 20;
 
 /// The compiled rules of the topics that have been sent to lately.
 #[derive(Default)]
@@ -88,7 +90,10 @@ impl Broker {
             Some(compiled) => compiled,
             None => {
                 let catalog = Arc::clone(catalog);
-                Arc::clone(slot.insert(Arc::new(computed(move || compile(&catalog, id)).await?)))
+                let compiled = computed(move || compile(&catalog, id)).await?;
+                // A copy for a subscription that its shard has yet to create would go nowhere.
+                Box::pin(self.await_intents(topic.used_shards(), deadline())).await?;
+                Arc::clone(slot.insert(Arc::new(compiled)))
             }
         };
         let (version, has_sessions) =
@@ -162,6 +167,7 @@ pub(super) struct Routes {
     pub list: Vec<Route>,
     copies: usize,
     added_bytes: usize,
+    session_bytes: usize,
 }
 
 impl Routes {
@@ -177,13 +183,16 @@ impl Routes {
     }
 
     /// Accounts for one more run that takes the route last chosen.
-    pub(super) fn count_run(&mut self) {
+    pub(super) fn count_run(&mut self, session: Option<&str>) {
         let route = self.list.last().expect("a route has been chosen");
         self.copies += route.copies.len();
         self.added_bytes += added_bytes(route);
+        self.session_bytes += route.copies.len() * session.map_or(0, str::len);
     }
 
     pub(super) fn are_too_many(&self) -> bool {
-        self.copies > MAX_BATCH_COPIES || self.added_bytes > MAX_ADDED_BYTES
+        self.copies > MAX_BATCH_COPIES
+            || self.added_bytes > MAX_ADDED_BYTES
+            || self.session_bytes > MAX_SESSION_BYTES
     }
 }

@@ -218,12 +218,12 @@ fn describe(
             _ => groups.push(Group { count: 1, traits, route, scheduled }),
         }
         if scheduled.is_none() {
-            routes.count_run();
+            routes.count_run(session);
         }
         if fanout == Fanout::Limited && routes.are_too_many() {
             let message = format!(
                 "the batch would make more than {MAX_BATCH_COPIES} copies in subscriptions, or \
-                 their actions would add too much; send fewer messages at once"
+                 their session ids or actions would add too much; send fewer messages at once"
             );
             return Err(Error::new(ErrorKind::BatchTooLarge, message));
         }

@@ -7,8 +7,9 @@ use tercet_model::limits::MAX_MEMBERS;
 use tercet_model::{Error, ErrorKind, Offset, PartitionId, Result, Timestamp};
 
 use super::{Change, GroupKey, Roster, checkpoints, exists, not_owner, require_group};
+use crate::budget::Budget;
 use crate::table::{Table, TableMut};
-use crate::timers::{Budget, Timer};
+use crate::timers::Timer;
 use crate::{Effect, Stamp, keys};
 
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]

@@ -10,8 +10,9 @@ use tercet_model::limits::MAX_DIRECT_READERS;
 use tercet_model::{Error, ErrorKind, PartitionId, Result, Timestamp};
 
 use super::{Change, GroupKey, ReaderStream, exists, not_owner, require_group};
+use crate::budget::Budget;
 use crate::table::{Table, TableMut};
-use crate::timers::{Budget, Timer};
+use crate::timers::Timer;
 use crate::{Effect, keys};
 
 /// How long a reader keeps its seats without a renewal.

@@ -5,8 +5,9 @@ use tercet_model::{
 };
 
 use super::PartitionRow;
+use crate::budget::Budget;
 use crate::table::TableMut;
-use crate::timers::{Budget, Timer};
+use crate::timers::Timer;
 use crate::{Effect, groups, keys};
 
 pub(crate) struct Settings {

@@ -27,8 +27,8 @@ pub use self::producers::has_stored;
 pub(crate) use self::producers::{ProducerRow, on_producer_due};
 pub use self::read::{ReadPlan, lag, offsets, partition_info, plan_read, resolve};
 pub(crate) use self::retention::on_retention_due;
+use crate::budget::Budget;
 use crate::table::{Key, Table, TableMut};
-use crate::timers::Budget;
 use crate::{Append, Effect, Stamp, keys};
 
 #[derive(Clone, Encode, Decode)]

@@ -5,8 +5,9 @@ use std::time::Duration;
 use tercet_model::{HubId, PartitionId, Result, Timestamp};
 
 use super::{BatchRow, PartitionRow};
+use crate::budget::Budget;
 use crate::table::TableMut;
-use crate::timers::{Budget, Timer};
+use crate::timers::Timer;
 
 /// A steady stream expires without pause. This lets one tick take many batches.
 const MIN_TIMER: Duration = Duration::from_millis(500);

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use itertools::Itertools;
+use tercet_model::limits::MAX_BATCH_MESSAGES;
 use tercet_model::{
     Counts, EntityKind, MessageState, Result, SequenceNumber, SessionInfo, SubQueue, Timestamp,
 };
@@ -38,7 +39,10 @@ pub fn runs_in(
         return Ok(vec![run]);
     }
     let mut runs = Vec::new();
-    for row in keys::runs(key, sub_queue).scan_numbers(table, wanted.start..u64::MAX) {
+    // No run is longer than a batch. Without an end, a search for messages that are gone would pass
+    // over every deleted row after them.
+    let lasts = wanted.start..wanted.end.saturating_add(MAX_BATCH_MESSAGES as u64);
+    for row in keys::runs(key, sub_queue).scan_numbers(table, lasts) {
         let (_, run) = row?;
         let is_last = run.messages.end >= wanted.end;
         runs.extend((run.messages.start < wanted.end).then_some(run));
@@ -62,13 +66,7 @@ pub fn peek(
     let runs: Box<dyn Iterator<Item = Result<Run>>> = match &stored {
         Some(None) => return Ok((Vec::new(), None)),
         Some(Some(session)) => Box::new(in_order(table, track, &session.lanes, states, from)),
-        None if !row.has_sessions(sub_queue) => {
-            Box::new(in_order(table, track, row.lanes(sub_queue), states, from))
-        }
-        None if states.iter().all(|&state| row.lanes(sub_queue).count(state) == 0) => {
-            return Ok((Vec::new(), None));
-        }
-        None => Box::new(all_runs(table, key, sub_queue, from)),
+        None => candidates(table, &row, sub_queue, states, from),
     };
     let runs = runs.filter_map_ok(|run| run.within(&(from..SequenceNumber::MAX)));
     let suits = |run: &Run| {
@@ -78,6 +76,24 @@ pub fn peek(
     let page = Page::of(table, runs, max_count.into(), suits)?;
     let next = page.next;
     Ok((page.into_runs(), next))
+}
+
+/// The runs from `from` on that have any of the `states`, in order. With sessions, whose lanes are
+/// too many to merge, the others come too.
+pub(super) fn candidates<'a>(
+    table: &'a dyn Table,
+    row: &QueueRow,
+    sub_queue: SubQueue,
+    states: &[MessageState],
+    from: SequenceNumber,
+) -> Box<dyn Iterator<Item = Result<Run>> + 'a> {
+    let lanes = row.lanes(sub_queue);
+    if row.has_sessions(sub_queue) && states.iter().any(|&state| lanes.count(state) > 0) {
+        let starts = lanes.starts().filter(|(lane, _)| states.contains(&lane.state()));
+        let first = starts.map(|(_, start)| start).min().unwrap_or(0);
+        return Box::new(all_runs(table, row.key, sub_queue, first.max(from)));
+    }
+    Box::new(in_order(table, row.track(sub_queue, None), lanes, states, from))
 }
 
 fn all_runs(
@@ -141,14 +157,9 @@ pub fn add_counts(
         total.skipped += redrive.progress.skipped;
     }
     let waiting = [Active, Locked, Delayed, Deferred];
-    let starts = main.starts().filter(|(lane, _)| waiting.contains(&lane.state()));
-    if let Some(from) = starts.map(|(_, start)| start).min().filter(|_| with_age) {
-        let first = if row.settings.sessions {
-            let runs = all_runs(table, key, SubQueue::Main, from).take(MAX_PASSED);
-            oldest(runs.filter_ok(|run| waiting.contains(&run.state.public())))?
-        } else {
-            oldest(in_order(table, row.track(SubQueue::Main, None), main, &waiting, from))?
-        };
+    if with_age {
+        let runs = candidates(table, &row, SubQueue::Main, &waiting, 0).take(MAX_PASSED);
+        let first = oldest(runs.filter_ok(|run| waiting.contains(&run.state.public())))?;
         counts.oldest = counts.oldest.into_iter().chain(first).min();
     }
     Ok(())

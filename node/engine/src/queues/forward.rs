@@ -4,7 +4,7 @@ use tercet_model::limits::MAX_HOPS;
 use tercet_model::{Changes, EntityKind, Error, MessageState, Result, SubQueue};
 
 use super::lanes::Lane;
-use super::page::Page;
+use super::page::{Page, PageSize};
 use super::queue::change_intake;
 use super::{Forwarding, Queue, QueueKey, QueueRow, Run, State};
 use crate::context::Context;
@@ -17,20 +17,15 @@ pub fn movable(
     table: &dyn Table,
     key: QueueKey,
     sub_queue: SubQueue,
-    max_count: u32,
+    size: PageSize,
 ) -> Result<Vec<Run>> {
     let row = QueueRow::load(table, key)?;
     let (track, lanes) = (row.track(sub_queue, None), row.lanes(sub_queue));
     let page = match lanes.starts().find(|&(lane, _)| lane == Lane::DUE) {
-        Some((lane, start)) => {
-            Page::of(table, track.runs(table, lane, start), max_count.into(), |_| true)
+        Some((lane, start)) => Page::of(table, track.runs(table, lane, start), size, |_| true),
+        None => {
+            Page::of(table, track.runs_with(table, lanes, MessageState::Active), size, |_| true)
         }
-        None => Page::of(
-            table,
-            track.runs_with(table, lanes, MessageState::Active),
-            max_count.into(),
-            |_| true,
-        ),
     };
     page.map(Page::into_runs)
 }

@@ -195,14 +195,19 @@ impl Queue<'_> {
     pub(super) fn fence(&mut self, receiver: Receiver) -> Result<()> {
         self.require_latest(receiver)?;
         let (queue, expiry) = (self.row.key, self.cx.now() + FENCE_TIME);
-        keys::fence(queue, receiver.id).put(self.cx.table, &receiver.attempt);
-        Timer::sweep(keys::fence(queue, receiver.id)).set(self.cx.table, expiry);
+        let (key, timer) =
+            (keys::fence(queue, receiver.id), Timer::sweep(keys::fence(queue, receiver.id)));
+        if let Some((_, earlier)) = key.get(self.cx.table)? {
+            timer.cancel(self.cx.table, earlier);
+        }
+        key.put(self.cx.table, &(receiver.attempt, expiry));
+        timer.set(self.cx.table, expiry);
         Ok(())
     }
 
     fn require_latest(&self, receiver: Receiver) -> Result<()> {
         match keys::fence(self.row.key, receiver.id).get(self.cx.table)? {
-            Some(latest) if latest > receiver.attempt => {
+            Some((latest, _)) if latest > receiver.attempt => {
                 Err(Error::new(ErrorKind::NotOwner, "the receiver has gone on in another stream"))
             }
             _ => Ok(()),

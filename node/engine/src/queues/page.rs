@@ -13,8 +13,9 @@ const MAX_VISITS: usize = 4096;
 /// About what a protocol adds to each run that it delivers.
 const RUN_BYTES: u64 = 64;
 
+/// The first message is on the page even if it exceeds `bytes`.
 #[derive(Clone, Copy)]
-pub(super) struct PageSize {
+pub struct PageSize {
     pub count: u64,
     pub bytes: u64,
 }

@@ -2,8 +2,8 @@
 
 use tercet_model::{MessageState, Result, SequenceNumber, SubQueue, Timestamp};
 
+use super::browse::candidates;
 use super::{Purged, Queue};
-use crate::keys;
 
 const RUNS_PER_STEP: usize = 2048;
 
@@ -15,8 +15,8 @@ impl Queue<'_> {
         from: SequenceNumber,
         before: Timestamp,
     ) -> Result<Purged> {
-        let runs = keys::runs(self.row.key, sub_queue).scan_numbers(self.cx.table, from..u64::MAX);
-        let runs = runs.take(RUNS_PER_STEP).map(|row| Ok(row?.1)).collect::<Result<Vec<_>>>()?;
+        let runs = candidates(self.cx.table, &self.row, sub_queue, states, from);
+        let runs = runs.take(RUNS_PER_STEP).collect::<Result<Vec<_>>>()?;
         let (mut count, mut next) = (0, runs.get(RUNS_PER_STEP - 1).map(|run| run.messages.end));
         for run in runs {
             let lanes = self.row.lanes(sub_queue);

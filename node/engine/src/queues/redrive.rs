@@ -26,6 +26,7 @@ pub struct Redrive {
     pub left: Range<SequenceNumber>,
     #[n(3)]
     pub progress: RedriveProgress,
+    /// When it began, or last moved anything.
     #[n(4)]
     pub last_step: Timestamp,
     /// For all partitions together.
@@ -134,7 +135,10 @@ impl Queue<'_> {
                 let moved =
                     moved.iter().map(|it| self.revive(sub_queue, it)).sum::<Result<u64>>()?;
                 let redrive = self.row.redrive.as_mut().expect("it is running");
-                (redrive.left.start, redrive.last_step) = (covered.end, last_step);
+                redrive.left.start = covered.end;
+                if moved > 0 {
+                    redrive.last_step = last_step;
+                }
                 redrive.progress.moved += moved;
                 redrive.progress.skipped += skipped;
                 if redrive.left.is_empty() {

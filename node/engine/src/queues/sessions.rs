@@ -189,14 +189,18 @@ impl Queue<'_> {
         &mut self,
         session: &SessionRef,
         state: Option<SessionState>,
+        bytes_elsewhere: u64,
     ) -> Result<()> {
         self.held_session(session)?;
         let (old_len, len) = (self.clear_state(&session.id)?, state.map_or(0, |state| state.len));
         self.session(&session.id)?.row.state = state;
         let topic = QueueKey { entity: self.row.topic, ..self.row.key };
         match len > old_len {
-            true if topic == self.row.key => self.row.require_quota(len.into())?,
-            true => QueueRow::load(self.cx.table, topic)?.require_quota(len.into())?,
+            true if topic == self.row.key => {
+                self.row.require_quota(u64::from(len) + bytes_elsewhere)?
+            }
+            true => QueueRow::load(self.cx.table, topic)?
+                .require_quota(u64::from(len) + bytes_elsewhere)?,
             false => {}
         }
         self.intake(|intake| intake.bytes += u64::from(len)).map(drop)

@@ -34,7 +34,7 @@ impl Queue<'_> {
         if has_any { Ok(settled) } else { settled.require_none_lost().map(|()| settled) }
     }
 
-    fn check(&self, sub_queue: SubQueue, settlement: &Settlement) -> Result<()> {
+    fn check(&mut self, sub_queue: SubQueue, settlement: &Settlement) -> Result<()> {
         match settlement.outcome {
             Outcome::DeadLetter if sub_queue != SubQueue::Main => {
                 return Err(Error::invalid("a dead letter cannot be dead-lettered again"));
@@ -46,13 +46,24 @@ impl Queue<'_> {
             }
             _ => {}
         }
-        let Some(changes) = &settlement.changes else { return Ok(()) };
-        for mut run in runs_in(self.cx.table, self.row.key, sub_queue, &settlement.messages)? {
-            run.change(Changes::clone(changes));
-            if run.changes.is_some_and(|all| all.size() > MAX_CHANGES_BYTES) {
+        let Settlement { messages, changes, outcome, .. } = settlement;
+        for mut run in runs_in(self.cx.table, self.row.key, sub_queue, messages)? {
+            changes.iter().for_each(|changes| run.change(Changes::clone(changes)));
+            let size = run.changes.as_deref().map_or(0, Changes::size);
+            if changes.is_some() && size > MAX_CHANGES_BYTES {
                 return Err(Error::invalid(format!(
                     "rules and settlements may add {MAX_CHANGES_BYTES} bytes of properties to a message"
                 )));
+            }
+            // Each part that is left of the run gets a copy of them.
+            let parts = [
+                run.messages.start < messages.start,
+                *outcome != Outcome::Complete,
+                messages.end < run.messages.end,
+            ];
+            if !self.cx.budget.spend_bytes(size * parts.into_iter().filter(|&it| it).count()) {
+                let message = "these messages have too many added properties to be settled at once; settle fewer";
+                return Err(Error::new(ErrorKind::BatchTooLarge, message));
             }
         }
         Ok(())

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use tercet_engine::queues::{self, Action};
-use tercet_model::{Message, Result, SequenceNumber, SubQueue};
+use tercet_model::{Field, Message, Result, SequenceNumber, SubQueue};
 
 use crate::queues::routing::Routes;
 use crate::queues::{Queue, bodies};
@@ -14,11 +14,17 @@ impl Broker {
         let (topic, Queue { shard, key }) = (self.owner_of(queue)?, queue);
         let (routing, now) = (self.routing(&topic).await?, shard.now());
         let max_count = topic.safe_batch_messages() as u32;
-        let runs = shard.read(|table| queues::movable(table, *key, SubQueue::Main, max_count))?;
+        let runs =
+            shard.read(|table| queues::movable(table, *key, SubQueue::Main, max_count.into()))?;
         // Constant rules need no bodies, and take whole runs.
         let mut stretches = Vec::new();
         if routing.constant().is_some() {
-            stretches.extend(runs.into_iter().map(|run| (run.messages, Message::default())));
+            let stand_in = |session: Option<String>| Message {
+                fields: session.map(|id| (Field::SessionId, id)).into_iter().collect(),
+                ..Message::default()
+            };
+            stretches
+                .extend(runs.into_iter().map(|run| (run.messages, stand_in(run.traits.session))));
         } else {
             for loaded in bodies::load(shard, runs).await? {
                 stretches
@@ -30,7 +36,7 @@ impl Broker {
                 (Routes::default(), Vec::<(Range<SequenceNumber>, u32)>::new());
             for (messages, message) in stretches {
                 let route = routes.choose(&routing, &message, now);
-                routes.count_run();
+                routes.count_run(message.field(Field::SessionId));
                 let joined = picks
                     .pop_if(|(last, its_route)| (last.end, *its_route) == (messages.start, route));
                 picks.push((

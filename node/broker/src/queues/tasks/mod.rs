@@ -38,7 +38,7 @@ impl Broker {
         let mut candidates = Vec::new();
         loop {
             for task in candidates.drain(..) {
-                if running.len() < MAX_TASKS && running.insert(task) {
+                if (running.len() < MAX_TASKS || is_delivery(task)) && running.insert(task) {
                     workers.spawn(Arc::clone(self).work_off(
                         Arc::clone(shard),
                         task,
@@ -73,14 +73,12 @@ impl Broker {
     ) -> Task {
         let queue = |key| Queue { shard: Arc::clone(&shard), key };
         while is_due(&shard, task) {
-            let permit = steps.acquire().await;
+            let permit = if is_delivery(task) { None } else { Some(steps.acquire().await) };
             let go_on = |()| Duration::ZERO;
             let outcome = match task {
                 Task::Deliver(target) => self.deliver(&shard, target).await.map(go_on),
                 Task::Activate(key) => self.activate(&queue(key)).await.map(go_on),
-                Task::Forward(key, sub_queue) => {
-                    self.forward(&queue(key), sub_queue).await.map(go_on)
-                }
+                Task::Forward(key, sub_queue) => self.forward(&queue(key), sub_queue).await,
                 Task::Repack(bundle) => upkeep::repack(&shard, bundle).await.map(go_on),
                 Task::Retire(id) => self.retire(id).await.map(go_on),
                 Task::Redrive(key) => self.redrive(&queue(key)).await,
@@ -119,6 +117,11 @@ impl Broker {
     fn owner_of(&self, queue: &Queue) -> Result<Found> {
         self.cluster.catalog().read(|table| entities::find_by_id(table, queue.key.entity))
     }
+}
+
+/// There is one for each shard at most, and other tasks wait for them, so they wait for none.
+fn is_delivery(task: Task) -> bool {
+    matches!(task, Task::Deliver(_))
 }
 
 fn is_due(shard: &Shard, task: Task) -> bool {

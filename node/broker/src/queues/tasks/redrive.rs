@@ -11,29 +11,34 @@ use crate::queues::{Queue, bodies, ranges};
 use crate::{Broker, computed, deadline};
 
 const STEPS_PER_SECOND: u32 = 10;
+/// Messages that a step looks at, so that a low rate does not slow passing over others as much.
+const MIN_JUDGED: u32 = 256;
 /// So that a slow one that is stopped and started again does not wait on.
 const MAX_PAUSE: Duration = Duration::from_millis(500);
 
 impl Broker {
     /// Returns how long to pause.
     pub(super) async fn redrive(&self, queue: &Queue) -> Result<Duration> {
-        let (Queue { shard, key }, max_count) = (queue, MAX_BATCH_MESSAGES as u32);
-        let next = shard.read(|table| queues::next_to_redrive(table, *key, max_count))?;
-        let Some(NextDeadLetters { redrive, runs, mut covered }) = next else {
+        let Queue { shard, key } = queue;
+        let next = |max_count| shard.read(|table| queues::next_to_redrive(table, *key, max_count));
+        let Some(NextDeadLetters { redrive, runs, .. }) = next(1)? else {
             return Ok(Duration::ZERO);
         };
         let Redrive { id, last_step, per_second, filter, .. } = redrive;
-        let mut allowed = max_count;
+        let mut allowed = MAX_BATCH_MESSAGES as u32;
         if let Some(rate) = per_second.filter(|_| !runs.is_empty()) {
             let partitions = self.owner_of(queue)?.entity().settings.partition_count;
-            allowed = (rate / partitions / STEPS_PER_SECOND).clamp(1, max_count);
-            let waiting = runs.iter().map(Run::count).sum::<u64>().min(allowed.into()) as u32;
-            let early = (last_step + Duration::from_secs(1) * waiting * partitions / rate)
+            allowed = (rate / partitions / STEPS_PER_SECOND).clamp(1, allowed);
+            let early = (last_step + Duration::from_secs(1) * allowed * partitions / rate)
                 .since(shard.now());
             if !early.is_zero() {
                 return Ok(early.min(MAX_PAUSE));
             }
         }
+        let judged = if filter.is_some() { allowed.max(MIN_JUDGED) } else { allowed };
+        let Some(NextDeadLetters { runs, mut covered, .. }) = next(judged)? else {
+            return Ok(Duration::ZERO);
+        };
 
         let mut verdicts = judge(queue, runs, filter).await?.into_iter();
         let (mut moved, mut skipped) = (Vec::new(), 0);

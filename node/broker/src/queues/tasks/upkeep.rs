@@ -34,8 +34,13 @@ impl Broker {
         let (catalog, deadline) = (self.cluster.catalog(), deadline());
         let found = catalog.read(|table| entities::find_by_id(table, id))?;
         self.catch_up(found.entity().used_shards(), deadline).await?;
-        let Counts { scheduled, locked, in_transfer, .. } = self.counts(found.entity()).await?;
-        let is_used = scheduled + locked + in_transfer > 0;
+        let subscriptions =
+            catalog.read(|table| entities::list(table, Some(id), "", usize::MAX))?;
+        let mut is_used = false;
+        for entity in subscriptions.iter().chain([found.entity()]) {
+            let Counts { scheduled, locked, in_transfer, .. } = self.counts(entity).await?;
+            is_used |= scheduled + locked + in_transfer > 0;
+        }
         let command =
             if is_used { entities::Command::Touch(id) } else { entities::Command::Retire(id) };
         catalog.propose(&Command::Entities(Box::new(command)), None, deadline).await.map(drop)

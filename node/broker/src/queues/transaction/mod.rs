@@ -2,7 +2,7 @@
 
 mod output;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -63,6 +63,7 @@ struct Draft {
     lens: Vec<u32>,
     /// What is sent to each queue and topic.
     sizes: BTreeMap<EntityId, u64>,
+    caught_up: BTreeSet<ShardId>,
 }
 
 impl Draft {
@@ -159,8 +160,12 @@ impl Session {
                     return Err(Error::new(ErrorKind::BatchTooLarge, message));
                 }
                 let key = note(broker.queue_of_session(found.entity(), &session.session)?);
+                let elsewhere = broker.bytes_elsewhere(&found.topic.entity, key.partition)?;
                 let len = state.as_ref().map(|state| state.len() as u32);
-                draft.push(Step::SetState(key, session.clone().into(), len), state.as_deref())?;
+                draft.push(
+                    Step::SetState(key, session.clone().into(), len, elsewhere),
+                    state.as_deref(),
+                )?;
             }
         }
         if let Some(Advance { group, next_offsets, epochs, expected_offsets }) = advance {

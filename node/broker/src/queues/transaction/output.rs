@@ -9,7 +9,7 @@ use tercet_engine::outbox::Target;
 use tercet_engine::transaction::Step;
 use tercet_engine::{Encoding, hubs, queues};
 use tercet_model::{
-    EntityName, EntityPath, Error, Message, PartitionId, ProducerSequence, Result,
+    EntityKind, EntityName, EntityPath, Error, Message, PartitionId, ProducerSequence, Result,
     partition_for_key,
 };
 use tokio::time::Instant;
@@ -27,10 +27,6 @@ impl Session {
         deadline: Instant,
     ) -> Result<()> {
         let TransactionRequest { request, sends, produces, .. } = transaction;
-        // So that the targets are checked as they are now.
-        let cluster = &self.broker.cluster;
-        let queue_shards = cluster.queue_shards().iter().filter(|_| !sends.is_empty());
-        self.broker.catch_up(queue_shards.map(|shard| shard.id()), deadline).await?;
         for (name, encoding, bytes) in sends {
             self.draft_send((name, *encoding, bytes), *request, draft, deadline).await?;
         }
@@ -62,6 +58,10 @@ impl Session {
         let size = draft.sizes.entry(entity.id).or_default();
         *size += bytes.len() as u64;
         let size = *size;
+        // So that the target is checked as it is now.
+        let behind: Vec<_> =
+            entity.used_shards().filter(|&id| draft.caught_up.insert(id)).collect();
+        broker.catch_up(behind.into_iter(), deadline).await?;
 
         for (partition, messages) in parcels {
             let Queue { shard, key } = broker.queue(entity, partition)?;
@@ -73,7 +73,7 @@ impl Session {
                 check().map_err(|error| Error::new(error.kind(), format!("{path}: {error}")))?;
             }
             for parcel in messages.chunks(found.safe_batch_messages()) {
-                if found.has_sql_rules() {
+                if entity.kind == EntityKind::Topic {
                     let messages = parcel.iter().map(|(_, message)| (message.clone(), 0)).collect();
                     let trial = Outgoing { encoding, items: Items::default(), messages };
                     broker.prepare(&found, trial, Fanout::Limited).await?;

@@ -101,10 +101,6 @@ impl Found {
         safe_batch_messages(self.topic.entity.subscription_count + self.topic.rules.with_sql)
     }
 
-    pub fn has_sql_rules(&self) -> bool {
-        self.topic.rules.with_sql > 0
-    }
-
     pub fn require_subscription(&self) -> Result<&Entity> {
         let wrong_kind =
             || Error::invalid(format!("{} has no rules; name a subscription", self.entity()));

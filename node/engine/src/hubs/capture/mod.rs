@@ -17,9 +17,9 @@ use tercet_model::{
 
 pub use self::window::Planner;
 use super::{BatchRow, Chore, PartitionRow};
+use crate::budget::Budget;
 use crate::keys;
 use crate::table::{Table, TableMut};
-use crate::timers::Budget;
 
 /// A failed file is tried again after half the time that it has been failing, within these bounds.
 const RETRY_PAUSE: Range<Duration> = Duration::from_secs(1)..Duration::from_secs(10);

@@ -41,7 +41,8 @@ impl Shard {
             }
             Task::Activate(key) => {
                 let runs =
-                    queues::movable(&self.replica, key, SubQueue::Main, MESSAGES_PER_STEP).unwrap();
+                    queues::movable(&self.replica, key, SubQueue::Main, MESSAGES_PER_STEP.into())
+                        .unwrap();
                 let picks = runs.into_iter().map(|run| (run.messages, 0)).collect();
                 self.act(
                     key,
@@ -77,7 +78,8 @@ impl Shard {
             settings.forward_dead_letters_to
         };
         let target = self.key(target.unwrap().as_str()).map(|key| (SHARD, key));
-        let runs = queues::movable(&self.replica, key, sub_queue, MESSAGES_PER_STEP).unwrap();
+        let runs =
+            queues::movable(&self.replica, key, sub_queue, MESSAGES_PER_STEP.into()).unwrap();
         let messages = runs.into_iter().map(|run| run.messages).collect();
         self.act(key, Action::Forward(sub_queue, vec![Forwarding { messages, target }])).unwrap();
     }

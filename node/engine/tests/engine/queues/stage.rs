@@ -63,6 +63,23 @@ impl Stage {
                 self.shard.deliver_first_parcel();
             }
             ("send", [entity, names @ ..]) => return self.send(line, entity, names, now),
+            ("send-singly", &[entity]) => {
+                for number in 0..line.option("count").unwrap_or(0) {
+                    self.send(line, entity, &[&number.to_string()], now)?;
+                }
+            }
+            ("dead-letter-all", &[who]) => {
+                let held = || self.holders[who].messages.values();
+                let ((key, first), reason) =
+                    (held().next().unwrap(), "x".repeat(line.option("reason-size").unwrap()));
+                let settlement = Settlement {
+                    lock: lock_of(first),
+                    messages: 1..held().count() as u64 + 1,
+                    outcome: Outcome::DeadLetter,
+                    changes: Some(Box::new(Changes::dead_letter(&reason, None))),
+                };
+                self.shard.act(*key, Action::Settle(SubQueue::Main, vec![settlement]))?;
+            }
             ("cancel", [entity, numbers @ ..]) => {
                 self.shard.act(self.shard.key(entity)?, Action::Cancel(ranges(numbers)))?;
             }
@@ -201,7 +218,7 @@ impl Stage {
             .messages
             .extend(singles.iter().map(|(name, run)| (name.trim().into(), (key, run.clone()))));
         singles.iter_mut().for_each(|(_, run)| run.state = queues::State::Active);
-        Ok(show(&singles))
+        Ok(if line.options.contains_key("quietly") { String::new() } else { show(&singles) })
     }
 
     /// Prints what a new stream would release, if only the message `after` has arrived.
@@ -276,6 +293,7 @@ impl Stage {
                 key,
                 session,
                 (!state.is_empty()).then_some(state.len() as u32),
+                0,
             ));
             items.extend((!state.is_empty()).then_some(state));
         }
