@@ -112,6 +112,7 @@ async fn messages_that_were_on_their_way_when_a_node_died_are_delivered_after_al
     jobs.wait_for("the prefetch", |counts| counts.locked >= 44).await;
 
     jobs.leader(&cluster).await.kill();
+    jobs.wait_for("the next stream to free them", |counts| counts.locked < 44).await;
     let received = all_of(receiver).await;
     assert_numbers(&numbers_of(&received), 0..80);
     assert!(received.iter().all(|message| message.failed_deliveries == 0));
