@@ -65,6 +65,17 @@ pub(super) fn split(mut chunk: &[u8]) -> impl Iterator<Item = &[u8]> {
     })
 }
 
+/// What an editor may have put into the first line without its user's knowing.
+pub(super) fn invisible_marks(first_chunk: &[u8]) -> Option<&'static str> {
+    let line = split(first_chunk).next()?;
+    match (line.starts_with("\u{feff}".as_bytes()), line.ends_with(b"\r")) {
+        (true, true) => Some("a byte order mark and Windows line endings"),
+        (true, false) => Some("a byte order mark"),
+        (false, true) => Some("Windows line endings"),
+        (false, false) => None,
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::collection::vec;
@@ -88,6 +99,13 @@ mod tests {
             let expected = BufRead::split(&reads.concat()[..], b'\n').collect::<io::Result<Vec<_>>>();
             prop_assert_eq!(lines, expected.unwrap());
         }
+    }
+
+    #[test]
+    fn marks_that_will_end_up_in_bodies_are_named() {
+        assert_eq!(invisible_marks(b"a\r\nb\r\n"), Some("Windows line endings"));
+        assert_eq!(invisible_marks("\u{feff}a\n".as_bytes()), Some("a byte order mark"));
+        assert_eq!(invisible_marks(b"a\rb\n"), None);
     }
 
     #[test]

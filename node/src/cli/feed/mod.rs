@@ -49,23 +49,22 @@ pub(super) trait Sink {
 pub(super) struct Input {
     reader: Box<dyn Read + Send>,
     progress: ProgressBar,
-    max_line_bytes: usize,
+    json: bool,
 }
 
 impl Input {
     /// A file, or else standard input.
     pub(super) fn open(path: Option<&Path>, json: bool) -> Result<Self> {
-        let max_line_bytes = if json { MAX_JSON_LINE_BYTES } else { MAX_BATCH_BYTES };
         let Some(path) = path.filter(|path| path.as_os_str() != "-") else {
             // A bar would draw over what is being typed.
             let typed = io::stdin().is_terminal();
             let progress = if typed { ProgressBar::hidden() } else { progress_bar(None) };
-            return Ok(Self { reader: Box::new(io::stdin()), progress, max_line_bytes });
+            return Ok(Self { reader: Box::new(io::stdin()), progress, json });
         };
         let file = File::open(path).with_context(|| format!("cannot open {}", path.display()))?;
         let metadata = file.metadata()?;
         let progress = progress_bar(metadata.is_file().then_some(metadata.len()));
-        Ok(Self { reader: Box::new(file), progress, max_line_bytes })
+        Ok(Self { reader: Box::new(file), progress, json })
     }
 
     /// Succeeds once every line is acknowledged. A failure says which were.
@@ -108,7 +107,8 @@ struct Feeder<S> {
 }
 
 impl<S: Sink> Feeder<S> {
-    async fn feed(&mut self, Input { reader, progress, max_line_bytes }: Input) -> Result<()> {
+    async fn feed(&mut self, Input { reader, progress, json }: Input) -> Result<()> {
+        let max_line_bytes = if json { MAX_JSON_LINE_BYTES } else { MAX_BATCH_BYTES };
         let (sender, mut chunks) = mpsc::channel(READ_AHEAD_CHUNKS);
         tokio::task::spawn_blocking(move || {
             Chunks::new(reader, max_line_bytes).try_for_each(|chunk| sender.blocking_send(chunk))
@@ -121,6 +121,17 @@ impl<S: Sink> Feeder<S> {
             };
             let Some(chunk) = chunk else { return Ok(()) };
             let chunk = chunk.with_context(|| self.next_line())?;
+            if self.lines == 0
+                && !json
+                && let Some(marks) = lines::invisible_marks(&chunk)
+            {
+                progress.suspend(|| {
+                    note(format_args!(
+                        "the input has {marks}; each {} keeps every byte of its line but the \\n",
+                        S::NOUN
+                    ))
+                });
+            }
             for line in lines::split(&chunk) {
                 let is_sent = self.sink.accept(chunk.slice_ref(line)).await;
                 self.sent += u64::from(is_sent.with_context(|| self.next_line())?);
