@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use bytes::Bytes;
-use tercet_model::limits::{PRODUCER_WINDOW, safe_batch_messages};
+use tercet_model::limits::{MAX_BATCH_MESSAGES, PRODUCER_WINDOW};
 use tercet_model::{Entity, Error, SequenceNumber, Timestamp};
 use tercet_proto::v1::send_response::Numbers;
 use tercet_proto::v1::{SendRequest, SendResponse};
@@ -37,14 +37,15 @@ impl Sent {
 #[derive(Clone, Debug)]
 pub(super) struct EntityTarget {
     pub entity: Arc<Entity>,
-    /// Falls when a topic turns out to make more copies than it had subscriptions.
+    /// Falls when a topic turns out to make too many copies of a batch. Few do, since neighbours
+    /// that are treated alike count once.
     batch_messages: Arc<AtomicUsize>,
     duplicates: Arc<AtomicU64>,
 }
 
 impl EntityTarget {
     pub(super) fn new(entity: Entity) -> Self {
-        let batch_messages = Arc::new(safe_batch_messages(entity.subscription_count).into());
+        let batch_messages = Arc::new(MAX_BATCH_MESSAGES.into());
         Self { entity: Arc::new(entity), batch_messages, duplicates: Arc::default() }
     }
 

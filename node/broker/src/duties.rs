@@ -14,6 +14,8 @@ use tokio::time::{sleep, timeout};
 use crate::{Broker, deadline};
 
 pub(crate) const ROUND: Duration = Duration::from_millis(250);
+/// Lets timers that are close together share a tick.
+const MIN_TICK_PAUSE: Duration = Duration::from_millis(10);
 
 impl Broker {
     /// Runs for as long as the node does.
@@ -32,10 +34,14 @@ impl Broker {
     async fn run_timers(&self, shard: &Arc<Shard>) {
         let mut timers = TimerWatch::default();
         loop {
-            let is_due = shard.is_leader()
-                && shard.read(|table| timers.is_due(table, shard.now())) == Ok(true);
-            if !is_due || shard.propose(&Command::Tick, None, deadline()).await.is_err() {
-                sleep(ROUND).await;
+            let next = shard
+                .is_leader()
+                .then(|| shard.read(|table| timers.time_to_next(table, shard.now(), ROUND)));
+            match next.and_then(Result::ok).unwrap_or(ROUND) {
+                Duration::ZERO if shard.propose(&Command::Tick, None, deadline()).await.is_ok() => {
+                }
+                Duration::ZERO => sleep(ROUND).await,
+                wait => sleep(wait.max(MIN_TICK_PAUSE)).await,
             }
         }
     }

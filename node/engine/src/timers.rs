@@ -7,6 +7,8 @@
 //! start where the last one ended. That is sound because no timer is set earlier than the clock, or
 //! than one that it replaces.
 
+use std::time::Duration;
+
 use minicbor::bytes::ByteVec;
 use minicbor::{Decode, Encode};
 use tercet_model::{HubId, PartitionId, Result, SequenceNumber, SubQueue, Timestamp};
@@ -143,14 +145,20 @@ pub struct TimerWatch {
 }
 
 impl TimerWatch {
-    pub fn is_due(&mut self, table: &dyn Table, now: Timestamp) -> Result<bool> {
+    /// How long it is from `now` to the first timer, or else `horizon`.
+    pub fn time_to_next(
+        &mut self,
+        table: &dyn Table,
+        now: Timestamp,
+        horizon: Duration,
+    ) -> Result<Duration> {
         // What is due by the shard's own clock is due, whatever the leader's says.
         let clock = crate::clock(table)?;
-        let is_due = due(table, self.clear_until, now.max(clock))?.next().transpose()?.is_some();
-        if !is_due {
-            self.clear_until = clock;
-        }
-        Ok(is_due)
+        let now = now.max(clock);
+        let first = due(table, self.clear_until, now + horizon)?.next().transpose()?;
+        let first = first.map(|(_, (due, _))| due);
+        self.clear_until = first.map_or(clock, |first| first.min(clock));
+        Ok(first.map_or(horizon, |first| first.since(now)))
     }
 }
 

@@ -82,11 +82,6 @@ pub const MAX_HOPS: u8 = 4;
 pub const LOCK_DURATIONS: RangeInclusive<Duration> =
     Duration::from_secs(1)..=Duration::from_hours(7 * 24);
 
-/// How many messages a batch may hold, whatever they are, if each of `subscriptions` takes one copy.
-pub fn safe_batch_messages(subscriptions: u32) -> usize {
-    (MAX_BATCH_COPIES / subscriptions.max(1) as usize).min(MAX_BATCH_MESSAGES)
-}
-
 /// How long a node holds a member's heartbeat while there is no news.
 pub fn heartbeat_interval(session_timeout: Duration) -> Duration {
     (session_timeout / 6).min(REQUEST_TIMEOUT / 2)

@@ -1,6 +1,6 @@
 //! Reads the bytes of messages from this node's replica, and lays out those that are to be stored.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use bytes::Bytes;
 use itertools::Itertools;
@@ -14,8 +14,9 @@ use tercet_model::{
 
 use crate::{deadline, encoding};
 
-/// About the least that is read for one message. Smaller chunks would mean more rows.
-const CHUNK_BYTES: usize = 32 << 10;
+/// A chunk is the least that is read for one message, and costs a row. So it is large for messages
+/// that will be received together, and small for those that will not.
+const CHUNK_BYTES: RangeInclusive<usize> = 4 << 10..=32 << 10;
 const MAX_CHUNK_ITEMS: usize = 256;
 
 /// Encoded messages, events or session states, back to back.
@@ -44,8 +45,11 @@ impl Items {
             .map(move |&len| rest.split_off(..len as usize).expect("the lengths add up"))
     }
 
-    pub(super) fn layout(&self) -> Layout {
-        let stride = CHUNK_BYTES * self.lens.len() / self.bytes.len().max(1);
+    /// For items that fall into so many `groups` of neighbours that share their fate.
+    pub(super) fn layout(&self, groups: usize) -> Layout {
+        let chunk_bytes =
+            (self.bytes.len() / groups.max(1)).clamp(*CHUNK_BYTES.start(), *CHUNK_BYTES.end());
+        let stride = chunk_bytes * self.lens.len() / self.bytes.len().max(1);
         self.layout_with(stride.clamp(1, MAX_CHUNK_ITEMS) as u32)
     }
 

@@ -233,7 +233,7 @@ fn describe(
         .flat_map(|&with_key| messages.iter().map(move |(it, _)| fingerprint(it, with_key)));
     Ok(Box::new(queues::Send {
         encoding,
-        layout: items.layout(),
+        layout: items.layout(groups.len()),
         groups,
         routes: routes.list,
         routing: routing.version,

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use tercet_engine::groups::Action;
-use tercet_engine::{Command, Intent, TimerWatch};
+use tercet_engine::{Command, Intent};
 use tercet_model::limits::{PRODUCER_MEMORY, PRODUCER_WINDOW};
 use tercet_model::{
     Capture, Compaction, ErrorKind, GroupId, MaxAge, MaxBytes, ProducerSequence, Retention,
@@ -81,7 +81,7 @@ fn a_large_backlog_expires_over_several_ticks() {
         .configure(Retention { max_age: MaxAge::new(Duration::from_secs(5)).unwrap(), ..FOR_EVER });
     assert!(shard.wait(Duration::ZERO) > 1);
     assert_eq!((shard.offsets(), shard.payloads.len()), (10_000..10_000, 0));
-    assert_eq!(TimerWatch::default().is_due(&shard, Timestamp(u64::MAX)), Ok(false));
+    assert!(!shard.has_timer_within(Duration::from_hours(1_000_000)));
 }
 
 #[test]

@@ -159,11 +159,16 @@ impl Replica {
     pub(crate) fn wait(&mut self, time: Duration) -> usize {
         self.now = self.now + time;
         let mut ticks = 0;
-        while TimerWatch::default().is_due(self, self.now).unwrap() {
+        while self.has_timer_within(Duration::ZERO) {
             self.apply(Command::Tick).unwrap();
             ticks += 1;
         }
         ticks
+    }
+
+    pub(crate) fn has_timer_within(&self, time: Duration) -> bool {
+        let horizon = time + Duration::from_millis(1);
+        TimerWatch::default().time_to_next(self, self.now, horizon).unwrap() < horizon
     }
 
     pub(crate) fn offsets(&self) -> Range<Offset> {

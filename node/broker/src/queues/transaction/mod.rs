@@ -102,7 +102,7 @@ impl Session {
                 let items = Items::new(draft.bytes, draft.lens);
                 let command = Command::Transact(Transaction {
                     request,
-                    layout: items.layout(),
+                    layout: items.layout(draft.steps.len()),
                     steps: draft.steps,
                 });
                 home.propose(&command, Some(items.bytes).filter(|it| !it.is_empty()), deadline)

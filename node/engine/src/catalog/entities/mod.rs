@@ -5,7 +5,7 @@ mod idle;
 mod rules;
 
 use minicbor::{Decode, Encode};
-use tercet_model::limits::safe_batch_messages;
+use tercet_model::limits::{MAX_BATCH_COPIES, MAX_BATCH_MESSAGES};
 use tercet_model::{
     Entity, EntityId, EntityPath, Error, ErrorKind, Result, Rule, RuleName, Settings, ShardId,
     Timestamp,
@@ -98,7 +98,8 @@ impl Found {
 
     /// How many messages a batch may hold, whatever the rules make of them.
     pub fn safe_batch_messages(&self) -> usize {
-        safe_batch_messages(self.topic.entity.subscription_count + self.topic.rules.with_sql)
+        let copies = self.topic.entity.subscription_count + self.topic.rules.with_sql;
+        (MAX_BATCH_COPIES / copies.max(1) as usize).min(MAX_BATCH_MESSAGES)
     }
 
     pub fn require_subscription(&self) -> Result<&Entity> {
