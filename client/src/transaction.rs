@@ -37,6 +37,7 @@ pub struct Transaction {
     shard: Option<ShardId>,
     settlements: Vec<(Inbox, Ranges)>,
     settled: Vec<(Witness, Outcome)>,
+    settled_by_token: Vec<(Inbox, LockToken, Outcome)>,
     states: Vec<Settle>,
     advance: Option<Advance>,
     sends: Batches<String>,
@@ -55,6 +56,7 @@ impl Client {
             shard: None,
             settlements: Vec::new(),
             settled: Vec::new(),
+            settled_by_token: Vec::new(),
             states: Vec::new(),
             advance: None,
             sends: Batches::default(),
@@ -77,13 +79,24 @@ impl Transaction {
         properties: Properties,
     ) -> Result<()> {
         let inbox = &message.witness.origin.inbox;
-        self.settle_by_token(inbox, message.require_token()?, outcome, properties);
+        self.add_settlement(inbox, message.require_token()?, outcome, properties);
         self.settled.push((message.witness.clone(), outcome));
         Ok(())
     }
 
     /// Like [`Inbox::settle`].
     pub fn settle_by_token(
+        &mut self,
+        inbox: &Inbox,
+        token: LockToken,
+        outcome: Outcome,
+        properties: Properties,
+    ) {
+        self.add_settlement(inbox, token, outcome, properties);
+        self.settled_by_token.push((inbox.clone(), token, outcome));
+    }
+
+    fn add_settlement(
         &mut self,
         inbox: &Inbox,
         token: LockToken,
@@ -183,6 +196,9 @@ impl Transaction {
             .write_once(shard, request, async |node, it| node.messaging().transact(it).await);
         committed.await?;
         self.settled.iter().for_each(|(witness, outcome)| witness.note(*outcome));
+        self.settled_by_token
+            .iter()
+            .for_each(|(inbox, token, outcome)| inbox.note(*token, *outcome));
         Ok(())
     }
 

@@ -10,7 +10,7 @@ use tercet_model::{
     Changes, Error, LockId, Message, Outcome, Result, SequenceNumber, Settlement, Timestamp,
 };
 
-use super::{Inbox, Properties, Session, Settling, StoredMessage};
+use super::{Inbox, Properties, Session, Settling, StoredMessage, gives_back};
 use crate::receiver::Shelf;
 
 /// The right to settle one message. Its text can be stored, and parsed in another process.
@@ -83,7 +83,7 @@ impl Witness {
         }
         // A session's later messages must not overtake one that is given back.
         if let Origin { session: Some(_), shelf: Some(shelf), .. } = &*self.origin
-            && matches!(outcome, Outcome::Abandon | Outcome::Release)
+            && gives_back(outcome)
         {
             shelf.rewind();
         }
@@ -153,7 +153,7 @@ impl ReceivedMessage {
     /// Any of those, with `properties` merged into the message's own.
     pub fn settle(&self, outcome: Outcome, properties: Properties) -> Settling {
         let settling = match self.require_token() {
-            Ok(token) => self.witness.origin.inbox.settle(token, outcome, properties),
+            Ok(token) => self.witness.origin.inbox.submit(token.settlement(outcome, properties)),
             Err(error) => return Settling::refused(error),
         };
         self.witness.note(outcome);

@@ -3,6 +3,7 @@
 //! Each partition has a [`settler`], which gathers settlements into [`ranges`].
 
 mod accept;
+mod answer;
 mod browse;
 mod message;
 mod ranges;
@@ -13,12 +14,13 @@ mod settler;
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use futures::future::join_all;
+use parking_lot::Mutex;
 use tercet_model::{
-    Entity, Error, ErrorKind, Outcome, Result, SequenceNumber, Settlement, ShardId, Source,
-    SubQueue, Timestamp, Value, partition_of,
+    Entity, Error, ErrorKind, Outcome, PartitionId, Result, SequenceNumber, Settlement, ShardId,
+    Source, SubQueue, Timestamp, Value, partition_of,
 };
 use tercet_proto::v1;
 use tokio::runtime::Handle;
@@ -33,6 +35,7 @@ pub use self::run::StoredMessage;
 pub use self::session::Session;
 use self::settler::Settler;
 pub use self::settler::Settling;
+use crate::receiver::Shelf;
 use crate::{Address, Client};
 
 /// User properties, by name.
@@ -66,6 +69,8 @@ struct Shared {
     holder: String,
     /// By partition.
     settlers: Vec<Arc<Settler>>,
+    /// Those of the sessions' receivers, each with its partition.
+    shelves: Mutex<Vec<(PartitionId, Weak<Shelf>)>>,
     /// Messages may be settled, and sessions dropped, outside it.
     runtime: Handle,
 }
@@ -90,8 +95,8 @@ impl Inbox {
             let (source, shard) = (source_of(&entity, sub_queue), entity.shard_of(partition));
             Arc::new(Settler::new(client.clone(), source, shard, runtime.clone()))
         });
-        let settlers = settlers.collect();
-        Self(Arc::new(Shared { client, entity, sub_queue, holder, settlers, runtime }))
+        let (settlers, shelves) = (settlers.collect(), Mutex::default());
+        Self(Arc::new(Shared { client, entity, sub_queue, holder, settlers, shelves, runtime }))
     }
 
     /// The entity, as it was when the inbox was made.
@@ -130,7 +135,9 @@ impl Inbox {
 
     /// Like [`ReceivedMessage::settle`], by a token that may come from another process.
     pub fn settle(&self, token: LockToken, outcome: Outcome, properties: Properties) -> Settling {
-        self.submit(token.settlement(outcome, properties))
+        let settling = self.submit(token.settlement(outcome, properties));
+        self.note(token, outcome);
+        settling
     }
 
     /// Like [`ReceivedMessage::renew`], by a token that may come from another process.
@@ -148,6 +155,21 @@ impl Inbox {
             Ok(settler) => settler.submit(settlement),
             Err(error) => Settling::refused(error),
         }
+    }
+
+    /// Keeps sessions in order when a token gives a message back. It does not name its session.
+    pub(crate) fn note(&self, token: LockToken, outcome: Outcome) {
+        if gives_back(outcome) {
+            let shelves = self.0.shelves.lock().clone();
+            let near = shelves.iter().filter(|it| it.0 == partition_of(token.sequence_number));
+            near.filter_map(|(_, shelf)| shelf.upgrade()).for_each(|shelf| shelf.rewind());
+        }
+    }
+
+    fn enrol(&self, session: &str, shelf: &Arc<Shelf>) {
+        let mut shelves = self.0.shelves.lock();
+        shelves.retain(|(_, shelf)| shelf.strong_count() > 0);
+        shelves.push((self.entity().partition_of_session(session), Arc::downgrade(shelf)));
     }
 
     fn settler_of(&self, number: SequenceNumber) -> Result<&Arc<Settler>> {
@@ -187,4 +209,8 @@ impl fmt::Debug for Inbox {
 
 fn source_of(entity: &Entity, sub_queue: SubQueue) -> v1::Source {
     Source { path: entity.path.clone(), id: Some(entity.id), sub_queue }.into()
+}
+
+fn gives_back(outcome: Outcome) -> bool {
+    matches!(outcome, Outcome::Abandon | Outcome::Release)
 }

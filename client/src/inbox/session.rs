@@ -6,10 +6,12 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use bytes::Bytes;
 use tercet_model::{Result, SequenceNumber, SessionLock, ShardId, Timestamp};
 use tercet_proto::v1;
+use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use super::{Inbox, ReceivedMessage};
 use crate::client::Failed;
+use crate::receiver::Shelf;
 use crate::{ReceiveOptions, Receiver};
 
 /// The sole right to a session's messages and state, until its lock expires.
@@ -27,12 +29,15 @@ struct Hold {
     until: AtomicU64,
     closed: CancellationToken,
     is_detached: AtomicBool,
+    /// That of the latest receiver.
+    shelf: Mutex<Option<Arc<Shelf>>>,
 }
 
 impl Session {
     pub(super) fn new(inbox: Inbox, accepted: SessionLock) -> Self {
         let (until, closed) = (accepted.until.0.into(), CancellationToken::new());
-        Self(Arc::new(Hold { inbox, accepted, until, closed, is_detached: false.into() }))
+        let (is_detached, shelf) = (false.into(), Mutex::default());
+        Self(Arc::new(Hold { inbox, accepted, until, closed, is_detached, shelf }))
     }
 
     /// The session id of its messages.
@@ -47,8 +52,17 @@ impl Session {
 
     /// Receives its messages, in order. When one is abandoned or released, the receiver gives back
     /// what it has prefetched, so that message comes next.
+    ///
+    /// A session has one receiver at a time. This ends the earlier one, and goes on where it was.
     pub async fn receiver(&self, options: ReceiveOptions) -> Result<Receiver> {
-        Receiver::open(self.inbox().clone(), Some(self.clone()), options).await
+        let mut latest = self.0.shelf.lock().await;
+        if let Some(earlier) = &*latest {
+            earlier.close().await;
+            self.inbox().settled().await;
+        }
+        let shelf = latest.insert(Arc::new(Shelf::new(options))).clone();
+        self.inbox().enrol(self.id(), &shelf);
+        Receiver::open(self.inbox().clone(), Some(self.clone()), shelf, options.delete).await
     }
 
     /// Like [`Inbox::receive_deferred`], for this session's messages.

@@ -12,23 +12,16 @@ use futures::FutureExt;
 use futures::future::{Shared, poll_fn};
 use parking_lot::Mutex;
 use tercet_model::{Error, ErrorKind, Result, SequenceNumber, Settlement, ShardId, Timestamp};
-use tercet_proto::from_timestamp;
 use tercet_proto::v1::{self, SettleRequest, SettleResponse};
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
 use super::Ranges;
+use super::answer::{Answer, Part};
 use crate::Client;
 use crate::pipeline::shut_down;
 
 type Answered = Shared<oneshot::Receiver<Arc<Answer>>>;
-
-#[derive(Debug)]
-enum Answer {
-    Together(Result<SettleResponse>),
-    /// By settlement, since one of them was at fault.
-    Apart(Vec<Result<SettleResponse>>),
-}
 
 pub(super) struct Settler {
     client: Client,
@@ -65,7 +58,7 @@ impl Settler {
         if was_idle {
             self.runtime.spawn(self.clone().make_calls());
         }
-        Settling(Ok(Share { answered, position, number }))
+        Settling(Ok(Share { answered, position: position as u32, number }))
     }
 
     pub(super) async fn settled(&self) {
@@ -91,18 +84,15 @@ impl Settler {
     }
 
     async fn answer(&self, settlements: Vec<v1::Settlement>) -> Answer {
-        let together = self.call(settlements.clone()).await;
-        let blames_one = |error: &Error| {
-            matches!(error.kind(), ErrorKind::InvalidArgument | ErrorKind::LimitReached)
-        };
-        if settlements.len() == 1 || !together.as_ref().is_err_and(blames_one) {
-            return Answer::Together(together);
+        let (mut answer, mut parts) = (Answer::default(), vec![Part { position: 0, settlements }]);
+        while let Some(part) = parts.pop() {
+            let outcome = self.call(part.settlements.clone()).await;
+            match outcome.as_ref().err().and_then(|refusal| part.divide(refusal)) {
+                Some([first, second]) => parts.extend([second, first]),
+                None => answer.push(&part, outcome),
+            }
         }
-        let mut apart = Vec::new();
-        for settlement in settlements {
-            apart.push(self.call(vec![settlement]).await);
-        }
-        Answer::Apart(apart)
+        answer
     }
 
     async fn call(&self, settlements: Vec<v1::Settlement>) -> Result<SettleResponse> {
@@ -111,9 +101,7 @@ impl Settler {
         let settled = self.client.write_once(self.shard, request, async |node, request| {
             node.messaging().settle(request).await
         });
-        let mut response = settled.await?;
-        response.lost.sort_by_key(|lost| (lost.settlement, lost.first_sequence_number));
-        Ok(response)
+        settled.await
     }
 }
 
@@ -129,7 +117,7 @@ pub struct Settling(Result<Share>);
 #[derive(Debug)]
 struct Share {
     answered: Answered,
-    position: usize,
+    position: u32,
     number: SequenceNumber,
 }
 
@@ -157,43 +145,5 @@ impl Future for Settling {
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         self.poll_answer(cx).map_ok(drop)
-    }
-}
-
-impl Answer {
-    fn of(&self, position: usize, number: SequenceNumber) -> Result<Timestamp> {
-        let (response, position) = match self {
-            Self::Together(response) => (response, position as u32),
-            Self::Apart(responses) => (&responses[position], 0),
-        };
-        let SettleResponse { lost, locked_until } = response.as_ref().map_err(Error::clone)?;
-        let before = lost
-            .partition_point(|it| (it.settlement, it.first_sequence_number) <= (position, number));
-        if lost[..before].last().is_some_and(|it| {
-            it.settlement == position && number - it.first_sequence_number < it.count.into()
-        }) {
-            let message = format!("the lock on message {number} has expired, or it was settled");
-            return Err(Error::new(ErrorKind::LockLost, message));
-        }
-        Ok(locked_until.map(from_timestamp).unwrap_or_default())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use tercet_proto::v1::settle_response::Lost;
-
-    use super::*;
-
-    #[test]
-    fn a_lost_lock_is_reported_to_its_own_caller_only() {
-        let lost = [(0, 3, 2), (0, 7, 1), (2, 3, 1)].map(|(settlement, first, count)| Lost {
-            settlement,
-            first_sequence_number: first,
-            count,
-        });
-        let answer = Answer::Together(Ok(SettleResponse { lost: lost.into(), locked_until: None }));
-        let lost_in = |at| Vec::from_iter((0..10).filter(|&n| answer.of(at, n).is_err()));
-        assert_eq!([0, 1, 2].map(lost_in), [vec![3, 4, 7], vec![], vec![3]]);
     }
 }

@@ -11,15 +11,13 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use futures::Stream;
+use futures::{FutureExt, Stream};
 use tercet_model::{Error, ErrorKind, Result};
 use tokio::sync::oneshot;
-use tokio::task::JoinHandle;
 
 use self::pump::Pump;
 use self::shelf::Course;
 pub(crate) use self::shelf::Shelf;
-use self::stock::Stock;
 use crate::inbox::Origin;
 use crate::pipeline::shut_down;
 use crate::{Inbox, ReceivedMessage, Session, StoredMessage};
@@ -55,14 +53,13 @@ impl Default for ReceiveOptions {
 pub struct Receiver {
     origin: Arc<Origin>,
     shelf: Arc<Shelf>,
-    pump: JoinHandle<()>,
 }
 
 impl Inbox {
     /// Starts receiving, in competition with the other receivers. An entity with sessions needs
     /// [`Session::receiver`] instead, but its dead letters do not.
     pub async fn receiver(&self, options: ReceiveOptions) -> Result<Receiver> {
-        Receiver::open(self.clone(), None, options).await
+        Receiver::open(self.clone(), None, Arc::new(Shelf::new(options)), options.delete).await
     }
 }
 
@@ -70,13 +67,15 @@ impl Receiver {
     pub(crate) async fn open(
         inbox: Inbox,
         session: Option<Session>,
-        options: ReceiveOptions,
+        shelf: Arc<Shelf>,
+        deletes: bool,
     ) -> Result<Self> {
-        let shelf = Arc::new(Shelf::new(Stock::new(options.prefetch, options.limit)));
         let origin = Arc::new(Origin { inbox, session, shelf: Some(shelf.clone()) });
         let (opened, opening) = oneshot::channel();
-        let pump = Pump::new(origin.clone(), shelf.clone(), options.delete, opened);
-        let receiver = Self { origin, shelf, pump: tokio::spawn(pump.run()) };
+        let pump = Pump::new(origin.clone(), shelf.clone(), deletes, opened);
+        let vacates = shelf.vacated.clone().drop_guard();
+        tokio::spawn(pump.run().map(|()| drop(vacates)));
+        let receiver = Self { origin, shelf };
         if opening.await.is_err() {
             receiver.take_end()?;
         }
@@ -87,10 +86,8 @@ impl Receiver {
     /// made so far. Messages that were handed out can still be settled.
     ///
     /// With [`ReceiveOptions::delete`] the prefetched ones are removed already, and are returned.
-    pub async fn close(mut self) -> Result<Vec<StoredMessage>> {
-        self.shelf.steer(Course::Close);
-        // Its end is on the shelf.
-        _ = (&mut self.pump).await;
+    pub async fn close(self) -> Result<Vec<StoredMessage>> {
+        self.shelf.close().await;
         self.origin.inbox.settled().await;
         let removed: Vec<_> = {
             let mut state = self.shelf.lock();

@@ -5,14 +5,18 @@ use std::task::Waker;
 use parking_lot::{Mutex, MutexGuard};
 use tercet_model::Result;
 use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
 
 use super::stock::Stock;
+use crate::ReceiveOptions;
 
 #[derive(Debug)]
 pub(crate) struct Shelf {
     state: Mutex<State>,
     /// Wakes the pump: credit is due, or the course has changed.
     pub(super) attention: Notify,
+    /// Cancelled when the pump is gone, and its releases are on their way.
+    pub(super) vacated: CancellationToken,
 }
 
 #[derive(Debug)]
@@ -34,9 +38,14 @@ pub(super) enum Course {
 }
 
 impl Shelf {
-    pub(super) fn new(stock: Stock) -> Self {
+    pub(crate) fn new(options: ReceiveOptions) -> Self {
+        let stock = Stock::new(options.prefetch, options.limit);
         let state = State { stock, course: Course::Flow, end: None, waiting: None };
-        Self { state: Mutex::new(state), attention: Notify::new() }
+        Self {
+            state: Mutex::new(state),
+            attention: Notify::new(),
+            vacated: CancellationToken::new(),
+        }
     }
 
     #[inline]
@@ -56,6 +65,11 @@ impl Shelf {
     /// Hands out nothing more until the settlements made so far have taken effect.
     pub(crate) fn rewind(&self) {
         self.steer(Course::Rewind);
+    }
+
+    pub(crate) async fn close(&self) {
+        self.steer(Course::Close);
+        self.vacated.cancelled().await;
     }
 
     pub(super) fn steer(&self, course: Course) {

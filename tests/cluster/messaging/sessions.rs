@@ -69,6 +69,34 @@ async fn an_abandoned_message_comes_before_those_that_were_prefetched() {
 }
 
 #[tokio::test]
+async fn a_session_stays_in_order_from_one_receiver_to_the_next_and_when_tokens_settle() {
+    let cluster = one_node().await;
+    let carts = TestQueue::create(&connect(&cluster).await, "carts", with_sessions()).await;
+    carts.send((0..100).map(|number| in_session("a", number))).await;
+    let (session, mut kept) = (next_session(&carts).await, Vec::new());
+    for number in 0..12 {
+        let mut receiver = session.receiver(ReceiveOptions::default()).await.unwrap();
+        let first = next_of(&mut receiver).await;
+        assert_eq!(number_of(&first), number);
+        let (token, none) = (first.token().unwrap(), Properties::new());
+        if number < 6 {
+            drop(carts.settle(token, Outcome::Abandon, none));
+        } else {
+            let mut transaction = carts.client.transaction();
+            transaction.settle_by_token(&carts, token, Outcome::Abandon, none);
+            transaction.commit().await.unwrap();
+        }
+        let again = next_of(&mut receiver).await;
+        assert_eq!((number_of(&again), again.failed_deliveries), (number, 1));
+        drop(again.complete());
+        kept.extend(number.is_multiple_of(2).then_some(receiver));
+    }
+    for mut superseded in kept {
+        assert!(superseded.try_next().await.unwrap().is_none());
+    }
+}
+
+#[tokio::test]
 async fn a_session_that_waits_for_a_retry_keeps_its_order_and_blocks_no_other() {
     let cluster = one_node().await;
     let settings = Settings { retry: Some(Backoff { first: HOUR, max: HOUR }), ..with_sessions() };

@@ -107,6 +107,23 @@ async fn each_of_thousands_of_settlements_at_once_has_its_own_outcome() {
 }
 
 #[tokio::test]
+async fn settlements_that_are_too_much_for_one_call_are_divided() {
+    let cluster = one_node().await;
+    let jobs = TestQueue::create(&connect(&cluster).await, "jobs", patient()).await;
+    jobs.fill(0..600).await;
+    let taken = jobs.take(600).await;
+    let note = |n| Properties::from([("note".into(), body(n, 60_000).into())]);
+    let releases = (0..).zip(&taken).map(|(n, job)| job.settle(Outcome::Release, note(n)));
+    assert!(join_all(releases).await.iter().all(Result::is_ok));
+
+    // A call may rewrite 32 MiB of added properties, and these have 36 MB.
+    let taken = jobs.take(600).await;
+    assert!(taken.iter().all(|job| job.message.properties["note"].size() == 60_000));
+    assert!(join_all(taken.iter().map(|job| job.defer())).await.iter().all(Result::is_ok));
+    assert_eq!(jobs.counts().await.deferred, 600);
+}
+
+#[tokio::test]
 async fn a_retry_waits_longer_after_each_failure() {
     let cluster = one_node().await;
     let first = Duration::from_millis(200);
