@@ -100,6 +100,10 @@ impl SegmentWriter {
 
         let written = segment.file.write_all_at(&self.buffer, segment.end);
         written.and_then(|()| segment.file.sync()).map_err(|e| self.folder.blame(segment.id, e))?;
+        if write_end > frame_end {
+            // A quiet log would otherwise hold megabytes of zeros for good.
+            self.buffer = AlignedBuffer::default();
+        }
         segment.end = frame_end;
         segment.worn_to = segment.worn_to.max(write_end);
         self.folder.grew(segment.id, write_end);
