@@ -45,6 +45,12 @@ pub(crate) async fn keep_up(
     let capture = Some(Switch::On(Capture { window, ..Capture::new(TARGET) }));
     client.update_hub(&hub, HubUpdate { capture, ..HubUpdate::default() }).await?;
 
+    // The peak is that of a hub whose retention is at work, so this one must be such a hub too.
+    trial.reach_retention().await?;
+    longest_lag(client, &hub, &Cell::new(false)).await?;
+    let files = cluster.capture_root().join(TARGET);
+    let written_before = bytes_under(&files)?;
+
     let is_sending = Cell::new(true);
     let sending = async {
         let rate = peak.messages_per_second * SHARE_OF_PEAK;
@@ -53,7 +59,7 @@ pub(crate) async fn keep_up(
     let (paced, longest_lag) = tokio::try_join!(sending, longest_lag(client, &hub, &is_sending))?;
 
     let sent = paced.report.messages * workload.body_bytes() as u64;
-    let written = bytes_under(&cluster.capture_root().join(TARGET))?;
+    let written = bytes_under(&files)? - written_before;
     ensure!(written >= sent, "the files hold {written} bytes, but the bodies alone had {sent}");
     Ok(Captured { peak, paced, longest_lag })
 }
