@@ -26,6 +26,9 @@ const PARTITIONS: u32 = 64;
 const GROUP: &str = "$Default";
 const JOURNAL: &str = "CROWD_JOURNAL";
 const SEED: u64 = 1;
+/// A heartbeat must be answered within a sixth of this. Members that miss that rejoin, which adds to
+/// the load that made them miss it, and the shares never settle.
+const SESSION_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// A line of the file to which every member appends, and which so orders their deeds in time.
 #[derive(Debug, Serialize, Deserialize)]
@@ -51,7 +54,7 @@ enum Deed {
 async fn member() {
     let Some(journal) = env::var_os(JOURNAL) else { return };
     let client = Client::connect(&env::var("TERCET_CONNECTION").unwrap()).await.unwrap();
-    let (name, session_timeout) = (process::id().to_string(), Duration::from_secs(3));
+    let (name, session_timeout) = (process::id().to_string(), SESSION_TIMEOUT);
     let options = ProcessorOptions { name, session_timeout, ..ProcessorOptions::default() };
     let processor = client.processor("orders", GROUP, options).await.unwrap();
     let open = || File::options().append(true).open(&journal).unwrap();
@@ -111,9 +114,10 @@ impl Crowd<'_> {
         wait_until("even shares", async || {
             let GroupProgress { members, partitions, .. } =
                 self.client.group_progress("orders", GROUP).await.unwrap();
-            let began = read(&self.journal).into_iter().filter(|entry| entry.deed == Deed::Began);
-            let readers: BTreeMap<_, _> =
-                began.map(|it| (it.partition, it.pid.to_string())).collect();
+            let have_begun = |names: &BTreeMap<_, String>| {
+                let readers = latest_readers(&self.journal);
+                partitions.iter().all(|it| readers.get(&it.partition) == names.get(&it.owner))
+            };
             let names: BTreeMap<_, _> =
                 members.into_iter().map(|it| (Some(it.id), it.name)).collect();
             let shares = partitions.iter().counts_by(|it| it.owner);
@@ -122,7 +126,7 @@ impl Crowd<'_> {
                 && shares
                     .values()
                     .all(|share| share.abs_diff(PARTITIONS as usize / pids.len()) <= 1)
-                && partitions.iter().all(|it| readers.get(&it.partition) == names.get(&it.owner))
+                && have_begun(&names)
         })
         .await;
     }
@@ -164,6 +168,12 @@ fn read(journal: &Path) -> Vec<Entry> {
     let text = fs::read_to_string(journal).unwrap();
     let whole_lines = text.split_inclusive('\n').filter(|line| line.ends_with('\n'));
     whole_lines.map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+/// By partition, who began its latest epoch. A slow member may log an earlier one after that.
+fn latest_readers(journal: &Path) -> BTreeMap<u32, String> {
+    let began = read(journal).into_iter().filter(|entry| entry.deed == Deed::Began);
+    began.sorted_by_key(|it| it.epoch).map(|it| (it.partition, it.pid.to_string())).collect()
 }
 
 /// Sends an event to every partition, round after round, and returns the number of rounds.
