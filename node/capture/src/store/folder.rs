@@ -19,6 +19,7 @@ use parking_lot::Mutex;
 use tempfile::NamedTempFile;
 use walkdir::WalkDir;
 
+use super::threads::{self, Place, Threads};
 use super::{Entry, Source};
 use crate::format::{self, Seal};
 use crate::{Cause, Presence};
@@ -35,11 +36,12 @@ const MAX_UNSYNCED_BYTES: usize = 16 << 20;
 pub(crate) struct Folder {
     root: PathBuf,
     last_sweep: Mutex<Option<Instant>>,
+    pub(super) threads: Threads,
 }
 
 impl Folder {
     pub(super) fn new(root: PathBuf) -> Self {
-        Self { root, last_sweep: Mutex::default() }
+        Self { root, last_sweep: Mutex::default(), threads: Threads::default() }
     }
 
     pub(super) fn probe(&self, path: &Path, seal: Seal) -> io::Result<Presence> {
@@ -58,14 +60,14 @@ impl Folder {
     }
 
     /// Starts the file that is to become `path`.
-    pub(super) fn stage(self: Arc<Self>, path: PathBuf) -> Result<Staged, Cause> {
+    pub(super) fn stage(self: Arc<Self>, path: PathBuf, place: Place) -> Result<Staged, Cause> {
         let staging = self.root.join(STAGING);
         let file = create_folder(&staging).and_then(|()| create_locked(&staging));
         let file = file.map_err(|error| format!("{}: {error}", staging.display()))?;
         if self.is_time_to_sweep() {
             sweep(&staging);
         }
-        Ok(Staged { folder: self, path, file: Some(file), unsynced_bytes: 0 })
+        Ok(Staged { folder: self, path, file: Some((file, place)), unsynced_bytes: 0 })
     }
 
     fn is_time_to_sweep(&self) -> bool {
@@ -83,13 +85,21 @@ pub(crate) struct Staged {
     folder: Arc<Folder>,
     path: PathBuf,
     /// Taken only to publish or discard it.
-    file: Option<NamedTempFile>,
+    file: Option<(NamedTempFile, Place)>,
     unsynced_bytes: usize,
 }
 
 impl Staged {
+    /// Runs one of the calls below on the folder's threads.
+    pub(super) async fn step<T: Send + 'static>(
+        self,
+        call: impl FnOnce(Self) -> io::Result<T> + Send + 'static,
+    ) -> Result<T, Cause> {
+        self.folder.clone().threads.resume(move || Ok(call(self)?)).await
+    }
+
     pub(super) fn write(mut self, bytes: &[u8]) -> io::Result<Self> {
-        let file = self.file.as_mut().expect("a staged file is open").as_file_mut();
+        let file = self.file.as_mut().expect("a staged file is open").0.as_file_mut();
         file.write_all(bytes)?;
         self.unsynced_bytes += bytes.len();
         if self.unsynced_bytes >= MAX_UNSYNCED_BYTES {
@@ -101,7 +111,7 @@ impl Staged {
     }
 
     pub(super) fn publish(mut self, seal: Seal) -> io::Result<Presence> {
-        let file = self.file.take().expect("a staged file is open");
+        let (file, _place) = self.file.take().expect("a staged file is open");
         file.as_file().sync_all()?;
         uncache(file.as_file());
         self.path.parent().map_or(Ok(()), fs::create_dir_all)?;
@@ -118,9 +128,8 @@ impl Staged {
 impl Drop for Staged {
     fn drop(&mut self) {
         // Deleting gigabytes takes a while.
-        if let (Some(file), Ok(runtime)) = (self.file.take(), tokio::runtime::Handle::try_current())
-        {
-            runtime.spawn_blocking(|| drop(file));
+        if let Some(file) = self.file.take() {
+            _ = threads::spawn(|| drop(file));
         }
     }
 }

@@ -4,6 +4,7 @@ mod bucket;
 mod fault;
 mod folder;
 mod source;
+mod threads;
 mod upload;
 
 use std::collections::BTreeMap;
@@ -18,7 +19,7 @@ pub(crate) use self::source::{Cursor, Entry, Source};
 use self::upload::Upload;
 use crate::format::Seal;
 use crate::location::{Base, Location};
-use crate::{Cause, Presence, blocking};
+use crate::{Cause, Presence};
 
 /// What lies behind a root.
 #[derive(Clone, Debug)]
@@ -45,8 +46,8 @@ impl Store {
     pub(crate) async fn probe(&self, file: &Location, seal: Seal) -> Result<Presence, Cause> {
         match self {
             Self::Folder(folder) => {
-                let (folder, path) = (folder.clone(), file.path());
-                blocking(move || Ok(folder.probe(&path, seal)?)).await
+                let (shared, path) = (folder.clone(), file.path());
+                folder.threads.start(move |_place| Ok(shared.probe(&path, seal)?)).await
             }
             Self::Bucket(bucket) => {
                 let object = bucket.object(file).await?;
@@ -58,8 +59,8 @@ impl Store {
     pub(crate) async fn draft(&self, file: &Location) -> Result<Draft, Cause> {
         match self {
             Self::Folder(folder) => {
-                let (folder, path) = (folder.clone(), file.path());
-                blocking(move || folder.stage(path)).await.map(Draft::Staged)
+                let (shared, path) = (folder.clone(), file.path());
+                folder.threads.start(|place| shared.stage(path, place)).await.map(Draft::Staged)
             }
             Self::Bucket(bucket) => Ok(Draft::Upload(Upload::new(bucket.object(file).await?))),
         }
@@ -77,7 +78,7 @@ impl Draft {
         match self {
             _ if bytes.is_empty() => Ok(self),
             Self::Staged(staged) => {
-                blocking(move || Ok(staged.write(&bytes)?)).await.map(Self::Staged)
+                staged.step(move |staged| staged.write(&bytes)).await.map(Self::Staged)
             }
             Self::Upload(upload) => bucket::spawn(upload.write(bytes)).await.map(Self::Upload),
         }
@@ -86,7 +87,7 @@ impl Draft {
     /// Gives the file its name if that is free, and tells what has the name then.
     pub(crate) async fn publish(self, seal: Seal) -> Result<Presence, Cause> {
         match self {
-            Self::Staged(staged) => blocking(move || Ok(staged.publish(seal)?)).await,
+            Self::Staged(staged) => staged.step(move |staged| staged.publish(seal)).await,
             Self::Upload(upload) => bucket::spawn(upload.publish(seal)).await,
         }
     }

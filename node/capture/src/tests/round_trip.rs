@@ -48,7 +48,7 @@ proptest! {
 
     #[test]
     fn every_event_comes_back_bit_for_bit(appends in vec(batches(), 0..3), partition in 0..1024u32) {
-        let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
         for format in FORMATS {
             let place = Place::Bucket(Arc::default());
             let read = runtime.block_on(async {
