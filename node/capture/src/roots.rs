@@ -66,6 +66,18 @@ impl Roots {
     /// Checks a hub's target and pattern, without I/O. A relative target starts at the first root.
     /// Of several roots that hold the target, the innermost applies.
     pub fn resolve(&self, capture: &Capture) -> Result<Target> {
+        let (root, location) = self.locate(capture)?;
+        let pattern = Pattern::parse(&capture.pattern, capture.format)?;
+        let store = self.roots[root].store.clone();
+        Target::new(self.namespace.clone(), store, location, pattern, capture.format)
+    }
+
+    /// Which of the roots applies to a hub's target, counted from 0.
+    pub fn index_of(&self, capture: &Capture) -> Option<usize> {
+        self.locate(capture).ok().map(|(root, _)| root)
+    }
+
+    fn locate(&self, capture: &Capture) -> Result<(usize, Location)> {
         let first = self.roots.first().ok_or_else(|| {
             Error::invalid(
                 "the nodes' configuration allows no capture target; add a folder or a bucket to it \
@@ -80,12 +92,11 @@ impl Roots {
         if location.base == Base::Relative {
             location = first.location.join(location.segments);
         }
-        let (root, _) = (self.roots.iter())
-            .filter_map(|root| Some((root, location.below(&root.location)?.len())))
+        let (root, _) = (self.roots.iter().enumerate())
+            .filter_map(|(index, root)| Some((index, location.below(&root.location)?.len())))
             .min_by_key(|&(_, depth)| depth)
             .ok_or_else(|| refuse(format!("{location} lies under no capture root")))?;
-        let pattern = Pattern::parse(&capture.pattern, capture.format)?;
-        Target::new(self.namespace.clone(), root.store.clone(), location, pattern, capture.format)
+        Ok((root, location))
     }
 }
 

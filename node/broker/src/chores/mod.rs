@@ -2,16 +2,19 @@
 
 mod capture;
 mod compaction;
+mod slots;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use tercet_engine::Table;
 use tercet_engine::hubs::{self, Chore};
 use tercet_model::{Error, ErrorKind, HubId, PartitionId, Result};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
+use self::slots::{Job, Slots};
 use crate::Broker;
 use crate::duties::ROUND;
 use crate::partition::Partition;
@@ -20,52 +23,13 @@ use crate::partition::Partition;
 const CANDIDATES_PER_SHARD: usize = 4096;
 const PAUSE_AFTER_ERROR: Duration = Duration::from_secs(1);
 
-/// How many run at once. Each holds some tens of megabytes at most.
-struct Slots {
-    total: usize,
-    per_hub: usize,
-}
-
-/// A target that hangs holds its slot for long, so hubs whose capture fails get only these.
-const FAILING_SLOTS: Slots = Slots { total: 4, per_hub: 1 };
-
-#[derive(Clone, Copy, PartialEq)]
-struct Job {
-    hub: HubId,
-    partition: PartitionId,
-    is_failing: bool,
-}
-
-impl Slots {
-    fn of(chore: Chore) -> Self {
-        match chore {
-            Chore::Capture => Self { total: 8, per_hub: 3 },
-            Chore::Compaction => Self { total: 2, per_hub: 1 },
-        }
-    }
-
-    fn admits(&self, job: Job, running: &[Job]) -> bool {
-        let alike = || running.iter().filter(|it| it.is_failing || !job.is_failing);
-        let of_hub = || running.iter().filter(|it| it.hub == job.hub);
-        alike().count() < self.total
-            && of_hub().count() < self.per_hub
-            && of_hub().all(|it| it.partition != job.partition)
-    }
-}
-
 impl Broker {
     /// Runs for as long as the node does.
     pub(crate) async fn run_chore(self: &Arc<Self>, chore: Chore) {
         let (slots, mut running, mut tasks) = (Slots::of(chore), Vec::new(), JoinSet::new());
         loop {
-            let due = if running.len() < slots.total { self.due(chore) } else { Vec::new() };
-            for (job, partition) in due {
-                if slots.admits(Job { is_failing: false, ..job }, &running)
-                    && (!job.is_failing || FAILING_SLOTS.admits(job, &running))
-                {
-                    running.push(job);
-                    tasks.spawn(Arc::clone(self).work(chore, job, partition));
-                }
+            for (job, partition) in slots.fill(self.due(chore), &mut running) {
+                tasks.spawn(Arc::clone(self).work(chore, job, partition));
             }
             match timeout(ROUND, tasks.join_next()).await {
                 Ok(Some(done)) => {
@@ -80,25 +44,46 @@ impl Broker {
 
     /// The longest waiting first.
     fn due(&self, chore: Chore) -> Vec<(Job, Partition)> {
-        let mut due = Vec::new();
+        let (mut due, mut roots) = (Vec::new(), HashMap::new());
         for shard in self.cluster.hub_shards().iter().filter(|shard| shard.is_leader()) {
             // A replica that cannot be read has stopped, and says so in the status.
             _ = shard.read(|table| {
-                let mut failing = HashMap::new();
                 for row in chore.due(table, shard.now()).take(CANDIDATES_PER_SHARD) {
                     let (since, hub, id) = row?;
-                    let is_failing = *failing.entry(hub).or_insert_with(|| {
-                        let fault = hubs::capture::next_fault(table, hub).ok().flatten();
-                        chore == Chore::Capture && fault.is_some_and(|fault| fault.hub_id == hub)
-                    });
-                    let partition = Partition { shard: Arc::clone(shard), hub, id };
-                    due.push((since, Job { hub, partition: id, is_failing }, partition));
+                    if chore == Chore::Capture {
+                        roots.entry(hub).or_insert_with(|| self.capture_root(table, hub, id));
+                    }
+                    due.push((since, Partition { shard: Arc::clone(shard), hub, id }));
                 }
                 Ok(())
             });
         }
-        due.sort_by_key(|&(since, ..)| since);
-        due.into_iter().map(|(_, job, partition)| (job, partition)).collect()
+        let failing: HashSet<_> =
+            roots.keys().filter(|&&hub| self.has_capture_fault(hub)).collect();
+        let job = |&Partition { hub, id, .. }: &Partition| Job {
+            hub,
+            partition: id,
+            root: roots.get(&hub).copied().flatten(),
+            is_failing: failing.contains(&hub),
+        };
+        due.sort_by_key(|&(since, _)| since);
+        due.into_iter().map(|(_, partition)| (job(&partition), partition)).collect()
+    }
+
+    /// Where a partition's next file goes. One that is planned may be under a former target.
+    fn capture_root(&self, table: &dyn Table, hub: HubId, id: PartitionId) -> Option<usize> {
+        let settings = match hubs::capture::planned(table, hub, id).ok()? {
+            Some(planned) => planned.settings,
+            None => hubs::capture::settings(table, hub).ok()??,
+        };
+        self.capture_roots.index_of(&settings)
+    }
+
+    fn has_capture_fault(&self, hub: HubId) -> bool {
+        self.cluster.hub_shards().iter().any(|shard| {
+            let fault = shard.read(|table| hubs::capture::next_fault(table, hub));
+            fault.ok().flatten().is_some_and(|fault| fault.hub_id == hub)
+        })
     }
 
     async fn work(self: Arc<Self>, chore: Chore, job: Job, partition: Partition) -> Job {
