@@ -175,6 +175,10 @@ async fn another_target_takes_over_from_a_dead_one_and_a_pause_skips_nothing() {
     cluster.wait_for_status("a stuck capture", |it| !it.stuck_captures.is_empty()).await;
     set_capture(&hub, every_second("alive")).await;
     wait_for_capture(&hub).await;
+    let log = cluster.node(1).log();
+    let warning = log.lines().find(|line| line.contains("abandoned a capture file")).unwrap();
+    assert_mentions(warning, "0..5");
+    assert_mentions(warning, folder(&cluster, "dead").to_str().unwrap());
 
     set_capture(&hub, Capture::default()).await;
     hub.produce(0, 5..10).await;

@@ -40,7 +40,18 @@ pub(super) async fn next_file(roots: &Roots, partition: &Partition) -> Result<()
             if settings.is_some_and(|now| !now.names_files_as(&planned.settings)) {
                 match async { locate(roots, partition, &planned)?.probe().await }.await {
                     Ok(Presence::Ours) => Step::Written(planned.id),
-                    _ => Step::Abandon(planned.id),
+                    Ok(Presence::Absent | Presence::Foreign) => Step::Abandon(planned.id),
+                    // The error names the file.
+                    Err(error) => {
+                        tracing::warn!(
+                            hub = %planned.hub,
+                            partition = id,
+                            offsets = ?planned.offsets,
+                            fault = error.message(),
+                            "abandoned a capture file that may exist; its events go to the new target"
+                        );
+                        Step::Abandon(planned.id)
+                    }
                 }
             } else {
                 let message: String = error.message().chars().take(MAX_FAULT_CHARS).collect();
