@@ -93,6 +93,15 @@ async fn a_token_for_one_hub_opens_that_hub_and_no_other() {
     scoped.checkpoint("$Default", &[(0, 1)]).await.unwrap();
     assert_numbers(&scoped.read_from(Earliest).await.numbers(0), 0..3);
 
+    let unchanged = UpdateHubRequest::default;
+    scoped.update(UpdateHubRequest { time_retention: max_age(3600), ..unchanged() }).await.unwrap();
+    for update in [
+        UpdateHubRequest { throughput: Some(Throughput::default()), ..unchanged() },
+        UpdateHubRequest { capture: Some(Capture::default()), ..unchanged() },
+    ] {
+        assert_refused(scoped.update(update).await, PermissionDenied, "orders");
+    }
+
     // Each request of a stream is checked, not only the first.
     let requests = [&scoped, &other].map(|hub| hub.routed(0, numbered([3], SMALL)));
     let mut responses = stub.produce_stream(stream::iter(requests)).await.unwrap().into_inner();

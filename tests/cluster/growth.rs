@@ -66,3 +66,22 @@ async fn a_retry_finds_its_original_although_it_would_now_go_elsewhere() {
         partition_for_key("a", 7)
     );
 }
+
+#[tokio::test]
+async fn a_hub_that_has_grown_is_compacted_only_once_its_earlier_events_are_gone() {
+    let cluster = one_node().await;
+    let mut hub = TestHub::create(&cluster, "orders", 1).await;
+    hub.produce(0, 0..10).await;
+    let compaction = Some(Compaction { enabled: true, ..Default::default() });
+    let compact = UpdateHubRequest { compaction, ..Default::default() };
+    let at_once = UpdateHubRequest { partition_count: Some(2), ..compact.clone() };
+    assert_refused(hub.update(at_once).await, InvalidArgument, "before it grew");
+    grow(&mut hub, 2).await.unwrap();
+    assert_refused(hub.update(compact.clone()).await, InvalidArgument, "before it grew");
+
+    hub.update(UpdateHubRequest { time_retention: max_age(1), ..Default::default() })
+        .await
+        .unwrap();
+    hub.wait_for_retention(|partition| partition.first_offset == 10).await;
+    assert!(hub.update(compact).await.unwrap().compaction.unwrap().enabled);
+}

@@ -3,10 +3,10 @@
 use futures::future::try_join_all;
 use tercet_engine::catalog::Features;
 use tercet_engine::{Command, Reply, catalog, hubs};
-use tercet_model::limits::DEFAULT_PARTITIONS;
+use tercet_model::limits::{DEFAULT_PARTITIONS, REQUEST_TIMEOUT};
 use tercet_model::{
     Error, ErrorKind, Hub, HubName, HubUpdate, MaxAge, PartitionInfo, Result, Retention, ShardId,
-    Switch,
+    Switch, Timestamp,
 };
 use tokio::time::Instant;
 
@@ -43,6 +43,14 @@ impl Session {
 
     pub async fn update_hub(&self, name: HubName, update: HubUpdate) -> Result<Hub> {
         self.grant.require_hub(&name)?;
+        // These spend what belongs to the whole cluster: its capacity, and its keys to the roots.
+        if update.throughput.is_some() || update.capture.is_some() {
+            self.grant.require_cluster()?;
+        }
+        let routed_since = match update.compaction {
+            Some(Switch::On(_)) => Some(self.routed_since(name.clone()).await?),
+            _ => None,
+        };
         let (features, HubUpdate { max_age, max_bytes, partition_count, .. }) =
             (self.broker.features(&update)?, update);
         let command = catalog::Command::UpdateHub {
@@ -51,6 +59,7 @@ impl Session {
             max_bytes,
             partition_count,
             features,
+            routed_since,
         };
         self.change_hub(&name, command).await
     }
@@ -88,6 +97,15 @@ impl Session {
             each_in_turn(0..hub.partition_count, info).await
         })
         .await
+    }
+
+    /// A time before which none of the hub's retained events was given its partition.
+    async fn routed_since(&self, name: HubName) -> Result<Timestamp> {
+        let now = self.broker.cluster.now();
+        let oldest = self.partitions(name).await?.into_iter().filter_map(|it| it.first_time).min();
+        // An event may be on its way for as long as a request lasts.
+        let transit = REQUEST_TIMEOUT.as_millis() as u64;
+        Ok(oldest.map_or(now, |stored| Timestamp(stored.0.saturating_sub(transit))))
     }
 
     async fn change_hub(&self, name: &HubName, command: catalog::Command) -> Result<Hub> {

@@ -26,9 +26,16 @@ pub(crate) fn apply(
                 .create_hub(name, partition_count, retention, shards, request, features)
                 .map(Reply::Hub)
         }
-        Command::UpdateHub { name, max_age, max_bytes, partition_count, features } => {
-            catalog.update_hub(&name, max_age, max_bytes, partition_count, features).map(Reply::Hub)
-        }
+        Command::UpdateHub {
+            name,
+            max_age,
+            max_bytes,
+            partition_count,
+            features,
+            routed_since,
+        } => catalog
+            .update_hub(&name, max_age, max_bytes, partition_count, features, routed_since)
+            .map(Reply::Hub),
         Command::DeleteHub(name, id) => catalog.delete_hub(&name, id).map(Reply::Hub),
         Command::CreateGroup { hub, name, request } => {
             catalog.create_group(&hub, name, request).map(Reply::Group)
@@ -100,7 +107,12 @@ impl Catalog<'_> {
         features.apply_to(&mut hub);
         let default = Group { id: DEFAULT_GROUP, name: GroupName::default(), created: self.now };
         keys::group(id, &default.name).put(self.table, &GroupRow { group: default, request: None });
-        Ok(self.configure(HubRow { hub, request, earlier_partition_counts: Vec::new() }))
+        Ok(self.configure(HubRow {
+            hub,
+            request,
+            earlier_partition_counts: Vec::new(),
+            grown: None,
+        }))
     }
 
     fn update_hub(
@@ -110,6 +122,7 @@ impl Catalog<'_> {
         max_bytes: Option<MaxBytes>,
         partition_count: Option<u32>,
         features: Features,
+        routed_since: Option<Timestamp>,
     ) -> Result<Hub> {
         let mut row = hub_row(self.table, name)?;
         let was_compacted = row.hub.compaction.is_some();
@@ -123,11 +136,20 @@ impl Catalog<'_> {
             } else if was_compacted && compaction.is_some() {
                 return Err(Error::invalid(format!(
                     "hub {name} is compacted, and more partitions would part its keys from their \
-                     stored events; copy it into a new hub, or turn compaction off first"
+                     stored events; copy it into a new hub"
                 )));
             }
             row.earlier_partition_counts.push(*present);
-            row.hub.partition_count = count;
+            (row.hub.partition_count, row.grown) = (count, Some(self.now));
+        }
+        let may_hold_strays = row.grown.is_some_and(|grown| routed_since <= Some(grown));
+        if may_hold_strays && !was_compacted && row.hub.compaction.is_some() {
+            return Err(Error::invalid(format!(
+                "hub {} cannot be compacted while it may hold events from before it grew, as later \
+                 events of their keys would not replace them; wait until retention has removed \
+                 them, or copy it into a new hub",
+                row.hub.name
+            )));
         }
         let retention = &mut row.hub.retention;
         retention.max_age = max_age.unwrap_or(retention.max_age);

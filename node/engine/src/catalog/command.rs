@@ -3,7 +3,7 @@
 use minicbor::{Decode, Encode};
 use tercet_model::{
     Capture, Compaction, GroupName, HubId, HubName, MaxAge, MaxBytes, Retention, ShardId, Switch,
-    Throughput,
+    Throughput, Timestamp,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
@@ -40,6 +40,10 @@ pub enum Command {
         #[n(4)]
         #[cbor(default)]
         features: Features,
+        /// The hub retains no event that was given its partition before this time. Needed to turn
+        /// compaction on in a hub that has grown.
+        #[n(5)]
+        routed_since: Option<Timestamp>,
     },
     #[n(2)]
     DeleteHub(#[n(0)] HubName, #[n(1)] Option<HubId>),

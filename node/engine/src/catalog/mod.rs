@@ -9,7 +9,7 @@ pub mod entities;
 
 use minicbor::{Decode, Encode};
 use tercet_model::{
-    Error, ErrorKind, Group, GroupName, Hub, HubId, HubName, Result, ShardId, Throughput,
+    Error, ErrorKind, Group, GroupName, Hub, HubId, HubName, Result, ShardId, Throughput, Timestamp,
 };
 
 pub(crate) use self::change::apply;
@@ -65,6 +65,9 @@ pub(crate) struct HubRow {
     #[n(2)]
     #[cbor(default)]
     earlier_partition_counts: Vec<u32>,
+    /// When it last gained partitions.
+    #[n(3)]
+    grown: Option<Timestamp>,
 }
 
 #[derive(Encode, Decode)]

@@ -39,6 +39,7 @@ impl Replica {
             max_bytes: None,
             partition_count,
             features,
+            routed_since: None,
         })?;
         catalog::hub(self, &hub.name, None)
     }
@@ -135,6 +136,7 @@ fn a_hub_grows_unless_it_is_compacted_and_never_shrinks() {
     assert_eq!(catalog.take_intents(3).len(), 2, "a shard that had no partition hears of it");
 
     let compaction = Some(Switch::On(Compaction::default()));
+    let hub = catalog.create("prices", 5, None).unwrap();
     catalog.update(&hub, None, Features { compaction, ..Features::default() }).unwrap();
     for (count, cause) in [(4, "cannot lose"), (6, "is compacted"), (1025, "1 to 1024")] {
         let refusal = catalog.update(&hub, Some(count), Features::default()).unwrap_err();
