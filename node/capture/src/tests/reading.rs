@@ -33,7 +33,7 @@ fn avro_file(schema: &str, codec: Codec, record: Datum) -> Vec<u8> {
 }
 
 #[tokio::test]
-async fn events_come_in_the_order_of_hub_partition_and_offset_whatever_the_names() {
+async fn events_of_one_time_come_by_hub_partition_and_offset_whatever_the_names() {
     let folder = Folder::new();
     let pattern = "{Second}/{Minute}{Hour}{Day}{Month}{Year}/{PartitionId}/{EventHub}/{Namespace}";
     let mut expected = Vec::new();
@@ -48,6 +48,39 @@ async fn events_come_in_the_order_of_hub_partition_and_offset_whatever_the_names
     }
     fs::write(folder.target().join("notes.txt"), "not a capture file").unwrap();
     assert_eq!(read_all(&folder.target()).await, Ok(expected));
+}
+
+/// Writes a file for each partition and list of offsets and times, and reads back the times.
+async fn times_read(files: Vec<(PartitionId, Vec<(Offset, u64)>)>) -> Vec<(PartitionId, u64)> {
+    let place = Place::Bucket(Arc::default());
+    for (second, (partition, events)) in (0..).zip(files) {
+        let batch = |(offset, time)| batch_of(offset, Timestamp(time), &[Event::default()]);
+        let batches: Vec<_> = events.into_iter().map(batch).collect();
+        write(&place.file(Avro, spec(partition, second, 1)), &batches).await.unwrap();
+    }
+    place.read().await.iter().map(|it| (it.partition.unwrap(), it.enqueued.0)).collect()
+}
+
+#[tokio::test]
+async fn events_come_as_they_were_stored_across_partitions_and_hubs_of_one_name() {
+    let files = vec![
+        (0, vec![(0, 1), (1, 4)]),
+        (1, vec![(0, 2), (1, 3), (2, 6)]),
+        (0, vec![(2, 5)]),
+        (0, vec![(0, 7), (1, 8)]),
+    ];
+    let times = times_read(files).await.into_iter().map(|(_, time)| time);
+    assert_eq!(Vec::from_iter(times), Vec::from_iter(1..=8));
+}
+
+#[tokio::test]
+async fn partitions_keep_their_order_when_too_many_files_overlap() {
+    let file = |id, first| (id, vec![(first, first + 1), (first + 1, first + 2)]);
+    let files = itertools::iproduct!(0..70, [2, 0]).map(|(id, first)| file(id, first));
+    let mut read = times_read(files.collect()).await;
+    assert_eq!(read[..64], Vec::from_iter((0..64).map(|id| (id, 1))));
+    read.sort_by_key(|&(partition, _)| partition);
+    assert_eq!(read, Vec::from_iter(itertools::iproduct!(0..70, 1..=4)));
 }
 
 #[tokio::test]

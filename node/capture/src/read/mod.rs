@@ -1,11 +1,12 @@
 //! Reading capture files back.
 //!
-//! Names need not sort as offsets do, so each file is opened twice: first to learn whose events it
+//! Names need not sort as events do, so each file is opened twice: first to learn whose events it
 //! holds and where they start, and then, in its turn, to read them.
+
+mod merge;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use async_stream::try_stream;
 use futures::{Stream, StreamExt, TryStreamExt, stream};
@@ -13,6 +14,7 @@ use tercet_model::{Error, Offset, PartitionId, Result, Timestamp};
 use tercet_proto::batch;
 use tercet_proto::v1::Event;
 
+use self::merge::{Merge, Surveyed};
 use crate::format::{self, Events, Origin};
 use crate::location::{Base, Location};
 use crate::store::{Bucket, Entry, list_folder};
@@ -39,7 +41,8 @@ pub struct CapturedEvent {
 /// Reads a capture file, or every `.avro` and `.parquet` file under a folder or prefix, in chunks
 /// that are not empty. Ends after an error.
 ///
-/// Events come in the order of namespace, hub, partition and offset. Files of an unknown partition
+/// Events come hub by hub, in the order of enqueued time, partition and offset. Where more than 64
+/// files overlap in time, that order holds only within each partition. Files of an unknown partition
 /// come first, in the order of their names. For an `s3://` or `az://` URL, the endpoint and the
 /// credentials come from the `AWS_*` or `AZURE_*` variables.
 pub fn read(location: &str) -> impl Stream<Item = Result<Vec<CapturedEvent>>> + Send + use<> {
@@ -77,35 +80,29 @@ pub(crate) fn read_entries(
 ) -> impl Stream<Item = Result<Vec<CapturedEvent>>> + Send {
     try_stream! {
         let surveys = stream::iter(entries).map(survey).buffered(CONCURRENT_SURVEYS);
-        let mut files: Vec<_> = surveys.try_collect().await?;
-        files.sort_by(|a, b| (&a.start, &a.entry.name).cmp(&(&b.start, &b.entry.name)));
-        for Surveyed { entry, .. } in files {
-            let (_, mut events) = on_entry(&entry, open).await?;
-            loop {
-                let chunk;
-                (chunk, events) = on_entry(&entry, |_| next_chunk(events)).await?;
-                if chunk.is_empty() {
-                    break;
-                }
-                yield chunk;
+        let files: Vec<_> = surveys.try_collect().await?;
+        let mut merge = Merge::new(files.into_iter().flatten().collect());
+        loop {
+            let chunk;
+            let step = blocking(move || Ok((next_chunk(&mut merge), merge))).await;
+            (chunk, merge) = step.map_err(|cause| unreadable("the capture files", cause))?;
+            let chunk = chunk?;
+            if chunk.is_empty() {
+                break;
             }
+            yield chunk;
         }
     }
 }
 
-struct Surveyed {
-    entry: Arc<Entry>,
-    /// Unknown without an origin, and of no interest without events.
-    start: Option<(Origin, Offset)>,
-}
-
-async fn survey(entry: Entry) -> Result<Surveyed> {
-    let entry = Arc::new(entry);
-    let start = on_entry(&entry, |entry| {
-        let (origin, mut events) = open(entry)?;
-        Ok(origin.zip(events.next().transpose()?.map(|first| first.offset)))
+/// `None` for a file without events.
+async fn survey(entry: Entry) -> Result<Option<Surveyed>> {
+    let name = entry.name.clone();
+    let surveyed = blocking(move || {
+        let (origin, mut events) = open(&entry)?;
+        Ok(events.next().transpose()?.map(|first| Surveyed::new(entry, origin, &first)))
     });
-    Ok(Surveyed { start: start.await?, entry })
+    surveyed.await.map_err(|cause| unreadable(&name, cause))
 }
 
 fn open(entry: &Entry) -> Result<(Option<Origin>, Events), Cause> {
@@ -121,24 +118,15 @@ fn open(entry: &Entry) -> Result<(Option<Origin>, Events), Cause> {
     Ok((origin, Box::new(events)))
 }
 
-fn next_chunk(mut events: Events) -> Result<(Vec<CapturedEvent>, Events), Cause> {
+fn next_chunk(merge: &mut Merge) -> Result<Vec<CapturedEvent>> {
     let (mut chunk, mut bytes) = (Vec::new(), 0);
     while bytes < CHUNK_BYTES
-        && let Some(captured) = events.next().transpose()?
+        && let Some(captured) = merge.next_event()?
     {
         bytes += size_of::<CapturedEvent>() + batch::encoded_len(&captured.event);
         chunk.push(captured);
     }
-    Ok((chunk, events))
-}
-
-/// Runs `work` on a thread that may block, and names the file if it fails.
-async fn on_entry<T: Send + 'static>(
-    entry: &Arc<Entry>,
-    work: impl FnOnce(&Entry) -> Result<T, Cause> + Send + 'static,
-) -> Result<T> {
-    let shared = entry.clone();
-    blocking(move || work(&shared)).await.map_err(|cause| unreadable(&entry.name, cause))
+    Ok(chunk)
 }
 
 fn unreadable(name: &str, cause: Cause) -> Error {
