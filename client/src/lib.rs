@@ -81,7 +81,8 @@ pub use buffered::{BufferedProducer, BufferedSender, Unacknowledged};
 pub use bytes::Bytes;
 pub use client::{Client, ClientOptions};
 pub use consumer::{
-    BatchConsumer, ConsumeOptions, Consumer, Gap, Received, ReceivedBatch, ReceivedEvent,
+    BatchConsumer, Checkpointer, ConsumeOptions, Consumer, Gap, Received, ReceivedBatch,
+    ReceivedEvent,
 };
 pub use event::Event;
 pub use handlers::HandlerOptions;

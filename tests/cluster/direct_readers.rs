@@ -1,5 +1,6 @@
 //! Readers that name a group without joining it, counted over all nodes.
 
+use tercet_client::{Client, ConsumeOptions};
 use tercet_model::ErrorKind::*;
 use tercet_model::Position::Earliest;
 use tercet_model::{Error, Result};
@@ -82,4 +83,37 @@ async fn a_reader_that_has_reached_its_end_holds_no_place() {
         hub.read(ConsumeRequest { owner_level: Some(level), ..hub.starting_at(Earliest) }).await;
     }
     assert_eq!(hub.group("").await.unwrap().partitions[0].direct_readers, 0);
+}
+
+#[tokio::test]
+async fn an_evicted_consumer_cannot_rewind_its_evictor_even_after_that_has_gone() {
+    let cluster = one_node().await;
+    let hub = TestHub::create(&cluster, "orders", 1).await;
+    hub.produce(0, 0..10).await;
+    let client = Client::connect(&cluster.connection_string()).await.unwrap();
+    let consumer = async |owner_level| {
+        let group = Some("$Default".into());
+        let options = ConsumeOptions { group, owner_level, ..ConsumeOptions::default() };
+        client.consumer("orders", options).await.unwrap()
+    };
+    let mut evicted = Vec::new();
+    for level in [None, Some(1)] {
+        let consumer = consumer(level).await;
+        consumer.checkpointer().save([(0, 2)]).await.unwrap();
+        evicted.push(consumer);
+    }
+    let evictor = consumer(Some(2)).await;
+    assert_refused(hub.checkpoint("", &[(0, 3)]).await, NotOwner, "owner level 2");
+    let mut transaction = client.transaction();
+    transaction.advance(evictor.hub(), "$Default", 0, 2..4).unwrap();
+    transaction.commit().await.unwrap();
+    let checkpointer = evictor.checkpointer().clone();
+    drop(evictor);
+    wait_for_readers(&hub, 0).await;
+
+    checkpointer.save([(0, 10)]).await.unwrap();
+    for consumer in &evicted {
+        assert_refused(consumer.checkpointer().save([(0, 3)]).await, NotOwner, "changed hands");
+    }
+    assert_eq!(hub.group("").await.unwrap().partitions[0].checkpoint, Some(10));
 }

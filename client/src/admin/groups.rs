@@ -93,9 +93,21 @@ impl Client {
     /// Records, by partition, the offset that `group` reads next: one past the last event handled.
     ///
     /// Takes the [`Hub`] that was read, so that its offsets never land in a later hub of that name.
-    /// Fails with [`ErrorKind::NotOwner`] if a [`Processor`](crate::Processor) owns a partition.
+    /// Fails with [`ErrorKind::NotOwner`] if a [`Processor`](crate::Processor) owns a partition,
+    /// or a reader with an owner level has it. A consumer should use its
+    /// [`Checkpointer`](crate::Checkpointer) instead, which is fenced once it has been evicted.
     pub async fn checkpoint(
         &self,
+        hub: &Hub,
+        group: &str,
+        next_offsets: impl IntoIterator<Item = (PartitionId, Offset)>,
+    ) -> Result<()> {
+        self.checkpoint_under(BTreeMap::new(), hub, group, next_offsets).await
+    }
+
+    pub(crate) async fn checkpoint_under(
+        &self,
+        epochs: BTreeMap<PartitionId, u64>,
         hub: &Hub,
         group: &str,
         next_offsets: impl IntoIterator<Item = (PartitionId, Offset)>,
@@ -105,7 +117,7 @@ impl Client {
             hub_id: Some(hub.id.0),
             group: group.to_owned(),
             next_offsets: next_offsets.into_iter().collect(),
-            ..Default::default()
+            epochs,
         };
         self.write(request, async |node, request| node.hubs().checkpoint(request).await).await?;
         Ok(())

@@ -13,7 +13,7 @@ use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
-use super::{ConsumeOptions, Cursors, Reader, Received, ReceivedBatch, unpack};
+use super::{Checkpointer, ConsumeOptions, Cursors, Reader, Received, ReceivedBatch, unpack};
 use crate::Client;
 use crate::router::Destination;
 
@@ -27,6 +27,7 @@ use crate::router::Destination;
 #[derive(Debug)]
 pub struct BatchConsumer {
     plan: Plan,
+    checkpointer: Checkpointer,
     start_offsets: BTreeMap<PartitionId, Offset>,
     /// Where the partitions stand after what has been yielded.
     next_offsets: BTreeMap<PartitionId, Offset>,
@@ -70,6 +71,8 @@ impl BatchConsumer {
         };
         partitions.iter().try_for_each(|&id| hub.shard_of(id).map(drop))?;
         let follows_growth = options.partitions.is_empty() && !options.stop_at_end;
+        let group = options.group.clone().unwrap_or_default();
+        let checkpointer = Checkpointer::new(client.clone(), hub.clone(), group);
         let mut plan = Plan { client, hub, options, home };
         let mut readers = plan.readers(partitions.into_iter());
         let openings = try_join_all(readers.iter_mut().map(Reader::open)).await?;
@@ -79,6 +82,7 @@ impl BatchConsumer {
         let (sender, responses) = mpsc::channel(1);
         let mut consumer = Self {
             plan,
+            checkpointer,
             start_offsets: BTreeMap::new(),
             next_offsets: BTreeMap::new(),
             received_offsets: BTreeMap::new(),
@@ -107,10 +111,16 @@ impl BatchConsumer {
         &self.next_offsets
     }
 
+    /// What saves those offsets for the group.
+    pub fn checkpointer(&self) -> &Checkpointer {
+        &self.checkpointer
+    }
+
     fn take_in(&mut self, response: ConsumeResponse) {
         self.grow_to(response.partition_count);
         let (partition, next) = (response.partition, response.next_offset);
         let from = self.received_offsets.insert(partition, next).unwrap_or_else(|| {
+            self.checkpointer.begin(partition, response.epoch);
             self.start_offsets.insert(partition, next);
             self.next_offsets.insert(partition, next);
             next

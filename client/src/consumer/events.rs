@@ -7,7 +7,7 @@ use std::task::{Context, Poll, ready};
 use futures::Stream;
 use tercet_model::{Hub, Offset, PartitionId, Result};
 
-use super::{BatchConsumer, Received, ReceivedBatch, ReceivedEvent};
+use super::{BatchConsumer, Checkpointer, Received, ReceivedBatch, ReceivedEvent};
 
 /// A [`Stream`] of events, with the guarantees of [`BatchConsumer`].
 ///
@@ -20,7 +20,7 @@ use super::{BatchConsumer, Received, ReceivedBatch, ReceivedEvent};
 /// while let Some(received) = consumer.try_next().await? {
 ///     let Received::Data(order) = received else { continue };
 ///     println!("{:?}", order.event.body());
-///     client.checkpoint(consumer.hub(), "billing", consumer.next_offsets()).await?;
+///     consumer.checkpointer().save(consumer.next_offsets()).await?;
 /// }
 /// # Ok(()) }
 /// ```
@@ -52,6 +52,11 @@ impl Consumer {
         let unfinished = self.current.iter().filter(|batch| !batch.offsets().is_empty());
         next_offsets.extend(unfinished.map(|batch| (batch.partition(), batch.offsets().start)));
         next_offsets
+    }
+
+    /// What saves those offsets for the group.
+    pub fn checkpointer(&self) -> &Checkpointer {
+        self.batches.checkpointer()
     }
 }
 

@@ -4,6 +4,7 @@
 //! The tasks feed a [`BatchConsumer`], and a [`Consumer`] decodes what that yields.
 
 mod batches;
+mod checkpointer;
 mod cursors;
 mod events;
 mod reader;
@@ -14,6 +15,7 @@ use std::collections::BTreeMap;
 use tercet_model::{Offset, PartitionId, Position, Result};
 
 pub use self::batches::BatchConsumer;
+pub use self::checkpointer::Checkpointer;
 pub(crate) use self::cursors::Cursors;
 pub use self::events::Consumer;
 pub(crate) use self::reader::Reader;
@@ -32,7 +34,7 @@ pub struct ConsumeOptions {
     pub partitions: Vec<PartitionId>,
     /// By partition, the offset to read first.
     pub offsets: BTreeMap<PartitionId, Offset>,
-    /// The consumer group to resume. Reading does not move it; [`Client::checkpoint`] does.
+    /// The consumer group to resume. Reading does not move it; its [`Checkpointer`] does.
     ///
     /// The consumer is then a direct reader of the group. A partition takes 5 of those, and refuses
     /// a sixth with [`LimitReached`](crate::ErrorKind::LimitReached).

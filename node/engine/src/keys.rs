@@ -8,7 +8,7 @@ use tercet_model::{
 use crate::bodies::{BundleRow, ChunkRow};
 use crate::catalog::entities::{EntityRow, RuleRow};
 use crate::catalog::{GroupRow, HubRow, Totals};
-use crate::groups::{GroupKey, Member, Reader, Roster, Seats};
+use crate::groups::{GroupKey, Member, Reader, Roster, Seats, Takeover};
 use crate::hubs::capture::Fault;
 use crate::hubs::{BatchRow, Chore, PartitionRow, ProducerRow};
 use crate::outbox::{InboxRow, OutboxRow, Parcel};
@@ -156,7 +156,7 @@ pub(crate) fn deleted_group(hub: HubId, group: GroupId) -> Key<()> {
     hub_deleted_groups(hub).and(group.0.to_be_bytes())
 }
 
-/// What the groups of a hub hold besides their checkpoints: the rows of the next five kinds.
+/// What the groups of a hub hold besides their checkpoints: the rows of the next six kinds.
 pub(crate) fn hub_places<T>(hub: HubId) -> Key<T> {
     Key::tagged(38).and(hub.0.to_be_bytes())
 }
@@ -184,6 +184,10 @@ pub(crate) fn reader(group: GroupKey, id: u64) -> Key<Reader> {
 
 pub(crate) fn seats(group: GroupKey, partition: PartitionId) -> Key<Seats> {
     places(group).and([4]).and(partition.to_be_bytes())
+}
+
+pub(crate) fn takeover(group: GroupKey, partition: PartitionId) -> Key<Takeover> {
+    places(group).and([5]).and(partition.to_be_bytes())
 }
 
 /// Followed by the time at which the chore is due, and the key of its partition.

@@ -79,7 +79,7 @@ impl Progress {
                 let state = len.map(|len| SessionState { body, len, updated });
                 Queue::change(cx, key, |queue| queue.set_state(&session, state, elsewhere))
             }
-            Step::Advance(command, expected) => {
+            Step::Advance(mut command, expected) => {
                 for (id, offset) in expected {
                     let found = groups::checkpoint(cx.table, command.group, id)?.unwrap_or(0);
                     if found != offset {
@@ -87,6 +87,7 @@ impl Progress {
                             format!("the group is at {found} in partition {id}, not at {offset}");
                         return Err(Error::new(ErrorKind::Conflict, message));
                     }
+                    command.waive_reader_epoch(cx.table, id)?;
                 }
                 groups::apply(cx.table, cx.stamp, command, cx.effects)
             }

@@ -170,7 +170,8 @@ pub(crate) fn receipt((receipt, capacity): (Receipt, Capacity)) -> v1::ProduceRe
 }
 
 pub(crate) fn delivery(node: NodeId, delivery: Delivery) -> v1::ConsumeResponse {
-    let Delivery { hub, partition_count, partition, gap, runs, next_offset, end_offset } = delivery;
+    let Delivery { hub, partition_count, partition, gap, runs, next_offset, end_offset, epoch } =
+        delivery;
     let batch = |Run { offsets, enqueued, encoding: Encoding::Native, bytes }| v1::StoredBatch {
         first_offset: offsets.start,
         event_count: (offsets.end - offsets.start) as u32,
@@ -186,5 +187,6 @@ pub(crate) fn delivery(node: NodeId, delivery: Delivery) -> v1::ConsumeResponse 
         hub_id: hub.0,
         partition_count,
         node: node.0,
+        epoch,
     }
 }

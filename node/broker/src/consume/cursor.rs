@@ -18,6 +18,7 @@ pub(super) struct Cursor {
     pub known_end: Offset,
     /// Has seen no change since then.
     pub changes: watch::Receiver<()>,
+    pub epoch: Option<u64>,
 }
 
 impl Cursor {
@@ -66,6 +67,7 @@ impl Cursor {
             runs: Vec::new(),
             next_offset: self.wanted.start,
             end_offset: self.known_end,
+            epoch: self.epoch,
         }
     }
 }

@@ -15,7 +15,7 @@ use tokio::time::{Instant, sleep};
 
 use self::cursor::Cursor;
 use self::stream::Reading;
-use crate::groups::{ConsumerGroup, Seat};
+use crate::groups::Seat;
 use crate::{Broker, HubRef, Run, Session, deadline, each_in_turn};
 
 /// How far a reader's clock may be ahead when it asks to start now.
@@ -63,6 +63,8 @@ pub struct Delivery {
     pub next_offset: Offset,
     /// The end of the partition.
     pub end_offset: Offset,
+    /// What a direct reader's checkpoints of the partition must name.
+    pub epoch: Option<u64>,
 }
 
 impl Session {
@@ -135,8 +137,8 @@ impl Broker {
             let group = self.group(&hub, &reader.group)?;
             seat = Some(Seat::take(group, reader, Vec::from_iter(named), deadline).await?);
         }
-        let group = seat.as_ref().map(Seat::group);
-        let cursors = self.open_cursors(&hub, ranges, group, start, stop_at_end, deadline).await?;
+        let cursors =
+            self.open_cursors(&hub, ranges, seat.as_ref(), start, stop_at_end, deadline).await?;
         let (broker, follows_growth) = (Arc::clone(self), is_whole && !stop_at_end);
         Ok((Reading { broker, hub, hub_changes, seat, follows_growth }, cursors))
     }
@@ -145,7 +147,7 @@ impl Broker {
         &self,
         hub: &Hub,
         ranges: Vec<PartitionRange>,
-        group: Option<&ConsumerGroup>,
+        seat: Option<&Seat>,
         default_start: Position,
         stop_at_end: bool,
         deadline: Instant,
@@ -155,14 +157,15 @@ impl Broker {
         let open = |PartitionRange { partition: id, start, end_offset }| {
             let partition = self.partition(hub, id)?;
             let changes = partition.shard.watch(Effect::PartitionChanged(hub.id, id));
-            let checkpoint = group.map(|group| group.checkpoint(&partition)).transpose()?.flatten();
+            let epoch = seat.map(|seat| seat.epoch(id)).transpose()?;
+            let checkpoint = seat.map_or(Ok(None), |seat| seat.group().checkpoint(&partition))?;
             let start = start.or(checkpoint.map(Position::Offset)).unwrap_or(default_start);
             let (next, known_end) = partition.shard.read(|table| {
                 let next = hubs::resolve(table, hub.id, id, start)?;
                 Ok((next, hubs::offsets(table, hub.id, id)?.end))
             })?;
             let until = end_offset.unwrap_or(if stop_at_end { known_end } else { Offset::MAX });
-            Ok(Cursor { partition, wanted: next..until, known_end, changes })
+            Ok(Cursor { partition, wanted: next..until, known_end, changes, epoch })
         };
         each_in_turn(ranges, open).await
     }

@@ -111,9 +111,8 @@ impl Reading {
         if let Some(seat) = &self.seat {
             seat.attach((0..count).collect(), deadline).await?;
         }
-        let (added, group) =
-            ((known..count).map(PartitionRange::whole), self.seat.as_ref().map(Seat::group));
-        broker.open_cursors(hub, added.collect(), group, Position::Offset(0), false, deadline).await
+        let (added, seat) = ((known..count).map(PartitionRange::whole), self.seat.as_ref());
+        broker.open_cursors(hub, added.collect(), seat, Position::Offset(0), false, deadline).await
     }
 }
 

@@ -22,7 +22,6 @@ pub(crate) struct Seat {
 }
 
 impl Seat {
-    /// When this returns, the group's shard has caught up on this node.
     pub(crate) async fn take(
         group: ConsumerGroup,
         reader: &DirectReader,
@@ -44,7 +43,6 @@ impl Seat {
         let seat =
             Self { group, stream, owner_level: reader.owner_level, keeper, is_given_up: false };
         seat.attach(partitions, deadline).await?;
-        seat.group.shard.catch_up(deadline).await?;
         _ = seated.send(());
         Ok(seat)
     }
@@ -53,14 +51,25 @@ impl Seat {
         &self.group
     }
 
-    /// Makes these the partitions that it reads.
+    /// Makes these the partitions that it reads. When this returns, the group's shard has caught up
+    /// on this node.
     pub(crate) async fn attach(
         &self,
         partitions: Vec<PartitionId>,
         deadline: Instant,
     ) -> Result<()> {
         let Self { stream, owner_level, .. } = *self;
-        self.group.commit(Action::Attach { stream, partitions, owner_level }, deadline).await
+        self.group.commit(Action::Attach { stream, partitions, owner_level }, deadline).await?;
+        self.group.shard.catch_up(deadline).await
+    }
+
+    /// What the reader's checkpoints of `partition` must name.
+    pub(crate) fn epoch(&self, partition: PartitionId) -> Result<u64> {
+        self.group.shard.read(|table| {
+            let epoch = groups::reader_epoch(table, self.group.key, partition)?;
+            // Otherwise that may be the epoch of a reader that has evicted this one.
+            groups::require_attached(table, self.group.key, self.stream).map(|()| epoch)
+        })
     }
 
     /// Why the stream must end, once it must.

@@ -2,7 +2,7 @@
 
 use tercet_model::{Offset, PartitionId, Result};
 
-use super::{Change, GroupKey, not_owner, require_group};
+use super::{Action, Change, Command, GroupKey, not_owner, reader_epoch, require_group, seats};
 use crate::keys;
 use crate::table::{Table, TableMut};
 
@@ -39,6 +39,20 @@ pub(crate) fn put_checkpoints(
     }
 }
 
+impl Command {
+    /// Lets a checkpoint of `id` pass a reader's owner level without an epoch. For one that expects
+    /// the present checkpoint, and so cannot undo another's.
+    pub(crate) fn waive_reader_epoch(&mut self, table: &dyn Table, id: PartitionId) -> Result<()> {
+        if let Action::Checkpoint { next_offsets, epochs } = &mut self.action
+            && let Some((_, epoch)) = next_offsets.iter().zip(epochs).find(|(it, _)| it.0 == id)
+            && seats(table, self.group, id)?.owner_level.is_some()
+        {
+            epoch.get_or_insert(reader_epoch(table, self.group, id)?);
+        }
+        Ok(())
+    }
+}
+
 impl Change<'_> {
     pub(super) fn checkpoint(
         &mut self,
@@ -49,7 +63,8 @@ impl Change<'_> {
         let roster = self.roster()?;
         for ((id, offset), &epoch) in next_offsets.iter_mut().zip(epochs) {
             match (epoch, roster.claim(*id).map(|claim| claim.epoch)) {
-                (None, None) => {}
+                (None, None) => self.require_no_owner_level(*id)?,
+                (Some(epoch), None) if epoch == reader_epoch(self.table, self.group, *id)? => {}
                 // A checkpoint that was held up on its way must not undo a later one.
                 (mine, present) if mine == present => {
                     *offset = stored(self.table, self.group, *id)?.unwrap_or(0).max(*offset);
@@ -65,6 +80,13 @@ impl Change<'_> {
             }
         }
         self.put(partition_count, &next_offsets)
+    }
+
+    fn require_no_owner_level(&self, id: PartitionId) -> Result<()> {
+        let Some(level) = seats(self.table, self.group, id)?.owner_level else { return Ok(()) };
+        Err(not_owner(format!(
+            "a reader with owner level {level} has partition {id}; only its epoch can checkpoint"
+        )))
     }
 
     pub(super) fn reset(

@@ -7,7 +7,9 @@
 //! # Invariants
 //!
 //! - A partition has at most one owner. While it has one, only that one's epoch moves its checkpoint.
-//! - An epoch is the index of the entry that began it, so it is never used twice, not even by a later
+//! - Without an owner, a partition's direct readers share an epoch. It is 0 at first, and ends when
+//!   another reader with an owner level takes the partition.
+//! - Any other epoch is the index of the entry that began it, so it is never used twice, not even by a later
 //!   group of the same name.
 
 mod checkpoints;
@@ -24,8 +26,8 @@ pub(crate) use self::checkpoints::put_checkpoints;
 pub use self::checkpoints::{checkpoint, first_checkpoint};
 pub(crate) use self::members::on_member_due;
 pub use self::members::{Assignment, Member, Ownership, assignment, members, owners};
-pub use self::readers::{READER_TIMEOUT, Seats, require_attached, seats};
-pub(crate) use self::readers::{Reader, on_reader_due};
+pub use self::readers::{READER_TIMEOUT, Seats, reader_epoch, require_attached, seats};
+pub(crate) use self::readers::{Reader, Takeover, on_reader_due};
 pub(crate) use self::roster::Roster;
 use crate::table::{Table, TableMut};
 use crate::timers::Timer;
@@ -56,7 +58,7 @@ pub enum Action {
     Checkpoint {
         #[n(0)]
         next_offsets: Vec<(PartitionId, Offset)>,
-        /// For each of those partitions, the epoch of the caller's ownership if it has one.
+        /// For each of those partitions, the caller's epoch as a member or a direct reader.
         #[n(1)]
         epochs: Vec<Option<u64>>,
     },

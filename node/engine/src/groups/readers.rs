@@ -42,6 +42,21 @@ pub struct Seats {
     pub owner_level: Option<i64>,
 }
 
+/// The last time that a reader with an owner level took a partition. It outlasts the reader, since
+/// those that were evicted may checkpoint at any later time.
+#[derive(Encode, Decode)]
+pub(crate) struct Takeover {
+    #[n(0)]
+    reader: u64,
+    #[n(1)]
+    epoch: u64,
+}
+
+/// The epoch under which a partition's present direct readers checkpoint.
+pub fn reader_epoch(table: &dyn Table, group: GroupKey, partition: PartitionId) -> Result<u64> {
+    Ok(keys::takeover(group, partition).get(table)?.map_or(0, |takeover| takeover.epoch))
+}
+
 pub fn seats(table: &dyn Table, group: GroupKey, partition: PartitionId) -> Result<Seats> {
     Ok(keys::seats(group, partition).get(table)?.unwrap_or_default())
 }
@@ -109,6 +124,11 @@ impl Change<'_> {
             let mut readers = seats(self.table, group, partition)?.readers;
             if let Some(level) = owner_level {
                 readers.drain(..).try_for_each(|other| self.evict(other, level, partition))?;
+                let takeover = keys::takeover(group, partition);
+                // A reader that resumes keeps its epoch.
+                if takeover.get(self.table)?.is_none_or(|last| last.reader != id) {
+                    takeover.put(self.table, &Takeover { reader: id, epoch: self.stamp.index });
+                }
             }
             readers.push(id);
             keys::seats(group, partition).put(self.table, &Seats { readers, owner_level });

@@ -3,6 +3,7 @@
 use tercet_engine::groups::{self, Action, READER_TIMEOUT, ReaderStream};
 use tercet_model::{ErrorKind, PartitionId};
 
+use crate::members::checkpoint;
 use crate::replica::{FOR_EVER, GROUP, Replica};
 
 fn stream(reader: u64) -> ReaderStream {
@@ -57,7 +58,7 @@ fn an_owner_level_evicts_its_equals_and_all_below_and_they_stay_out() {
 }
 
 #[test]
-fn the_seats_of_a_dead_node_expire_and_leave_no_rows() {
+fn the_seats_of_a_dead_node_expire_and_leave_only_the_epoch() {
     let mut shard = Replica::with_partition(FOR_EVER);
     let rows = shard.rows.len();
     shard.act(2, attach(1, &[0], Some(3))).unwrap();
@@ -68,5 +69,30 @@ fn the_seats_of_a_dead_node_expire_and_leave_no_rows() {
     assert_eq!(shard.readers(), [vec![], vec![2]]);
 
     shard.wait(READER_TIMEOUT / 2);
-    assert_eq!(shard.rows.len(), rows + 1, "only the timers' start is new");
+    assert_eq!(shard.rows.len(), rows + 2, "only that and the timers' start are new");
+}
+
+#[test]
+fn an_evicted_reader_never_checkpoints_again_but_one_that_resumes_does() {
+    let mut shard = Replica::with_partition(FOR_EVER);
+    let mut seat = |reader, level| {
+        shard.act(2, attach(reader, &[0], level)).unwrap();
+        groups::reader_epoch(&shard, GROUP, 0).ok()
+    };
+    let [plain, low, high] = [seat(1, None), seat(2, Some(1)), seat(3, Some(2))];
+    assert_eq!(seat(3, Some(2)), high);
+    shard.act(2, checkpoint(0, 9, high)).unwrap();
+    for epoch in [plain, low, None] {
+        assert_eq!(shard.refuses(checkpoint(0, 1, epoch)), ErrorKind::NotOwner);
+    }
+
+    shard.act(2, Action::Detach(stream(3))).unwrap();
+    shard.wait(2 * READER_TIMEOUT);
+    for epoch in [plain, low] {
+        assert_eq!(shard.refuses(checkpoint(0, 1, epoch)), ErrorKind::NotOwner);
+    }
+    assert_eq!(groups::checkpoint(&shard, GROUP, 0), Ok(Some(9)));
+    for (partition, epoch) in [(0, high), (0, None), (1, plain)] {
+        shard.act(2, checkpoint(partition, 10, epoch)).unwrap();
+    }
 }

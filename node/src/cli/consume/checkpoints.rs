@@ -1,15 +1,14 @@
 //! Moving a consumer group behind the printer, and never ahead of it.
 
 use anyhow::{Context, Result};
-use tercet_client::{Client, Hub};
+use tercet_client::Checkpointer;
 use tokio::sync::watch;
 
 use super::SAVE_INTERVAL;
 use crate::cli::printer::Offsets;
 
 pub(super) struct Checkpoints<'a> {
-    client: &'a Client,
-    hub: &'a Hub,
+    checkpointer: Checkpointer,
     group: &'a str,
     printed: watch::Receiver<Offsets>,
     saved: Offsets,
@@ -17,12 +16,11 @@ pub(super) struct Checkpoints<'a> {
 
 impl<'a> Checkpoints<'a> {
     pub(super) fn new(
-        client: &'a Client,
-        hub: &'a Hub,
+        checkpointer: Checkpointer,
         group: &'a str,
         printed: watch::Receiver<Offsets>,
     ) -> Self {
-        Self { client, hub, group, printed, saved: Offsets::new() }
+        Self { checkpointer, group, printed, saved: Offsets::new() }
     }
 
     /// Saves at intervals until the printer is gone. A save is never cut short, as it could then
@@ -42,7 +40,7 @@ impl<'a> Checkpoints<'a> {
         let mut moved = self.printed.borrow().clone();
         moved.retain(|partition, next| self.saved.get(partition) != Some(next));
         if !moved.is_empty() {
-            let saving = self.client.checkpoint(self.hub, self.group, moved.clone());
+            let saving = self.checkpointer.save(moved.clone());
             saving.await.with_context(|| format!("cannot checkpoint group {}", self.group))?;
             self.saved.extend(moved);
         }

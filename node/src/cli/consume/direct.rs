@@ -28,7 +28,7 @@ pub(super) async fn run(client: &Client, args: &Args) -> Result<()> {
         ..ConsumeOptions::default()
     };
     let consumer = client.batch_consumer(&args.hub, options).await?;
-    let hub = consumer.hub().clone();
+    let checkpointer = consumer.checkpointer().clone();
 
     // A group that was told where to start keeps that place even if nothing is printed.
     let start = args.from.map(|_| consumer.start_offsets().clone()).unwrap_or_default();
@@ -39,7 +39,7 @@ pub(super) async fn run(client: &Client, args: &Args) -> Result<()> {
     let printing = tokio::task::spawn_blocking(|| printer.print(batches));
 
     let Some(group) = &args.group else { return printing.await? };
-    let mut checkpoints = Checkpoints::new(client, &hub, group, printed);
+    let mut checkpoints = Checkpoints::new(checkpointer, group, printed);
     let work = async {
         checkpoints.follow_printer().await?;
         // After a closed pipe the last events were written, but most likely not read.

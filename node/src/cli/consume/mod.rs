@@ -38,7 +38,8 @@ pub(crate) struct Args {
     #[arg(long)]
     group: Option<String>,
 
-    /// Read alone: evict the group's direct readers of no level, a lower or the same one
+    /// Read alone: evict the group's direct readers of no level, a lower or the same one.
+    /// Without --group, those of $Default
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
     owner_level: Option<i64>,
 
