@@ -26,7 +26,7 @@ impl MessageBatch {
     }
 
     /// Adds `message` and returns `true`, or returns `false` if the batch is full: at 1,048,576
-    /// bytes or 10,000 messages, or fewer for a topic with more than 10 subscriptions.
+    /// bytes or 10,000 messages.
     ///
     /// Fails if the entity could not take the message, or if it belongs in another partition than
     /// those before it.
