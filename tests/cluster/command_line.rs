@@ -238,12 +238,15 @@ async fn with_no_connection_string_it_uses_the_dev_cluster_in_the_default_folder
 }
 
 #[tokio::test]
-async fn a_benchmark_reports_its_figures_and_leaves_no_hub_behind() {
+async fn a_benchmark_reports_its_figures_and_leaves_nothing_behind() {
     let cluster = one_node().await;
-    let report = tercet("bench ack-latency --seconds 1 --json").on(&cluster).succeeds().await;
-    let report: serde_json::Value = serde_json::from_str(&report).unwrap();
-    for figure in ["messages_per_second", "megabytes_per_second", "p50_ms", "p99_ms"] {
-        assert!(report[figure].as_f64().is_some_and(|value| value > 0.0), "{report}");
+    for (workload, noun) in [("ack-latency", "hub"), ("queue-cycle", "queue")] {
+        let bench = format!("bench {workload} --seconds 1 --json");
+        let report = tercet(&bench).on(&cluster).succeeds().await;
+        let report: serde_json::Value = serde_json::from_str(&report).unwrap();
+        for figure in ["messages_per_second", "megabytes_per_second", "p50_ms", "p99_ms"] {
+            assert!(report[figure].as_f64().is_some_and(|value| value > 0.0), "{report}");
+        }
+        assert_eq!(tercet(&format!("{noun} list --json")).on(&cluster).succeeds().await, "");
     }
-    assert_eq!(tercet("hub list --json").on(&cluster).succeeds().await, "");
 }

@@ -1,12 +1,14 @@
-//! `tercet bench`: one workload against any cluster, in a hub that it removes afterwards.
+//! `tercet bench`: one workload against any cluster, in a hub or queue that it removes afterwards.
+
+mod load;
 
 use std::io::{self, Write};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
-use tercet_client::Client;
-use tercet_workloads::{Report, Trial, Workload};
+use tercet_workloads::Report;
 
+use self::load::{AnyTrial, Load};
 use crate::cli::{ConnectionArgs, note};
 use crate::interrupt::Interrupts;
 
@@ -16,7 +18,7 @@ const WARM_UP: Duration = Duration::from_secs(1);
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// The load to put on the cluster
-    workload: Workload,
+    workload: Load,
 
     /// How long to measure, after a second of warm-up
     #[arg(long, value_name = "N", default_value_t = 10)]
@@ -36,13 +38,14 @@ pub(crate) struct Args {
 pub(crate) async fn run(args: Args) -> Result<()> {
     let client = args.connection.connect().await?;
     let mut interrupts = Interrupts::catch()?;
-    let mut trial = Trial::new(&client, args.workload);
-    note(format_args!("running {} for {} s in hub {}", args.workload, args.seconds, trial.hub()));
+    let mut trial = AnyTrial::new(&client, args.workload);
+    let (noun, name) = trial.entity();
+    note(format_args!("running {} for {} s in {noun} {name}", args.workload, args.seconds));
 
     let interrupted = || Err(anyhow!("interrupted"));
     let measured = interrupts.unless(measure(&mut trial, &args)).await.unwrap_or_else(interrupted);
     let removed = interrupts.unless(trial.clean_up()).await.unwrap_or_else(interrupted);
-    let left_behind = format!("run `tercet hub delete {}` to clean up", trial.hub());
+    let left_behind = format!("run `tercet {noun} delete {name}` to clean up");
     match (measured, removed) {
         (Ok(()), removed) => removed.context(left_behind),
         (Err(error), Ok(())) => Err(error),
@@ -50,7 +53,7 @@ pub(crate) async fn run(args: Args) -> Result<()> {
     }
 }
 
-async fn measure(trial: &mut Trial<'_, Client>, args: &Args) -> Result<()> {
+async fn measure(trial: &mut AnyTrial<'_>, args: &Args) -> Result<()> {
     trial.prepare().await?;
     trial.measure(WARM_UP).await?;
     let report = trial.measure(Duration::from_secs(args.seconds.into())).await?;

@@ -15,6 +15,12 @@ static POOL: LazyLock<Vec<u8>> = LazyLock::new(|| {
     pool
 });
 
+/// Random bytes that depend on `number` alone, and differ from those of its neighbours.
+pub(crate) fn random_bytes(number: u64, length: usize) -> &'static [u8] {
+    let slot = number % (POOL_BYTES / length) as u64;
+    &POOL[slot as usize * length..][..length]
+}
+
 /// The bodies of one partition's events. Within a process the sequence is always the same, so a
 /// reader knows what must come next.
 pub struct Bodies {

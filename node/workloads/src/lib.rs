@@ -1,7 +1,8 @@
 //! The benchmark workloads, written once for Tercet and the systems it is compared with.
 //!
-//! A [`System`] supplies hubs, writers and readers. Everything that could favour one system lives
-//! here instead: the payloads, the pacing, the clocks and the checks on what was stored and read.
+//! A [`System`] supplies hubs, writers and readers, and a [`QueueSystem`] queues, senders and
+//! receivers. Everything that could favour one system lives here instead: the payloads, the pacing,
+//! the clocks and the checks on what was stored and read.
 //!
 //! The generator may share its cores with the servers, so it is made for one thread: partitions
 //! are futures of a single task, and no payload is made or allocated during a run.
@@ -10,6 +11,7 @@ mod bodies;
 mod ingest;
 mod metronome;
 mod pipeline;
+mod queue;
 mod replay;
 mod report;
 mod system;
@@ -22,7 +24,10 @@ mod workload;
 
 pub use bodies::Bodies;
 pub use ingest::{ingest, one_at_a_time};
-pub use report::Report;
+pub use queue::{
+    Entry, Ledger, QueueCycle, QueueReceiver, QueueSender, QueueSystem, SettlingReceiver, Window,
+};
+pub use report::{Meter, Report};
 pub use system::{Reader, Start, System, Writer};
 pub use tercet::PartitionWriter;
 pub use trial::Trial;

@@ -22,7 +22,7 @@ impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(
             f,
-            "{:.0} events/s, {:.1} MB/s, p50 {:.3} ms, p99 {:.3} ms ({} events in {:.1} s)",
+            "{:.0} messages/s, {:.1} MB/s, p50 {:.3} ms, p99 {:.3} ms ({} in {:.1} s)",
             self.messages_per_second,
             self.megabytes_per_second,
             self.p50_ms,
@@ -33,30 +33,30 @@ impl fmt::Display for Report {
     }
 }
 
-/// Counts events and their latencies, for all partitions of a run.
-pub(crate) struct Meter {
+/// Counts events or messages and their latencies, for a whole run.
+pub struct Meter {
     started: Instant,
     body_bytes: usize,
     latencies_ns: RefCell<Histogram<u64>>,
 }
 
 impl Meter {
-    pub(crate) fn start(body_bytes: usize) -> Self {
+    pub fn start(body_bytes: usize) -> Self {
         let latencies_ns = Histogram::new(3).expect("three significant digits are supported");
         Self { started: Instant::now(), body_bytes, latencies_ns: latencies_ns.into() }
     }
 
-    pub(crate) fn elapsed(&self) -> Duration {
+    pub fn elapsed(&self) -> Duration {
         self.started.elapsed()
     }
 
     /// Counts `events` that have been under way `since` then.
-    pub(crate) fn record(&self, since: Instant, events: u64) {
+    pub fn record(&self, since: Instant, events: u64) {
         let latency_ns = since.elapsed().as_nanos() as u64;
         self.latencies_ns.borrow_mut().record_n(latency_ns, events).expect("the histogram grows");
     }
 
-    pub(crate) fn finish(self) -> Report {
+    pub fn finish(self) -> Report {
         let seconds = self.elapsed().as_secs_f64();
         let latencies_ns = self.latencies_ns.into_inner();
         let messages_per_second = latencies_ns.len() as f64 / seconds;
