@@ -7,6 +7,7 @@ use itertools::Itertools;
 use tercet_workloads::{Report, Workload};
 
 use crate::capture::Captured;
+use crate::options::Contender;
 use crate::run::Sample;
 use crate::table::Target::{self, AtLeast, AtMost, RatioAtLeast, RatioAtMost};
 use crate::table::{Cpu, Row};
@@ -51,11 +52,11 @@ pub(crate) fn of_workload(workload: Workload, runs: &Runs) -> Vec<Row> {
             name: format!("{workload} {name}"),
             decimals,
             tercet: of(&runs.tercet),
-            nats: of(&runs.nats),
+            peer: of(&runs.nats).map(|figure| (Contender::Nats, figure)),
             ceiling: median(runs.ceiling.iter().map(read)),
             target,
             tercet_cpu: cpu(&runs.tercet),
-            nats_cpu: cpu(&runs.nats),
+            peer_cpu: cpu(&runs.nats),
         }
     };
     figures.into_iter().map(row).collect()
@@ -66,7 +67,7 @@ pub(crate) fn of_start(tercet_seconds: Vec<f64>, nats_seconds: Vec<f64>) -> Row 
         name: "start to first write, s".into(),
         decimals: 2,
         tercet: median(tercet_seconds),
-        nats: median(nats_seconds),
+        peer: median(nats_seconds).map(|figure| (Contender::Nats, figure)),
         target: Some(RatioAtMost(2.0)),
         ..Row::default()
     }
@@ -103,15 +104,22 @@ pub(crate) fn of_compaction(keys: u64, time: Duration, peak_memory_bytes: u64) -
     vec![Row { decimals: 1, ..time }, node_memory("compaction", peak_memory_bytes)]
 }
 
-fn node_memory(occasion: &str, peak_bytes: u64) -> Row {
+pub(crate) fn percentiles(occasion: &str, report: &Report) -> [Row; 2] {
+    [P50, P99].map(|Figure { name, decimals, read }| Row {
+        decimals,
+        ..alone(&format!("{occasion} {name}"), read(report), None)
+    })
+}
+
+pub(crate) fn node_memory(occasion: &str, peak_bytes: u64) -> Row {
     alone(&format!("{occasion} memory, MB"), peak_bytes as f64 / 1e6, Some(NODE_MEMORY_MB))
 }
 
-fn alone(name: &str, tercet: f64, target: Option<Target>) -> Row {
+pub(crate) fn alone(name: &str, tercet: f64, target: Option<Target>) -> Row {
     Row { name: name.into(), tercet: Some(tercet), target, ..Row::default() }
 }
 
-fn cpu(samples: &[Sample]) -> Option<Cpu> {
+pub(crate) fn cpu(samples: &[Sample]) -> Option<Cpu> {
     let per_event = |sample: &Sample| sample.server_cpu_seconds / sample.report.messages as f64;
     Some(Cpu {
         seconds: median(samples.iter().map(|sample| sample.server_cpu_seconds))?,
@@ -119,10 +127,17 @@ fn cpu(samples: &[Sample]) -> Option<Cpu> {
     })
 }
 
-fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
+pub(crate) fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
     let sorted = values.into_iter().sorted_by(f64::total_cmp).collect_vec();
     let last = sorted.len().checked_sub(1)?;
     Some(sorted[last / 2].midpoint(sorted[last.div_ceil(2)]))
+}
+
+/// One row for several runs of Tercet alone, with the CPU time of the middle one.
+pub(crate) fn median_row(mut runs: Vec<Row>) -> Row {
+    runs.sort_by(|a, b| a.tercet.partial_cmp(&b.tercet).expect("figures are numbers"));
+    let tercet = median(runs.iter().filter_map(|run| run.tercet));
+    Row { tercet, ..runs.swap_remove(runs.len() / 2) }
 }
 
 #[cfg(test)]

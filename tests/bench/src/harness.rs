@@ -7,12 +7,13 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use etcetera::BaseStrategy;
 use etcetera::base_strategy::Xdg;
-use tercet_workloads::{Trial, Workload};
+use tercet_workloads::{System, Trial, Workload};
 
 use crate::ceiling::Ceiling;
 use crate::figures::{self, Runs};
 use crate::nats::{NatsCluster, NatsServer};
 use crate::options::{Benchmark, Contender, Options};
+use crate::rabbitmq::{RabbitCluster, RabbitServer};
 use crate::run::{self, Sample, Schedule};
 use crate::servers::Servers;
 use crate::table::Row;
@@ -23,15 +24,17 @@ use crate::{capture, compaction};
 const TMPFS_MAGIC: rustix::fs::FsWord = 0x0102_1994;
 
 pub(crate) struct Harness {
-    options: Options,
+    pub(crate) options: Options,
     data_dir: PathBuf,
     /// Present if NATS takes part.
     nats: Option<NatsServer>,
+    /// Present if RabbitMQ does.
+    rabbitmq: Option<RabbitServer>,
 }
 
 impl Harness {
     /// Checks the machine, and installs what is missing.
-    pub(crate) fn new(options: Options) -> Result<Self> {
+    pub(crate) fn new(mut options: Options) -> Result<Self> {
         let cache_dir = Xdg::new()?.cache_dir().join("tercet");
         let data_dir = std::path::absolute(options.dir.as_ref().unwrap_or(&cache_dir))?;
         prepare_data_dir(&data_dir)?;
@@ -40,15 +43,23 @@ impl Harness {
             "{} does not exist; run `make build`",
             options.tercet.display()
         );
-        let wants_nats = options.systems.contains(&Contender::Nats);
+        let wants_nats =
+            options.systems.iter().any(|it| matches!(it, Contender::Nats | Contender::NatsNoSync));
         let nats = wants_nats.then(|| NatsServer::find_or_install(&cache_dir)).transpose()?;
         if let Some(nats) = &nats {
             eprintln!("NATS is {}, version {}", nats.program.display(), nats.version);
         }
+        let wants_rabbitmq = options.systems.contains(&Contender::Rabbitmq)
+            && options
+                .benchmarks
+                .iter()
+                .any(|it| matches!(it, Benchmark::Queues(it) if it.has_peers()));
+        let rabbitmq = wants_rabbitmq.then(|| RabbitServer::find_or_install(&cache_dir)).flatten();
+        options.systems.retain(|&system| system != Contender::Rabbitmq || rabbitmq.is_some());
         if cfg!(debug_assertions) {
             eprintln!("This harness is not a release build, so its figures mean little");
         }
-        Ok(Self { options, data_dir, nats })
+        Ok(Self { options, data_dir, nats, rabbitmq })
     }
 
     pub(crate) fn benchmarks(&self) -> &[Benchmark] {
@@ -59,6 +70,7 @@ impl Harness {
         match benchmark {
             Benchmark::Workload(workload) => self.compare(workload).await,
             Benchmark::Start => self.start().await,
+            Benchmark::Queues(benchmark) => benchmark.measure(self).await,
             _ if !self.options.systems.contains(&Contender::Tercet) => Ok(Vec::new()),
             Benchmark::Endurance => self.endurance().await,
             Benchmark::Memory => self.memory().await,
@@ -68,11 +80,11 @@ impl Harness {
     }
 
     /// The systems take turns, so that a machine whose speed drifts treats them alike.
-    fn turns(&self) -> impl Iterator<Item = Contender> {
+    pub(crate) fn turns(&self) -> impl Iterator<Item = Contender> {
         (0..self.options.runs.get()).flat_map(|_| self.options.systems.iter().copied())
     }
 
-    fn schedule(&self) -> Schedule {
+    pub(crate) fn schedule(&self) -> Schedule {
         Schedule {
             warm_up: seconds(self.options.warm_up_seconds),
             measured: seconds(self.options.seconds),
@@ -87,7 +99,7 @@ impl Harness {
                     runs.tercet.push(sample(&self.tercet().await?, workload, schedule).await?);
                 }
                 Contender::Nats => {
-                    runs.nats.push(sample(&self.nats().await?, workload, schedule).await?);
+                    runs.nats.push(sample(&self.nats(contender).await?, workload, schedule).await?);
                 }
                 Contender::Ceiling if Ceiling::bounds(workload) => {
                     let mut ceiling = Ceiling::start(workload, &self.data_dir)?;
@@ -96,7 +108,7 @@ impl Harness {
                     eprintln!("{workload}, ceiling: {report}");
                     runs.ceiling.push(report);
                 }
-                Contender::Ceiling => {}
+                Contender::Ceiling | Contender::NatsNoSync | Contender::Rabbitmq => {}
             }
         }
         Ok(figures::of_workload(workload, &runs))
@@ -107,8 +119,8 @@ impl Harness {
         for contender in self.turns() {
             let (times, seconds) = match contender {
                 Contender::Tercet => (&mut tercet, run::first_write(self.tercet()).await?),
-                Contender::Nats => (&mut nats, run::first_write(self.nats()).await?),
-                Contender::Ceiling => continue,
+                Contender::Nats => (&mut nats, run::first_write(self.nats(contender)).await?),
+                Contender::Ceiling | Contender::NatsNoSync | Contender::Rabbitmq => continue,
             };
             eprintln!("start, {contender}: {seconds:.2} s");
             times.push(seconds);
@@ -158,19 +170,29 @@ impl Harness {
         Ok(figures::of_compaction(keys, time, cluster.peak_memory_bytes()?))
     }
 
-    async fn tercet(&self) -> Result<TercetCluster> {
+    pub(crate) async fn tercet(&self) -> Result<TercetCluster> {
         TercetCluster::start(&self.options.tercet, &self.data_dir).await
     }
 
-    async fn nats(&self) -> Result<NatsCluster> {
-        NatsCluster::start(self.nats.as_ref().expect("NATS takes part"), &self.data_dir).await
+    pub(crate) async fn nats(&self, kind: Contender) -> Result<NatsCluster> {
+        let server = self.nats.as_ref().expect("NATS takes part");
+        NatsCluster::start(server, &self.data_dir, kind == Contender::Nats).await
+    }
+
+    pub(crate) async fn rabbitmq(&self) -> Result<RabbitCluster> {
+        let server = self.rabbitmq.as_ref().expect("RabbitMQ takes part");
+        RabbitCluster::start(server, &self.data_dir).await
     }
 }
 
-async fn sample<S: Servers>(servers: &S, workload: Workload, schedule: Schedule) -> Result<Sample> {
+async fn sample(
+    servers: &impl Servers<Client: System>,
+    workload: Workload,
+    schedule: Schedule,
+) -> Result<Sample> {
     let sample =
         run::sample(servers, &mut Trial::new(servers.client(), workload), schedule).await?;
-    eprintln!("{workload}, {}: {sample}", S::CONTENDER);
+    eprintln!("{workload}, {}: {sample}", servers.contender());
     Ok(sample)
 }
 

@@ -1,4 +1,4 @@
-//! Measures Tercet beside NATS on this machine, and prints one table.
+//! Measures Tercet beside NATS and RabbitMQ on this machine, and prints one table.
 //!
 //! `docs/performance.md` describes the method. Progress goes to standard error.
 
@@ -9,6 +9,9 @@ mod figures;
 mod harness;
 mod nats;
 mod options;
+mod peer;
+mod queues;
+mod rabbitmq;
 mod run;
 mod servers;
 mod table;
@@ -16,6 +19,7 @@ mod tercet;
 
 use anyhow::{Context, Result, anyhow};
 use clap::Parser;
+use tokio::signal::unix::{SignalKind, signal};
 
 use crate::harness::Harness;
 use crate::options::Options;
@@ -29,10 +33,12 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 async fn main() -> Result<()> {
     let harness = Harness::new(Options::parse())?;
     let mut rows = Vec::new();
+    let mut terminate = signal(SignalKind::terminate())?;
     // Dropping a run ends its servers and removes their data.
     let outcome = tokio::select! {
         outcome = measure_all(&harness, &mut rows) => outcome,
         _ = tokio::signal::ctrl_c() => Err(anyhow!("interrupted")),
+        _ = terminate.recv() => Err(anyhow!("terminated")),
     };
     if !rows.is_empty() {
         println!("{}", table::render(&rows));

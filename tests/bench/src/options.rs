@@ -3,23 +3,30 @@
 use std::fmt;
 use std::num::NonZeroU32;
 use std::path::PathBuf;
+use std::sync::LazyLock;
 
 use bytesize::ByteSize;
 use clap::builder::PossibleValue;
 use clap::{Parser, ValueEnum};
 use tercet_workloads::Workload;
 
+use crate::queues::QueueBenchmark;
+
 const RELEASE_BUILD: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../target/release/tercet");
 
-/// Measures Tercet beside NATS on this machine, and prints one table.
+/// Measures Tercet beside NATS and RabbitMQ on this machine, and prints one table.
 #[derive(Parser)]
 pub(crate) struct Options {
     /// What to measure [default: everything]
-    #[arg(default_values_t = Benchmark::ALL, hide_default_value = true)]
+    #[arg(default_values_t = Benchmark::value_variants().to_vec(), hide_default_value = true)]
     pub(crate) benchmarks: Vec<Benchmark>,
 
     /// Whom to measure, separated by commas
-    #[arg(long, value_delimiter = ',', default_value = "tercet,nats,ceiling")]
+    #[arg(
+        long,
+        value_delimiter = ',',
+        default_value = "tercet,nats,nats-no-sync,rabbitmq,ceiling"
+    )]
     pub(crate) systems: Vec<Contender>,
 
     /// How many runs to take the median of
@@ -50,6 +57,11 @@ pub(crate) struct Options {
     #[arg(long, value_name = "N", default_value_t = 10_000_000)]
     pub(crate) compaction_keys: u64,
 
+    /// The size of `sessions` and the benchmarks after it, as a share of that listed above
+    #[arg(long, value_name = "N", default_value_t = 100)]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..=10_000))]
+    pub(crate) queue_percent: u32,
+
     /// The tercet program [default: target/release/tercet]
     #[arg(long, value_name = "FILE", default_value = RELEASE_BUILD, hide_default_value = true)]
     pub(crate) tercet: PathBuf,
@@ -63,8 +75,14 @@ pub(crate) struct Options {
 pub(crate) enum Contender {
     Tercet,
     /// JetStream, syncing before it acknowledges
-    #[strum(serialize = "NATS")]
+    #[strum(serialize = "NATS sync")]
     Nats,
+    /// JetStream as it comes, for queues only
+    #[strum(serialize = "NATS no sync")]
+    NatsNoSync,
+    /// Quorum queues
+    #[strum(serialize = "RabbitMQ")]
+    Rabbitmq,
     /// The same bytes over loopback and to disk, with no broker
     Ceiling,
 }
@@ -77,31 +95,25 @@ pub(crate) enum Benchmark {
     Memory,
     Capture,
     Compaction,
+    Queues(QueueBenchmark),
 }
 
-impl Benchmark {
-    const ALL: [Self; 10] = [
-        Self::Workload(Workload::Ingest1k),
-        Self::Workload(Workload::Ingest100),
-        Self::Workload(Workload::AckLatency),
-        Self::Workload(Workload::Replay),
-        Self::Workload(Workload::TailLatency),
-        Self::Start,
-        Self::Endurance,
-        Self::Memory,
-        Self::Capture,
-        Self::Compaction,
-    ];
-}
+static ALL_BENCHMARKS: LazyLock<Vec<Benchmark>> = LazyLock::new(|| {
+    use Benchmark::{Capture, Compaction, Endurance, Memory, Start};
+    let workloads = Workload::value_variants().iter().copied().map(Benchmark::Workload);
+    let of_queues = QueueBenchmark::value_variants().iter().copied().map(Benchmark::Queues);
+    workloads.chain([Start, Endurance, Memory, Capture, Compaction]).chain(of_queues).collect()
+});
 
 impl ValueEnum for Benchmark {
     fn value_variants<'a>() -> &'a [Self] {
-        &Self::ALL
+        &ALL_BENCHMARKS
     }
 
     fn to_possible_value(&self) -> Option<PossibleValue> {
         let (name, help) = match self {
             Self::Workload(workload) => return workload.to_possible_value(),
+            Self::Queues(benchmark) => return benchmark.to_possible_value(),
             Self::Start => ("start", "Time a new cluster from its launch to its first write"),
             Self::Endurance => ("endurance", "Count Tercet's elections in a minute of ingest-1k"),
             Self::Memory => {

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 use std::{fmt, process};
 
 use anyhow::{Context, Result};
-use tercet_workloads::{Report, Trial, Workload};
+use tercet_workloads::{Report, System, Trial, Workload};
 use tokio::time::timeout;
 
 use crate::options::Contender;
@@ -34,7 +34,7 @@ impl fmt::Display for Sample {
 }
 
 /// Prepares the trial, warms it up and measures it. Its hub is left to go with the cluster.
-pub(crate) async fn sample<S: Servers>(
+pub(crate) async fn sample<S: Servers<Client: System>>(
     servers: &S,
     trial: &mut Trial<'_, S::Client>,
     schedule: Schedule,
@@ -44,7 +44,7 @@ pub(crate) async fn sample<S: Servers>(
         trial.prepare().await?;
         if !schedule.warm_up.is_zero() {
             // NATS would take minutes to get there.
-            if S::CONTENDER == Contender::Tercet
+            if servers.contender() == Contender::Tercet
                 && let Some(report) = trial.reach_retention().await?
             {
                 eprintln!("filling a new hub, Tercet: {report}");
@@ -71,7 +71,9 @@ pub(crate) async fn with_cpu(
 }
 
 /// The seconds that it takes to `start` a cluster, create a hub and have one event acknowledged.
-pub(crate) async fn first_write<S: Servers>(start: impl Future<Output = Result<S>>) -> Result<f64> {
+pub(crate) async fn first_write<S: Servers<Client: System>>(
+    start: impl Future<Output = Result<S>>,
+) -> Result<f64> {
     within(Duration::ZERO, async {
         let launched = Instant::now();
         let servers = start.await?;

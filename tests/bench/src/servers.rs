@@ -2,8 +2,7 @@
 
 use anyhow::{Context, Result};
 use itertools::Itertools;
-use procfs::process::Process;
-use tercet_workloads::System;
+use procfs::process::{Process, Status};
 
 use crate::options::Contender;
 
@@ -11,8 +10,9 @@ use crate::options::Contender;
 pub(crate) const NODES: usize = 3;
 
 pub(crate) trait Servers {
-    const CONTENDER: Contender;
-    type Client: System;
+    type Client;
+
+    fn contender(&self) -> Contender;
 
     fn client(&self) -> &Self::Client;
 
@@ -26,9 +26,15 @@ pub(crate) trait Servers {
         self.pids().into_iter().map(cpu_seconds).sum()
     }
 
+    /// Resident memory now, summed over the nodes.
+    fn memory_bytes(&self) -> Result<u64> {
+        self.pids().into_iter().map(|pid| memory_bytes(pid, |status| status.vmrss)).sum()
+    }
+
     /// The most resident memory that any node has had.
     fn peak_memory_bytes(&self) -> Result<u64> {
-        self.pids().into_iter().map(peak_memory_bytes).fold_ok(0, u64::max)
+        let peak = |pid| memory_bytes(pid, |status| status.vmhwm);
+        self.pids().into_iter().map(peak).fold_ok(0, u64::max)
     }
 }
 
@@ -37,9 +43,8 @@ pub(crate) fn cpu_seconds(pid: u32) -> Result<f64> {
     Ok((stat.utime + stat.stime) as f64 / procfs::ticks_per_second() as f64)
 }
 
-fn peak_memory_bytes(pid: u32) -> Result<u64> {
-    let kibibytes = process(pid)?.status()?.vmhwm.context("a node has died")?;
-    Ok(kibibytes * 1024)
+fn memory_bytes(pid: u32, kibibytes: fn(Status) -> Option<u64>) -> Result<u64> {
+    Ok(kibibytes(process(pid)?.status()?).context("a node has died")? * 1024)
 }
 
 fn process(pid: u32) -> Result<Process> {

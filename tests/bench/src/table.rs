@@ -5,23 +5,35 @@ use std::fmt;
 use comfy_table::presets::ASCII_MARKDOWN;
 use comfy_table::{CellAlignment, Table};
 
-const HEADER: [&str; 9] =
-    ["", "Tercet", "NATS sync", "Ratio", "Target", "Met", "Ceiling", "Tercet CPU", "NATS CPU"];
+use crate::options::Contender;
 
-/// One figure, from each system that was measured.
-#[derive(Default)]
+const HEADER: [&str; 10] = [
+    "",
+    "Tercet",
+    "Peer",
+    "Its figure",
+    "Ratio",
+    "Target",
+    "Met",
+    "Ceiling",
+    "Tercet CPU",
+    "Peer CPU",
+];
+
+/// One figure, from Tercet and from at most one peer.
+#[derive(Clone, Default)]
 pub(crate) struct Row {
     pub(crate) name: String,
     pub(crate) decimals: usize,
     pub(crate) tercet: Option<f64>,
-    pub(crate) nats: Option<f64>,
+    pub(crate) peer: Option<(Contender, f64)>,
     pub(crate) ceiling: Option<f64>,
     pub(crate) target: Option<Target>,
     pub(crate) tercet_cpu: Option<Cpu>,
-    pub(crate) nats_cpu: Option<Cpu>,
+    pub(crate) peer_cpu: Option<Cpu>,
 }
 
-/// What Tercet's figure must be, by itself or divided by that of NATS.
+/// What Tercet's figure must be, by itself or divided by the peer's.
 #[derive(Clone, Copy)]
 pub(crate) enum Target {
     AtLeast(f64),
@@ -48,7 +60,7 @@ pub(crate) fn render(rows: &[Row]) -> Table {
 
 impl Row {
     fn ratio(&self) -> Option<f64> {
-        Some(self.tercet? / self.nats?)
+        Some(self.tercet? / self.peer?.1)
     }
 
     /// No verdict without the figures for one.
@@ -66,13 +78,14 @@ impl Row {
         [
             Some(self.name.clone()),
             self.tercet.map(number),
-            self.nats.map(number),
+            self.peer.map(|(peer, _)| peer.to_string()),
+            self.peer.map(|(_, figure)| number(figure)),
             self.ratio().map(|ratio| format!("{ratio:.2}×")),
             self.target.map(|target| target.to_string()),
             self.is_met().map(|is_met| if is_met { "yes" } else { "NO" }.to_owned()),
             self.ceiling.map(number),
             self.tercet_cpu.map(|cpu| cpu.to_string()),
-            self.nats_cpu.map(|cpu| cpu.to_string()),
+            self.peer_cpu.map(|cpu| cpu.to_string()),
         ]
         .map(Option::unwrap_or_default)
     }
@@ -91,7 +104,7 @@ impl fmt::Display for Target {
 
 impl fmt::Display for Cpu {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:.1} s, {:.2} µs/event", self.seconds, self.seconds_per_event * 1e6)
+        write!(f, "{:.1} s, {:.2} µs each", self.seconds, self.seconds_per_event * 1e6)
     }
 }
 
@@ -101,8 +114,9 @@ mod tests {
 
     #[test]
     fn a_target_is_judged_only_with_the_figures_it_needs() {
-        let verdict = |target, nats| {
-            Row { tercet: Some(14.0), nats, target: Some(target), ..Row::default() }.is_met()
+        let verdict = |target, nats: Option<f64>| {
+            let peer = nats.map(|figure| (Contender::Nats, figure));
+            Row { tercet: Some(14.0), peer, target: Some(target), ..Row::default() }.is_met()
         };
         assert_eq!(verdict(Target::RatioAtLeast(7.0), Some(2.0)), Some(true));
         assert_eq!(verdict(Target::RatioAtLeast(7.0), Some(2.1)), Some(false));

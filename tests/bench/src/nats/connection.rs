@@ -3,15 +3,12 @@
 use std::net::SocketAddr;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use anyhow::{Result, bail, ensure};
-use bytes::{Bytes, BytesMut};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
+use anyhow::{Result, bail};
 
-use super::frame::{CRLF, Frame};
+use super::frame::{CRLF, Frame, Message};
+use crate::peer::Wire;
 
 const CONNECT: &str = r#"CONNECT {"verbose":false,"headers":true,"no_responders":true}"#;
-const READ_BYTES: usize = 256 << 10;
 /// The status of heartbeats and of requests for flow control.
 const CONTROL: &[u8] = b"NATS/1.0 100";
 
@@ -22,21 +19,17 @@ pub(super) fn unique_name() -> String {
 }
 
 pub(super) struct Connection {
-    socket: TcpStream,
+    wire: Wire,
     inbox: String,
-    input: BytesMut,
-    output: BytesMut,
 }
 
 impl Connection {
     /// Connects, and subscribes to `inbox`.
     pub(super) async fn open(address: SocketAddr, inbox: String) -> Result<Self> {
-        let socket = TcpStream::connect(address).await?;
-        socket.set_nodelay(true)?;
-        let output = format!("{CONNECT}\r\nSUB {inbox} 1\r\n").as_str().into();
-        let mut connection = Self { socket, inbox, input: BytesMut::new(), output };
-        connection.flush().await?;
-        Ok(connection)
+        let mut wire = Wire::connect(address).await?;
+        wire.output.extend_from_slice(format!("{CONNECT}\r\nSUB {inbox} 1\r\n").as_bytes());
+        wire.flush().await?;
+        Ok(Self { wire, inbox })
     }
 
     /// The line that precedes a payload whose reply is to come to the inbox.
@@ -47,35 +40,34 @@ impl Connection {
     /// Queues a message for the next flush.
     #[inline]
     pub(super) fn publish(&mut self, line: &str, payload: &[u8]) {
-        for part in [line.as_bytes(), payload, CRLF] {
-            self.output.extend_from_slice(part);
-        }
+        self.wire.put([line.as_bytes(), payload, CRLF]);
+    }
+
+    /// Queues an empty message that expects no reply.
+    #[inline]
+    pub(super) fn signal(&mut self, subject: &[u8]) {
+        self.wire.put([b"PUB ", subject, b" 0\r\n", CRLF]);
     }
 
     pub(super) async fn flush(&mut self) -> Result<()> {
-        Ok(self.socket.write_all_buf(&mut self.output).await?)
+        self.wire.flush().await
     }
 
-    /// Waits for the next payload in the inbox, and meanwhile answers pings and flow control.
+    /// Waits for the next message in the inbox, and meanwhile answers pings and flow control.
     /// Loses nothing when cancelled.
-    pub(super) async fn receive(&mut self) -> Result<Bytes> {
+    pub(super) async fn receive(&mut self) -> Result<Message> {
         loop {
-            match Frame::take(&mut self.input)? {
-                Some(Frame::Message(payload)) => return Ok(payload),
+            match Frame::take(&mut self.wire.input)? {
+                Some(Frame::Message(message)) => return Ok(message),
                 Some(Frame::Status { headers, .. }) if !headers.starts_with(CONTROL) => {
                     bail!("NATS answered {}", headers.trim_ascii_end().escape_ascii())
                 }
                 Some(Frame::Status { reply_to: Some(subject), .. }) => {
-                    self.publish(&format!("PUB {subject} 0\r\n"), &[]);
+                    self.signal(subject.as_bytes())
                 }
-                Some(Frame::Ping) => self.output.extend_from_slice(b"PONG\r\n"),
+                Some(Frame::Ping) => self.wire.put([b"PONG", CRLF]),
                 Some(Frame::Status { .. } | Frame::Info) => {}
-                None => {
-                    self.flush().await?;
-                    self.input.reserve(READ_BYTES);
-                    let read = self.socket.read_buf(&mut self.input).await?;
-                    ensure!(read > 0, "NATS closed the connection");
-                }
+                None => self.wire.exchange().await?,
             }
         }
     }

@@ -8,8 +8,7 @@ pub(super) const CRLF: &[u8] = b"\r\n";
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Frame {
-    /// A message's payload.
-    Message(Bytes),
+    Message(Message),
     /// A message with headers. We publish none, so it is the server's own.
     Status {
         headers: Bytes,
@@ -17,6 +16,22 @@ pub(super) enum Frame {
     },
     Ping,
     Info,
+}
+
+#[derive(Debug, PartialEq)]
+pub(super) struct Message {
+    /// The line that announced it.
+    line: Bytes,
+    pub(super) payload: Bytes,
+}
+
+impl Message {
+    /// For a message from a consumer, the subject that acknowledges it.
+    pub(super) fn reply_to(&self) -> Option<&[u8]> {
+        let mut words = self.line.splitn(4, |&byte| byte == b' ');
+        let reply_and_length = words.nth(3)?;
+        Some(&reply_and_length[..memrchr(b' ', reply_and_length)?])
+    }
 }
 
 impl Frame {
@@ -29,15 +44,15 @@ impl Frame {
         // MSG SUBJECT SID [REPLY] BYTES
         if line.starts_with(b"MSG ") {
             let payload_bytes = last_number(line)?;
-            return Ok(take_payload(input, line_bytes, payload_bytes).map(Self::Message));
+            return Ok(take_message(input, line_bytes, payload_bytes).map(Self::Message));
         }
         // HMSG SUBJECT SID [REPLY] HEADER_BYTES BYTES
         if line.starts_with(b"HMSG ") {
             let payload_bytes = last_number(line)?;
             let words: Vec<_> = str::from_utf8(line)?.split_ascii_whitespace().collect();
             let reply_to = (words.len() == 6).then(|| words[3].to_owned());
-            let headers = take_payload(input, line_bytes, payload_bytes);
-            return Ok(headers.map(|headers| Self::Status { headers, reply_to }));
+            let message = take_message(input, line_bytes, payload_bytes);
+            return Ok(message.map(|message| Self::Status { headers: message.payload, reply_to }));
         }
         let frame = match line {
             b"PING" => Self::Ping,
@@ -56,12 +71,12 @@ fn last_number(line: &[u8]) -> Result<usize> {
 }
 
 #[inline]
-fn take_payload(input: &mut BytesMut, line_bytes: usize, payload_bytes: usize) -> Option<Bytes> {
+fn take_message(input: &mut BytesMut, line_bytes: usize, payload_bytes: usize) -> Option<Message> {
     (input.len() >= line_bytes + payload_bytes + CRLF.len()).then(|| {
-        input.advance(line_bytes);
+        let line = input.split_to(line_bytes).freeze();
         let payload = input.split_to(payload_bytes).freeze();
         input.advance(CRLF.len());
-        payload
+        Message { line, payload }
     })
 }
 
@@ -78,11 +93,18 @@ mod tests {
             input.extend([byte]);
             frames.extend(Frame::take(&mut input).unwrap());
         }
+        let message = |line: &'static str, payload: &'static str| Message {
+            line: line.into(),
+            payload: payload.into(),
+        };
+        let (plain, with_reply) =
+            (message("MSG a 1 4\r\n", "\r\nb\n"), message("MSG a 1 reply 0\r\n", ""));
+        assert_eq!((plain.reply_to(), with_reply.reply_to()), (None, Some(&b"reply"[..])));
         let expected = [
             Frame::Info,
-            Frame::Message("\r\nb\n".into()),
+            Frame::Message(plain),
             Frame::Ping,
-            Frame::Message("".into()),
+            Frame::Message(with_reply),
             Frame::Status { headers: "NATS/1.0 100\r\n\r\n".into(), reply_to: Some("flow".into()) },
             Frame::Status { headers: "NATS/1.0 503\r\n\r\n".into(), reply_to: None },
         ];

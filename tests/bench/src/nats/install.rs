@@ -1,11 +1,12 @@
 //! Finds or installs `nats-server`.
 
-use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use semver::Version;
+
+use crate::peer::run;
 
 /// The version in `nats-requirements.txt`.
 const PINNED: Version = Version::new(2, 15, 1);
@@ -52,14 +53,6 @@ fn install(dir: &Path) -> Result<()> {
     run(Command::new(dir.join("bin/pip"))
         .args(["install", "--quiet", "--disable-pip-version-check", "--only-binary=:all:"])
         .args(["--require-hashes", "--requirement", REQUIREMENTS]))
-}
-
-fn run(command: &mut Command) -> Result<()> {
-    let program = command.get_program().display().to_string();
-    let status = command.stdout(io::stderr()).status();
-    let status = status.with_context(|| format!("cannot run {program}"))?;
-    ensure!(status.success(), "{program} ended with {status}");
-    Ok(())
 }
 
 #[cfg(test)]

@@ -3,33 +3,29 @@
 //! NATS gets every advantage that a client can give it: short names, large writes, and a
 //! connection per stream to the node that leads it.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
-use serde::Deserialize;
 use serde_json::{Value, json};
-use tercet_workloads::{Bodies, Reader, Start, System, Writer};
-use tokio::time::{Instant, sleep, timeout};
+use tercet_workloads::{Reader, Start, System};
 
 use super::connection::{Connection, unique_name};
+use super::publisher::Publisher;
+use crate::peer::retry;
 use crate::servers::NODES;
-
-const IN_FLIGHT_MESSAGES: usize = 4000;
-const MESSAGES_PER_WRITE: usize = 250;
 
 /// A cluster that is electing a leader drops requests without an answer.
 const READY_TIMEOUT: Duration = Duration::from_millis(50);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
-const RETRY_INTERVAL: Duration = Duration::from_millis(10);
-const RETRY_FOR: Duration = Duration::from_secs(30);
 const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(5);
 
 /// The client of a cluster that holds one hub at a time, whose name it can therefore leave out.
 pub(crate) struct JetStream {
     nodes: BTreeMap<String, SocketAddr>,
+    pub(super) syncs: bool,
 }
 
 /// The name of a partition's stream, and its one subject.
@@ -38,8 +34,8 @@ fn stream_of(partition: u32) -> String {
 }
 
 impl JetStream {
-    pub(super) fn new(nodes: BTreeMap<String, SocketAddr>) -> Self {
-        Self { nodes }
+    pub(super) fn new(nodes: BTreeMap<String, SocketAddr>, syncs: bool) -> Self {
+        Self { nodes, syncs }
     }
 
     /// Waits until the cluster answers.
@@ -47,7 +43,7 @@ impl JetStream {
         retry(READY_TIMEOUT, async || self.request_once("INFO", &json!({})).await).await.map(drop)
     }
 
-    async fn request(&self, api: &str, body: Value) -> Result<Value> {
+    pub(super) async fn request(&self, api: &str, body: Value) -> Result<Value> {
         let reply = retry(REQUEST_TIMEOUT, async || self.request_once(api, &body).await).await;
         reply.with_context(|| format!("NATS failed {api}"))
     }
@@ -58,19 +54,26 @@ impl JetStream {
         let body = body.to_string();
         let line = connection.publish_line(&format!("$JS.API.{api}"), body.len());
         connection.publish(&line, body.as_bytes());
-        let reply: Value = serde_json::from_slice(&connection.receive().await?)?;
+        let reply: Value = serde_json::from_slice(&connection.receive().await?.payload)?;
         ensure!(reply["error"].is_null(), "{}", reply["error"]);
         Ok(reply)
     }
 
     /// The node that leads a stream or a consumer, from the server's description of it.
-    fn leader_in(&self, info: &Value) -> Result<SocketAddr> {
+    pub(super) fn leader_in(&self, info: &Value) -> Result<SocketAddr> {
         let leader = info["cluster"]["leader"].as_str().and_then(|name| self.nodes.get(name));
         leader.copied().with_context(|| format!("NATS names no leader in {info}"))
     }
 
-    async fn stream_leader(&self, stream: &str) -> Result<SocketAddr> {
+    pub(super) async fn stream_leader(&self, stream: &str) -> Result<SocketAddr> {
         self.leader_in(&self.request(&format!("STREAM.INFO.{stream}"), json!({})).await?)
+    }
+
+    /// Connects to the leader of a stream whose one subject is its name.
+    pub(super) async fn publisher(&self, stream: String) -> Result<Publisher> {
+        let connection =
+            Connection::open(self.stream_leader(&stream).await?, unique_name()).await?;
+        Ok(Publisher::new(connection, stream))
     }
 
     /// Creates an ordered consumer, JetStream's fastest kind: one replica, in memory, pushing
@@ -120,10 +123,7 @@ impl System for JetStream {
     }
 
     async fn writer(&self, _: &str, partition: u32) -> Result<Publisher> {
-        let subject = stream_of(partition);
-        let connection =
-            Connection::open(self.stream_leader(&subject).await?, unique_name()).await?;
-        Ok(Publisher { connection, subject, awaited: VecDeque::new() })
+        self.publisher(stream_of(partition)).await
     }
 
     async fn reader(&self, _: &str, partition: u32, start: Start) -> Result<Subscriber> {
@@ -140,68 +140,11 @@ impl System for JetStream {
     }
 }
 
-async fn retry<T>(patience: Duration, attempt: impl AsyncFn() -> Result<T>) -> Result<T> {
-    let deadline = Instant::now() + RETRY_FOR;
-    loop {
-        match timeout(patience, attempt()).await.context("NATS did not answer").flatten() {
-            Err(_) if Instant::now() < deadline => sleep(RETRY_INTERVAL).await,
-            outcome => return outcome,
-        }
-    }
-}
-
-/// Publishes to one stream. A batch is the messages of one write, each acknowledged by itself.
-pub(crate) struct Publisher {
-    connection: Connection,
-    subject: String,
-    /// How many acknowledgements each batch in flight still awaits.
-    awaited: VecDeque<usize>,
-}
-
-#[derive(Deserialize)]
-struct Acknowledgement {
-    /// The message's place in its stream, counted from 1.
-    seq: u64,
-}
-
-impl Writer for Publisher {
-    const WINDOW: usize = IN_FLIGHT_MESSAGES / MESSAGES_PER_WRITE;
-
-    async fn send(&mut self, bodies: &mut Bodies) -> Result<()> {
-        let line = self.connection.publish_line(&self.subject, bodies.body_bytes());
-        let mut messages = 0;
-        bodies.fill(|body| {
-            let has_room = messages < MESSAGES_PER_WRITE;
-            if has_room {
-                self.connection.publish(&line, body);
-                messages += 1;
-            }
-            has_room
-        });
-        self.awaited.push_back(messages);
-        self.connection.flush().await
-    }
-
-    async fn acknowledged(&mut self) -> Result<u64> {
-        loop {
-            let reply = self.connection.receive().await?;
-            if !reply.starts_with(br#"{"stream""#) {
-                bail!("NATS refused a message: {}", String::from_utf8_lossy(&reply));
-            }
-            self.awaited[0] -= 1;
-            if self.awaited[0] == 0 {
-                self.awaited.pop_front();
-                return Ok(serde_json::from_slice::<Acknowledgement>(&reply)?.seq);
-            }
-        }
-    }
-}
-
 /// Takes what one consumer pushes.
 pub(crate) struct Subscriber(Connection);
 
 impl Reader for Subscriber {
     async fn next(&mut self) -> Result<Bytes> {
-        self.0.receive().await
+        Ok(self.0.receive().await?.payload)
     }
 }

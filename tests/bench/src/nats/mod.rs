@@ -8,6 +8,8 @@ mod connection;
 mod frame;
 mod install;
 mod jetstream;
+mod publisher;
+mod queue;
 
 pub(crate) use cluster::NatsCluster;
 pub(crate) use install::NatsServer;
