@@ -5,7 +5,8 @@ use std::ops::RangeInclusive;
 use std::path::Path;
 use std::process::Command;
 
-use tercet_tests::Node;
+use itertools::Itertools;
+use tercet_tests::{Cluster, Node};
 
 use crate::support::*;
 
@@ -94,7 +95,8 @@ async fn the_example_configuration_lacks_only_a_key() {
 
 /// Each archive in `tests/stored` is a one-node cluster's folder as a release left it at `kill -9`.
 /// The hub `orders` holds the numbers 1 to 300, a hundred each in a segment that the cleaner wrote,
-/// in the log before the purge point, and in entries that were never flushed to RocksDB.
+/// in the log before the purge point, and in entries that were never flushed to RocksDB. From
+/// format 2 on it has queues and topics too, half of whose messages were never flushed.
 #[tokio::test]
 async fn folders_of_earlier_releases_open_whole() {
     let stored = Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/stored");
@@ -106,7 +108,7 @@ async fn folders_of_earlier_releases_open_whole() {
         node.lose_disk();
         node.edit_config(|config| config["cluster"]["name"] = "stored".into());
         let unpack =
-            Command::new("tar").arg("-xzf").arg(archive).current_dir(node.data_dir()).status();
+            Command::new("tar").arg("-xzf").arg(&archive).current_dir(node.data_dir()).status();
         assert!(unpack.unwrap().success());
         cluster.restart_all().await;
 
@@ -117,5 +119,27 @@ async fn folders_of_earlier_releases_open_whole() {
         assert_eq!(consume("consume orders --group billing").await, lines(151..=300));
         tercet("produce orders").on(&cluster).succeeds_on("301\n").await;
         assert_eq!(consume("consume orders --partition 0 --from 299").await, lines(300..=301));
+        if !archive.ends_with("format-1.tar.gz") {
+            assert_stored_messages(&cluster).await;
+        }
+        tercet("queue create new").on(&cluster).succeeds().await;
+    }
+}
+
+async fn assert_stored_messages(cluster: &Cluster) {
+    let expected = [
+        ("peek jobs --state deferred", "deferred-1 deferred-2"),
+        ("peek jobs --state scheduled", "scheduled-1 scheduled-2"),
+        ("peek jobs --dead-letters", "dead-1 dead-2"),
+        ("receive jobs --count 4", "urgent-1 urgent-2 active-1 active-2"),
+        ("receive carts --session cart-2 --count 1", "tea-2"),
+        ("session state carts cart-1", "open-1"),
+        ("peek news/large", "large-1 large-2"),
+        ("peek forwarded", "large-1 small-1 large-2 small-2"),
+        ("consume table", "new-2"),
+    ];
+    for (words, bodies) in expected {
+        let printed = tercet(words).on(cluster).succeeds().await;
+        assert_eq!(printed.split_whitespace().join(" "), bodies, "{words}");
     }
 }
