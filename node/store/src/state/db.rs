@@ -7,8 +7,8 @@ use std::path::Path;
 use bytes::Bytes;
 use minicbor::{Decode, Encode};
 use rocksdb::{
-    BlockBasedOptions, Cache, DB, DBCompressionType, DBRawIterator, LogLevel, Options, ReadOptions,
-    WriteBatch, WriteBufferManager, WriteOptions,
+    BlockBasedIndexType, BlockBasedOptions, Cache, DB, DBCompressionType, DBRawIterator, LogLevel,
+    Options, ReadOptions, WriteBatch, WriteBufferManager, WriteOptions,
 };
 
 use crate::codec::{damaged, decode};
@@ -117,6 +117,11 @@ pub(super) fn open(path: &Path, budget: &MemoryBudget) -> io::Result<DB> {
     blocks.set_bloom_filter(10.0, false);
     // Otherwise indexes and filters take memory in proportion to the data.
     blocks.set_cache_index_and_filter_blocks(true);
+    // In one piece, those of a file of small rows are larger than a shard of the cache, and every
+    // lookup reads them anew.
+    blocks.set_index_type(BlockBasedIndexType::TwoLevelIndexSearch);
+    blocks.set_partition_filters(true);
+    blocks.set_pin_top_level_index_and_filter(true);
 
     let mut options = Options::default();
     options.create_if_missing(true);
