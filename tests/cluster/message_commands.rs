@@ -167,3 +167,17 @@ async fn send_counts_the_duplicates_that_were_discarded() {
     assert_mentions(&String::from_utf8_lossy(&sent.stderr), "2 duplicates discarded");
     assert_eq!(run(&cluster, "peek jobs").await, "a\n");
 }
+
+#[tokio::test]
+async fn a_forwarded_dead_letter_does_not_expire_again() {
+    let cluster = one_node().await;
+    let run = async |words| tercet(words).on(&cluster).succeeds().await;
+    run("queue create morgue").await;
+    run("queue create jobs --dead-letter-expired --forward-dead-letters-to morgue").await;
+    tercet("send jobs --ttl 1s").on(&cluster).succeeds_on("late\n").await;
+
+    let peek = async || run("peek morgue --json").await;
+    wait_until("it to arrive", async || !peek().await.is_empty()).await;
+    let message: Value = peek().await.parse().unwrap();
+    assert_eq!((message.get("expires"), &message["dead_letter_source"]), (None, &"jobs".into()));
+}

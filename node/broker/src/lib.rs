@@ -122,10 +122,7 @@ async fn computed<T: Send + 'static>(
 }
 
 /// The error for a reply that does not belong to its command, but to an earlier one with its number.
-fn unexpected(reply: Reply) -> Error {
-    let message = format!(
-        "the request's number has been used for another, whose reply was {reply:?}; give each \
-         request its own"
-    );
+fn unexpected(_: Reply) -> Error {
+    let message = "the request's number has been used for a different one; give each its own";
     Error::new(ErrorKind::OutOfSequence, message)
 }

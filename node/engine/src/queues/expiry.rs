@@ -28,7 +28,13 @@ pub(crate) fn on_run_due(
                 let messages = queue.row.intake.take_numbers(run.count());
                 queue.enqueue(Run { messages, ..run })
             }
-            _ if run.has_expired(now) => queue.expire(run),
+            _ if run.has_expired(now) => {
+                // Its session has been waiting to try it again.
+                if let Some(id) = run.traits.session.as_ref().filter(|_| run.failures > 0) {
+                    queue.session(id)?.row.delayed_until = None;
+                }
+                queue.expire(run)
+            }
             _ => queue.insert(Run { state: State::Active, ..run }),
         }
     };

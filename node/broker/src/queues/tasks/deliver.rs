@@ -114,14 +114,15 @@ impl Broker {
         let (mut messages, mut parts) = (Vec::new(), Vec::new());
         for loaded in loaded {
             let (mut decoded, run) = (loaded.decode()?, &loaded.run);
-            let died_in = source.as_ref().filter(|_| run.sub_queue == SubQueue::DeadLetters);
-            for (message, source) in decoded.iter_mut().zip(died_in.iter().cycle()) {
-                message.fields.insert(Field::DeadLetterSource, source.entity().path.to_string());
+            let is_dead = run.sub_queue == SubQueue::DeadLetters;
+            for message in decoded.iter_mut().filter(|_| is_dead) {
+                // A dead letter does not expire, least of all by the time that may have killed it.
+                message.time_to_live = None;
+                let died_in = source.as_ref().map(|source| source.entity().path.to_string());
+                message.fields.extend(died_in.map(|path| (Field::DeadLetterSource, path)));
             }
-            let (is_changed, hops) = (
-                run.changes.is_some() || died_in.is_some(),
-                run.traits.hops + u8::from(origin.is_some()),
-            );
+            let (is_changed, hops) =
+                (run.changes.is_some() || is_dead, run.traits.hops + u8::from(origin.is_some()));
             parts.push(if is_changed {
                 encoding::encode_messages(decoded.clone())
             } else {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use tercet_engine::Task;
 use tercet_engine::queues::{self, Action, NextDeadLetters, Redrive, RedriveStep, Run};
 use tercet_filter::{Condition, Facts};
 use tercet_model::limits::MAX_BATCH_MESSAGES;
@@ -27,7 +28,7 @@ impl Broker {
         let Redrive { id, last_step, per_second, filter, .. } = redrive;
         let mut allowed = MAX_BATCH_MESSAGES as u32;
         if let Some(rate) = per_second.filter(|_| !runs.is_empty()) {
-            let partitions = self.owner_of(queue)?.entity().settings.partition_count;
+            let partitions = self.partitions_redriving(queue)?;
             allowed = (rate / partitions / STEPS_PER_SECOND).clamp(1, allowed);
             let early = (last_step + Duration::from_secs(1) * allowed * partitions / rate)
                 .since(shard.now());
@@ -55,6 +56,17 @@ impl Broker {
         covered.end = verdicts.next().map_or(covered.end, |(number, _)| number);
         let step = RedriveStep::Advance { id, covered, moved: ranges(moved), skipped };
         queue.commit(None, Action::Redrive(step), deadline()).await.map(|_| Duration::ZERO)
+    }
+}
+
+impl Broker {
+    /// Those that share the rate, as this node's replicas have them.
+    fn partitions_redriving(&self, queue: &Queue) -> Result<u32> {
+        let is_redriving = |Queue { shard, key }: &Queue| {
+            shard.read(|table| Task::Redrive(*key).is_pending(table)) == Ok(true)
+        };
+        let queues = self.queues(self.owner_of(queue)?.entity())?;
+        Ok(queues.iter().filter(|queue| is_redriving(queue)).count().max(1) as u32)
     }
 }
 

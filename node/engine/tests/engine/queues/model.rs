@@ -211,7 +211,11 @@ impl Model {
                     self.unlock(number, term == present, now)
                 }
                 State::Active | State::Delayed(_) if message.has_expired(now) => {
-                    self.expire(number)
+                    let waiting = message.session.filter(|_| message.failures > 0);
+                    waiting
+                        .into_iter()
+                        .for_each(|id| self.sessions.entry(id).or_default().delayed_until = 0);
+                    self.expire(number);
                 }
                 State::Delayed(until) if until <= now => {
                     self.messages.get_mut(&number).unwrap().state = State::Active
