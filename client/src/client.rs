@@ -8,6 +8,7 @@ use tercet_proto::v1::ProducerSequence;
 use tonic::{Response, Status};
 
 use crate::caller::Callers;
+use crate::dialer::{self, Connector, Dialer};
 use crate::link::Link;
 use crate::retry::{Retry, leaves_doubt, restate, verdict};
 use crate::router::Router;
@@ -50,6 +51,16 @@ impl Client {
         connection: &ConnectionString,
         options: ClientOptions,
     ) -> Result<Self> {
+        Self::connect_through(connection, options, dialer::over_tcp()).await
+    }
+
+    /// Like [`connect_with`](Self::connect_with), over a transport of the caller's own, such as a
+    /// tunnel or a simulated network.
+    pub async fn connect_through(
+        connection: &ConnectionString,
+        options: ClientOptions,
+        connector: Connector,
+    ) -> Result<Self> {
         if !connection.plain_text {
             return Err(Error::invalid(
                 "the connection string asks for TLS, which Tercet does not support yet; \
@@ -57,7 +68,7 @@ impl Client {
             ));
         }
         Ok(Self {
-            router: Router::discover(connection).await?,
+            router: Router::discover(connection, Dialer::new(connection, connector)).await?,
             callers: Callers::default(),
             options,
         })

@@ -54,6 +54,7 @@ mod buffered;
 mod caller;
 mod client;
 mod consumer;
+mod dialer;
 mod encoded;
 mod event;
 #[cfg(test)]
@@ -84,6 +85,7 @@ pub use consumer::{
     BatchConsumer, Checkpointer, ConsumeOptions, Consumer, Gap, Received, ReceivedBatch,
     ReceivedEvent,
 };
+pub use dialer::Connector;
 pub use event::Event;
 pub use handlers::HandlerOptions;
 pub use inbox::{

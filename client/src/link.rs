@@ -20,6 +20,7 @@ use tonic::service::interceptor::InterceptedService;
 use tonic::transport::{Channel, Endpoint};
 use tonic::{Code, ConnectError, Status};
 
+use crate::dialer::Dialer;
 use crate::token::Signer;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
@@ -49,8 +50,8 @@ pub(crate) struct Link {
 }
 
 impl Link {
-    pub(crate) fn new(address: &str, signer: Signer, stream_window_bytes: u32) -> Result<Self> {
-        let channel = Endpoint::from_shared(format!("http://{address}"))
+    pub(crate) fn new(address: &str, dialer: &Dialer, stream_window_bytes: u32) -> Result<Self> {
+        let endpoint = Endpoint::from_shared(format!("http://{address}"))
             .map_err(|_| Error::invalid(format!("{address:?} is not a HOST:PORT")))?
             .tcp_nodelay(true)
             .connect_timeout(CONNECT_TIMEOUT)
@@ -58,11 +59,10 @@ impl Link {
             .keep_alive_timeout(PING_TIMEOUT)
             .initial_stream_window_size(stream_window_bytes)
             .initial_connection_window_size(CONNECTION_WINDOW_BYTES)
-            .max_frame_size(FRAME_BYTES)
-            .connect_lazy();
+            .max_frame_size(FRAME_BYTES);
         Ok(Self {
             address: address.into(),
-            transport: InterceptedService::new(channel, signer),
+            transport: InterceptedService::new((dialer.connector)(endpoint), dialer.signer.clone()),
             breaker_open: Arc::default(),
         })
     }

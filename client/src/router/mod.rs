@@ -22,8 +22,8 @@ use tokio_util::task::AbortOnDropHandle;
 
 use self::clock::Clock;
 use self::view::View;
+use crate::dialer::Dialer;
 use crate::link::{Link, STREAM_WINDOW_BYTES};
-use crate::token::Signer;
 
 const FIRST_PROBE_TIMEOUT: Duration = Duration::from_secs(5);
 const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
@@ -51,15 +51,14 @@ pub(crate) struct Router {
 
 impl Router {
     /// Learns the cluster from the first endpoint that answers. Tries each of them once.
-    pub(crate) async fn discover(connection: &ConnectionString) -> Result<Self> {
-        let signer = Signer::new(connection.clone());
+    pub(crate) async fn discover(connection: &ConnectionString, dialer: Dialer) -> Result<Self> {
         let seeds = connection.endpoints.iter().unique();
-        let link = |address: &String| Link::new(address, signer.clone(), STREAM_WINDOW_BYTES);
+        let link = |address: &String| Link::new(address, &dialer, STREAM_WINDOW_BYTES);
         let seeds: Vec<_> = seeds.map(link).try_collect()?;
         let clock = Arc::<Clock>::default();
         let (first, topology) = first_answer(&seeds, &clock).await?;
 
-        let mut view = View::new(seeds, signer);
+        let mut view = View::new(seeds, dialer);
         view.start_from(first, topology);
         Ok(Self::watching(view, clock))
     }

@@ -7,8 +7,8 @@ use tercet_model::{Error, NodeId, Result, ShardId};
 use tercet_proto::v1::Topology;
 
 use super::Destination;
+use crate::dialer::Dialer;
 use crate::link::{Link, STREAM_WINDOW_BYTES};
-use crate::token::Signer;
 
 #[derive(Clone)]
 pub(super) struct View {
@@ -18,7 +18,7 @@ pub(super) struct View {
     leaders: BTreeMap<ShardId, NodeId>,
     /// By node, the leaders that it named when it last answered.
     claims: BTreeMap<NodeId, BTreeMap<u32, u32>>,
-    signer: Signer,
+    dialer: Dialer,
     stream_window_bytes: u32,
 }
 
@@ -30,13 +30,13 @@ struct Route {
 }
 
 impl View {
-    pub(super) fn new(seeds: Vec<Link>, signer: Signer) -> Self {
+    pub(super) fn new(seeds: Vec<Link>, dialer: Dialer) -> Self {
         Self {
             routes: seeds.into_iter().map(|link| Route { link, node: None }).collect(),
             zones: BTreeMap::new(),
             leaders: BTreeMap::new(),
             claims: BTreeMap::new(),
-            signer,
+            dialer,
             stream_window_bytes: STREAM_WINDOW_BYTES,
         }
     }
@@ -50,7 +50,7 @@ impl View {
     pub(super) fn reconnected(&self, stream_window_bytes: u32) -> Self {
         let mut view = Self { stream_window_bytes, ..self.clone() };
         for Route { link, .. } in &mut view.routes {
-            *link = Link::new(link.address(), self.signer.clone(), stream_window_bytes)
+            *link = Link::new(link.address(), &self.dialer, stream_window_bytes)
                 .expect("the address has a link already");
         }
         view
@@ -107,7 +107,7 @@ impl View {
         }
         if let Some(route) = self.routes.iter_mut().find(|route| route.link.address() == address) {
             route.node.get_or_insert(node);
-        } else if let Ok(link) = Link::new(address, self.signer.clone(), self.stream_window_bytes) {
+        } else if let Ok(link) = Link::new(address, &self.dialer, self.stream_window_bytes) {
             self.routes.push(Route { link, node: Some(node) });
         }
     }
@@ -140,9 +140,9 @@ mod tests {
     /// As node 2 tells it: node 3 leads shard 1.
     fn view() -> View {
         let connection = "Endpoint=sb://localhost:2;SharedAccessKeyName=n;SharedAccessKey=k";
-        let signer = Signer::new(connection.parse().unwrap());
-        let seed = Link::new("localhost:2", signer.clone(), STREAM_WINDOW_BYTES).unwrap();
-        let mut view = View::new(vec![seed], signer);
+        let dialer = Dialer::new(&connection.parse().unwrap(), crate::dialer::over_tcp());
+        let seed = Link::new("localhost:2", &dialer, STREAM_WINDOW_BYTES).unwrap();
+        let mut view = View::new(vec![seed], dialer);
         view.start_from(0, answer(2, &[(1, 3)]));
         view
     }

@@ -114,7 +114,7 @@ async fn each_in_turn<P, T>(
 async fn computed<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
-    match tokio::task::spawn_blocking(work).await {
+    match tercet_threads::spawn_blocking(tercet_threads::Need::Other, work).await {
         Ok(outcome) => outcome,
         Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
         Err(_) => Err(Error::unavailable("the node is stopping")),

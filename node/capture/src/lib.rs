@@ -42,7 +42,7 @@ type Cause = Box<dyn std::error::Error + Send + Sync>;
 async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, Cause> + Send + 'static,
 ) -> Result<T, Cause> {
-    joined(tokio::task::spawn_blocking(work)).await
+    joined(tercet_threads::spawn_blocking(tercet_threads::Need::Other, work)).await
 }
 
 async fn joined<T>(task: tokio::task::JoinHandle<Result<T, Cause>>) -> Result<T, Cause> {

@@ -23,9 +23,10 @@ use tercet_proto::v1::entities_server::EntitiesServer;
 use tercet_proto::v1::hubs_server::HubsServer;
 use tercet_proto::v1::members_server::MembersServer;
 use tercet_proto::v1::messaging_server::MessagingServer;
-use tokio::net::TcpStream;
+use tokio::io::{AsyncRead, AsyncWrite};
 use tonic::service::interceptor::InterceptedService;
 use tonic::transport::Server;
+use tonic::transport::server::Connected;
 use tower::util::MapResponseLayer;
 
 use crate::auth::Authenticate;
@@ -45,10 +46,13 @@ const MAX_STREAMS_PER_CONNECTION: u32 = 2048;
 const PING_INTERVAL: Duration = Duration::from_secs(60);
 
 /// Serves clients on `connections`, until that stream ends.
-pub async fn serve(
+pub async fn serve<Io>(
     broker: Arc<Broker>,
-    connections: impl Stream<Item = io::Result<TcpStream>>,
-) -> Result<(), tonic::transport::Error> {
+    connections: impl Stream<Item = io::Result<Io>>,
+) -> Result<(), tonic::transport::Error>
+where
+    Io: AsyncRead + AsyncWrite + Connected + Unpin + Send + 'static,
+{
     let (health, health_service) = tonic_health::server::health_reporter();
     health.set_serving::<HubsServer<HubsService>>().await;
     health.set_serving::<ClusterServer<ClusterService>>().await;

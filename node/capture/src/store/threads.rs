@@ -5,7 +5,6 @@
 //! end before the process does.
 
 use std::sync::Arc;
-use std::thread;
 use std::time::Duration;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
@@ -56,8 +55,8 @@ impl Threads {
 }
 
 pub(super) fn spawn(work: impl FnOnce() + Send + 'static) -> Result<(), Cause> {
-    let thread = thread::Builder::new().name("capture-folder".into()).spawn(work);
-    thread.map(drop).map_err(|error| format!("cannot start a thread: {error}").into())
+    let thread = tercet_threads::spawn_detached("capture-folder", work);
+    thread.map_err(|error| format!("cannot start a thread: {error}").into())
 }
 
 #[cfg(test)]

@@ -104,7 +104,7 @@ pub(crate) fn settings() -> Arc<openraft::Config> {
 pub(crate) async fn blocking<T: Send + 'static>(
     call: impl FnOnce() -> io::Result<T> + Send + 'static,
 ) -> io::Result<T> {
-    tokio::task::spawn_blocking(call).await?
+    tercet_threads::spawn_blocking(tercet_threads::Need::Disk, call).await?
 }
 
 /// Payloads from memory if they are all there, otherwise from disk.

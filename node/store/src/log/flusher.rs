@@ -1,8 +1,11 @@
 //! The thread that writes the log. Whatever arrives during one sync shares the next.
 
 use std::io;
+use std::ops::ControlFlow::{self, Break, Continue};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
+
+use tercet_threads::Next;
 
 use super::Shared;
 use super::record::{Mark, Record};
@@ -39,7 +42,8 @@ pub(super) struct Flusher {
     writer: SegmentWriter,
     cache_bytes: u64,
     mark: Mark,
-    is_sealed: bool,
+    /// `None` while the log is sealed.
+    seal_at: Option<Instant>,
     failure: Option<io::Error>,
     records: Vec<(Record, Option<Payload>)>,
     callbacks: Vec<Callback>,
@@ -60,45 +64,39 @@ impl Flusher {
         cache_bytes: u64,
     ) -> Self {
         let (records, callbacks) = (Vec::new(), Vec::new());
-        Self {
-            shared,
-            writer,
-            cache_bytes,
-            mark,
-            is_sealed: true,
-            failure: None,
-            records,
-            callbacks,
-        }
+        Self { shared, writer, cache_bytes, mark, seal_at: None, failure: None, records, callbacks }
     }
 
-    pub(super) fn run(mut self) {
-        while let Some(work) = self.gather() {
-            if !matches!(work, Work::Notify) {
-                self.is_sealed = matches!(work, Work::Seal);
-                if self.failure.is_none() {
-                    self.failure = self.write_frame().err();
-                }
+    /// Writes a frame if one is due. The last step seals a log that is closing.
+    pub(super) fn step(&mut self) -> Next {
+        let work = match self.gather() {
+            Continue(work) => work,
+            Break(next) => return next,
+        };
+        if !matches!(work, Work::Notify) {
+            if self.failure.is_none() {
+                self.failure = self.write_frame().err();
             }
-            for callback in self.callbacks.drain(..) {
-                let failure = self.failure.as_ref();
-                callback(failure.map_or(Ok(()), |e| Err(io::Error::new(e.kind(), e.to_string()))));
-            }
-            self.records.clear();
+            self.seal_at = matches!(work, Work::Write).then(|| Instant::now() + SEAL_AFTER);
         }
+        for callback in self.callbacks.drain(..) {
+            let failure = self.failure.as_ref();
+            callback(failure.map_or(Ok(()), |e| Err(io::Error::new(e.kind(), e.to_string()))));
+        }
+        self.records.clear();
+        Next::Now
     }
 
-    /// Waits for jobs and takes a frame's worth. Returns `None` once the log is closed and sealed.
-    fn gather(&mut self) -> Option<Work> {
+    /// Takes a frame's worth of jobs, or says when to look again.
+    fn gather(&mut self) -> ControlFlow<Next, Work> {
         let mut inner = self.shared.inner.lock();
-        while inner.jobs.is_empty() {
-            if inner.closing {
-                return (!self.is_sealed).then_some(Work::Seal);
-            } else if self.is_sealed {
-                self.shared.has_jobs.wait(&mut inner);
-            } else if self.shared.has_jobs.wait_for(&mut inner, SEAL_AFTER).timed_out() {
-                return Some(Work::Seal);
-            }
+        if inner.jobs.is_empty() {
+            return match self.seal_at.map(|at| at.saturating_duration_since(Instant::now())) {
+                Some(left) if left.is_zero() || inner.closing => Continue(Work::Seal),
+                Some(left) => Break(Next::Within(left)),
+                None if inner.closing => Break(Next::Never),
+                None => Break(Next::WhenWoken),
+            };
         }
         let (mut work, mut size) = (Work::Notify, 0);
         while let Some(job) = inner.jobs.pop_front_if(|job| size < FRAME_TARGET || job.size() == 0)
@@ -115,7 +113,7 @@ impl Flusher {
             work = Work::Write;
         }
         inner.queued_bytes -= size;
-        Some(work)
+        Continue(work)
     }
 
     fn write_frame(&mut self) -> io::Result<()> {

@@ -12,10 +12,10 @@ use std::collections::VecDeque;
 use std::io;
 use std::ops::Range;
 use std::sync::{Arc, mpsc};
-use std::thread::{self, JoinHandle};
 
 use bytes::Bytes;
-use parking_lot::{Condvar, Mutex};
+use parking_lot::Mutex;
+use tercet_threads::{Need, Worker};
 
 use self::entries::Entries;
 pub use self::entries::Outline;
@@ -36,12 +36,11 @@ pub struct Entry {
 
 pub struct Log {
     shared: Arc<Shared>,
-    flusher: Option<JoinHandle<()>>,
+    flusher: Worker,
 }
 
 struct Shared {
     inner: Mutex<Inner>,
-    has_jobs: Condvar,
 }
 
 struct Inner {
@@ -69,10 +68,10 @@ impl Log {
             queued_bytes: 0,
             closing: false,
         };
-        let shared = Arc::new(Shared { inner: Mutex::new(inner), has_jobs: Condvar::new() });
-        let flusher = Flusher::new(Arc::clone(&shared), writer, mark, cache_bytes);
-        let flusher = thread::Builder::new().name("log".into()).spawn(|| flusher.run())?;
-        Ok(Self { shared, flusher: Some(flusher) })
+        let shared = Arc::new(Shared { inner: Mutex::new(inner) });
+        let mut flusher = Flusher::new(Arc::clone(&shared), writer, mark, cache_bytes);
+        let flusher = Worker::spawn("log", Need::Disk, move || flusher.step())?;
+        Ok(Self { shared, flusher })
     }
 
     /// Tells this log from any other that its node has had for the same shard.
@@ -177,6 +176,7 @@ impl Log {
     pub fn sync(&self) -> io::Result<()> {
         let (sender, receiver) = mpsc::channel();
         self.when_synced(move |result| _ = sender.send(result));
+        self.flusher.make_way();
         receiver.recv().map_err(io::Error::other)?
     }
 
@@ -196,7 +196,7 @@ impl Log {
 
     fn change(&self, change: impl FnOnce(&mut Inner)) {
         change(&mut self.shared.inner.lock());
-        self.shared.has_jobs.notify_one();
+        self.flusher.wake();
     }
 }
 
@@ -210,7 +210,5 @@ impl Inner {
 impl Drop for Log {
     fn drop(&mut self) {
         self.change(|inner| inner.closing = true);
-        // A panic there has been reported, and has failed every waiting caller.
-        _ = self.flusher.take().map(JoinHandle::join);
     }
 }

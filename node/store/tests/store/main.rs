@@ -6,4 +6,3 @@ mod rig;
 mod rows;
 mod snapshots;
 mod space;
-mod test_disk;

@@ -11,8 +11,7 @@ use rand::rngs::SmallRng;
 use rand::{Rng, RngExt, SeedableRng};
 use tempfile::TempDir;
 use tercet_store::{Applied, Entry, Holder, LogId, MemoryBudget, Options, Payload, Store};
-
-use crate::test_disk::TestDisk;
+use tercet_test_disk::TestDisk;
 
 pub(crate) const SEGMENT_SIZE: u64 = 64 << 10;
 
