@@ -16,7 +16,7 @@ use super::session::Session;
 use super::tenure::Tenure;
 use crate::link::STREAM_WINDOW_BYTES;
 
-/// Starts the thread. It sends a tenure for each handler to run, and the error that ends it, if
+/// Starts the thread, or task. It sends a tenure for each handler to run, and the error that ends it, if
 /// any. Once `stopping` is cancelled and every tenure is dropped, it leaves and closes the channel.
 pub(super) fn spawn(
     setup: Arc<Setup>,
@@ -26,13 +26,18 @@ pub(super) fn spawn(
     let ((tenures, receiver), finished) = (mpsc::unbounded_channel(), mpsc::unbounded_channel());
     let (roster, running) = (Roster::default(), BTreeMap::new());
     let mut member = Member { setup, stopping, roster, running, tenures, finished };
+    if !member.setup.options.heartbeat_thread {
+        tokio::spawn(async move {
+            let outcome = member.run().await;
+            member.end_with(outcome);
+        });
+        return Ok(receiver);
+    }
     let cannot_start = |error| Error::unavailable(format!("cannot start the heartbeats: {error}"));
     let thread = std::thread::Builder::new().name("tercet-heartbeat".into()).spawn(move || {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
         let outcome = runtime.map_err(cannot_start).and_then(|it| it.block_on(member.run()));
-        if let Err(error) = outcome {
-            _ = member.tenures.send(Err(error));
-        }
+        member.end_with(outcome);
     });
     thread.map(|_| receiver).map_err(cannot_start)
 }
@@ -49,6 +54,12 @@ struct Member {
 }
 
 impl Member {
+    fn end_with(self, outcome: Result<()>) {
+        if let Err(error) = outcome {
+            _ = self.tenures.send(Err(error));
+        }
+    }
+
     async fn run(&mut self) -> Result<()> {
         let setup = self.setup.clone();
         let client = setup.client.reconnected(STREAM_WINDOW_BYTES);

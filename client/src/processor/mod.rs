@@ -47,6 +47,9 @@ pub struct ProcessorOptions {
     pub checkpoint_interval: Duration,
     /// Read from this zone's node, and from the others only while it is down.
     pub zone: Option<String>,
+    /// Send heartbeats from a thread of their own. Otherwise they are a task, which a handler that
+    /// blocks can delay. Default: yes.
+    pub heartbeat_thread: bool,
 }
 
 impl Default for ProcessorOptions {
@@ -57,6 +60,7 @@ impl Default for ProcessorOptions {
             session_timeout: DEFAULT_SESSION_TIMEOUT,
             checkpoint_interval: Duration::from_secs(1),
             zone: None,
+            heartbeat_thread: true,
         }
     }
 }
