@@ -34,4 +34,5 @@ mod processor_crowd;
 mod producing;
 mod receive_command;
 mod retention;
+mod soak;
 mod throttling;
