@@ -65,9 +65,13 @@ pub(crate) fn group(hub: HubId, name: &GroupName) -> Key<GroupRow> {
     groups(hub).and(name.folded())
 }
 
+pub(crate) fn all_intents() -> Key<(u64, Intent)> {
+    Key::tagged(19)
+}
+
 /// Followed by the intent's sequence number.
 pub(crate) fn intents(shard: ShardId) -> Key<(u64, Intent)> {
-    Key::tagged(19).and(shard.0.to_be_bytes())
+    all_intents().and(shard.0.to_be_bytes())
 }
 
 pub(crate) fn cluster_throughput() -> Key<Option<Throughput>> {
@@ -110,8 +114,12 @@ pub(crate) fn fulfilled() -> Key<u64> {
     Key::tagged(32)
 }
 
+pub(crate) fn all_partitions() -> Key<PartitionRow> {
+    Key::tagged(33)
+}
+
 pub(crate) fn partitions(hub: HubId) -> Key<PartitionRow> {
-    Key::tagged(33).and(hub.0.to_be_bytes())
+    all_partitions().and(hub.0.to_be_bytes())
 }
 
 pub(crate) fn partition(hub: HubId, partition: PartitionId) -> Key<PartitionRow> {
@@ -145,6 +153,16 @@ pub(crate) fn checkpoints(hub: HubId, group: GroupId) -> Key<Offset> {
 
 pub(crate) fn checkpoint(hub: HubId, group: GroupId, partition: PartitionId) -> Key<Offset> {
     checkpoints(hub, group).and(partition.to_be_bytes())
+}
+
+pub(crate) fn partition_of_checkpoint(key: &Key<Offset>) -> PartitionId {
+    PartitionId::from_be_bytes(*key.as_bytes().last_chunk().expect("the key is a checkpoint's"))
+}
+
+/// The group in the key of a checkpoint, a deleted group or a place.
+pub(crate) fn group_of(key: &[u8]) -> GroupId {
+    let after_hub = &key[1 + size_of::<HubId>()..];
+    GroupId(u64::from_be_bytes(*after_hub.first_chunk().expect("the key names a group")))
 }
 
 pub(crate) fn hub_deleted_groups(hub: HubId) -> Key<()> {
@@ -212,8 +230,14 @@ fn of_queue<T>(tag: u8, queue: QueueKey) -> Key<T> {
     Key::tagged(tag).and(queue.entity.0.to_be_bytes()).and((queue.partition as u16).to_be_bytes())
 }
 
+const QUEUES: u8 = 64;
+
+pub(crate) fn all_queues() -> Key<QueueRow> {
+    Key::tagged(QUEUES)
+}
+
 pub(crate) fn queue(queue: QueueKey) -> Key<QueueRow> {
-    of_queue(64, queue)
+    of_queue(QUEUES, queue)
 }
 
 pub(crate) fn subscriptions(topic: QueueKey) -> Key<EntityId> {

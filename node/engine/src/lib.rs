@@ -26,6 +26,7 @@ mod keys;
 pub mod outbox;
 pub mod queues;
 mod requests;
+pub mod salvage;
 mod table;
 mod tasks;
 mod timers;

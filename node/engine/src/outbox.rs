@@ -10,7 +10,7 @@ use tercet_model::{EntityId, Error, ErrorKind, HubId, PartitionId, Result, Shard
 
 use crate::context::Context;
 use crate::queues::{self, QueueKey, Run};
-use crate::table::Table;
+use crate::table::{Table, TableMut};
 use crate::{Append, Reply, Task, bodies, hubs, keys};
 
 /// Each holds about a megabyte at most. A command that finds room may post any number.
@@ -155,6 +155,23 @@ pub(crate) fn receive(cx: &mut Context<'_>, delivery: Delivery) -> Result<Reply>
     }
     let refusal = inbox.refusals.into_iter().find(|&(refused, _)| refused == number);
     Ok(refusal.map_or(Reply::Done, |(_, refusal)| Reply::Refused(refusal)))
+}
+
+/// Brings an inbox in line with the outbox of a `source` that stopped at another moment, in which the
+/// parcels `waiting` lie. Returns the number that it expected.
+pub(crate) fn expect_among(
+    table: &mut dyn TableMut,
+    source: ShardId,
+    waiting: &OutboxRow,
+) -> Result<u64> {
+    let InboxRow { next: expected, mut refusals } =
+        keys::inbox(source).get(table)?.unwrap_or_default();
+    let next = expected.clamp(waiting.start, waiting.end);
+    if next != expected {
+        refusals.retain(|&(refused, _)| refused < next);
+        keys::inbox(source).put(table, &InboxRow { next, refusals });
+    }
+    Ok(expected)
 }
 
 fn unload(cx: &mut Context<'_>, cargo: Cargo) -> Result<()> {

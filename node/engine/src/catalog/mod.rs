@@ -6,6 +6,7 @@
 mod change;
 mod command;
 pub mod entities;
+mod offline;
 
 use minicbor::{Decode, Encode};
 use tercet_model::{
@@ -14,6 +15,7 @@ use tercet_model::{
 
 pub(crate) use self::change::apply;
 pub use self::command::{Command, Features};
+pub(crate) use self::offline::{Counters, intend, lift_age_limits, overrule_hub};
 use crate::context::Context;
 use crate::table::{Table, TableMut};
 use crate::{Intent, Reply, keys};

@@ -70,7 +70,7 @@ pub struct Pass {
 #[derive(Clone, Default, Encode, Decode)]
 pub(super) struct CompactionRow {
     #[n(0)]
-    settings: Compaction,
+    pub(super) settings: Compaction,
     /// Before this offset each key has one event.
     #[n(1)]
     clean_end: Offset,

@@ -9,3 +9,4 @@ mod partitions;
 mod queues;
 mod readers;
 mod replica;
+mod salvage;

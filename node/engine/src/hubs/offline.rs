@@ -1,0 +1,37 @@
+//! All the partitions of a shard at once, for a cluster that is being restored.
+
+use tercet_model::{HubId, MaxAge, PartitionId, Result};
+
+use super::Settings;
+use crate::table::{Table, TableMut};
+use crate::{catalog, keys};
+
+/// Each hub, with its partitions on this shard and their settings.
+pub(crate) fn held(table: &dyn Table) -> Result<Vec<(HubId, Vec<PartitionId>, Settings)>> {
+    let mut hubs = Vec::<(HubId, Vec<_>, _)>::new();
+    for row in keys::all_partitions().scan(table) {
+        let partition = row?.1;
+        if let Some((_, ids, _)) = hubs.last_mut().filter(|(hub, ..)| *hub == partition.hub) {
+            ids.push(partition.id);
+            continue;
+        }
+        let settings = Settings {
+            retention: partition.retention,
+            partition_count: partition.partition_count,
+            capture: keys::capture_settings(partition.hub).get(table)?,
+            compaction: partition.compaction.as_ref().map(|row| row.settings),
+        };
+        hubs.push((partition.hub, vec![partition.id], settings));
+    }
+    Ok(hubs)
+}
+
+/// Has every hub keep its events however old they are. Must be done on each shard and the catalog.
+pub fn lift_age_limits(table: &mut dyn TableMut) -> Result<()> {
+    // A timer that is set finds nothing to remove.
+    for (_, mut partition) in keys::all_partitions().scan(table).collect::<Result<Vec<_>>>()? {
+        partition.retention.max_age = MaxAge::UNLIMITED;
+        partition.save(table);
+    }
+    catalog::lift_age_limits(table)
+}
