@@ -8,6 +8,7 @@ use std::time::Instant;
 use crate::cleaner::{self, Cleaner};
 use crate::codec::damaged;
 use crate::log::Record;
+use crate::pins::{Pin, Pins};
 use crate::segment::{Kind, Location, Payload, SegmentId, SegmentWriter};
 use crate::state::locations::Ledger;
 use crate::state::{Applied, db};
@@ -18,6 +19,7 @@ pub(crate) struct Keeper {
     ledger: Ledger,
     kept: SegmentWriter,
     cleaner: Cleaner,
+    pins: Pins,
     /// What RocksDB holds, flushed or not.
     handed_over: Applied,
     /// Set by any failure, after which memory and disk may disagree.
@@ -35,6 +37,7 @@ impl Keeper {
             ledger,
             kept: SegmentWriter::new(Arc::clone(&parts.folder), Kind::Kept),
             cleaner: Cleaner::default(),
+            pins: Pins::default(),
             handed_over: parts.state.applied(),
             failure: None,
             parts,
@@ -47,6 +50,11 @@ impl Keeper {
             keeper.flush()?;
             Ok(keeper.handed_over.clone())
         })
+    }
+
+    /// Brings RocksDB up to date, and keeps the segments that it then points into.
+    pub(crate) fn pin(&mut self) -> io::Result<Pin> {
+        self.guarded(Self::hand_over).map(|()| self.pins.add(&self.ledger))
     }
 
     pub(crate) fn maintain(&mut self, now: Instant) -> io::Result<bool> {
@@ -133,6 +141,7 @@ impl Keeper {
         let first_needed = self.parts.log.first_needed_segment();
         let mut settled = self.parts.folder.segments();
         settled.retain(|&id, _| match id.kind {
+            _ if self.pins.hold(id) => false,
             Kind::Log => id.number < first_needed,
             Kind::Kept => Some(id) != self.kept.current(),
         });

@@ -20,11 +20,14 @@
 //! Calls block unless they say otherwise. The crate knows nothing of Raft's rules or of what
 //! entries and rows mean.
 
+mod chunk_bytes;
 mod cleaner;
 mod codec;
 mod disk;
 mod keeper;
 mod log;
+mod pins;
+mod scratch;
 mod segment;
 mod snapshot;
 mod state;

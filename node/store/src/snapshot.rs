@@ -7,6 +7,7 @@
 //! A snapshot pins no segment. A payload that the sender releases during the transfer is left out.
 //! The receiver then has a row without its payload until it applies the same release, which is
 //! committed already, and which it must have applied before it can serve a read that began later.
+//! Only a backup's snapshot is [pinned](OutgoingSnapshot::pinned), and has every payload.
 
 use std::io;
 use std::ops::Range;
@@ -17,7 +18,8 @@ use itertools::Itertools;
 use roaring::RoaringTreemap;
 use rocksdb::{DB, Snapshot, WriteBatch};
 
-use crate::segment::Payload;
+use crate::pins::Pin;
+use crate::segment::{self, Payload};
 use crate::state::db::{self, Meta, Space};
 use crate::state::{Applied, Row, locations};
 use crate::store::{Holder, Store};
@@ -50,6 +52,7 @@ pub struct OutgoingSnapshot {
     locations_left: Option<Range<Vec<u8>>>,
     rows: Space,
     rows_left: Option<Range<Vec<u8>>>,
+    pin: Option<Pin>,
 }
 
 impl OutgoingSnapshot {
@@ -65,6 +68,7 @@ impl OutgoingSnapshot {
             locations_left: Some(locations::keys_from(0)),
             rows,
             rows_left: Some(rows.all()),
+            pin: None,
         }))
     }
 
@@ -73,6 +77,18 @@ impl OutgoingSnapshot {
         let mut keeper = store.keeper.lock();
         keeper.checkpoint()?;
         Self::new(Arc::clone(&store))
+    }
+
+    /// Freezes all that has been applied, and keeps its payloads whatever is released later.
+    pub fn pinned(store: Arc<Store>) -> io::Result<Option<Self>> {
+        let mut keeper = store.keeper.lock();
+        let pin = Some(keeper.pin()?);
+        Ok(Self::new(Arc::clone(&store))?.map(|snapshot| Self { pin, ..snapshot }))
+    }
+
+    /// About the size of the payloads that are pinned.
+    pub fn pinned_bytes(&self) -> u64 {
+        self.pin.as_ref().map_or(0, |pin| pin.live_bytes)
     }
 
     pub fn applied(&self) -> &Applied {
@@ -89,7 +105,7 @@ impl OutgoingSnapshot {
 
     fn payload_chunk(&mut self, keys: Range<Vec<u8>>, lacks_from: u64) -> io::Result<Chunk> {
         let frozen = self.frozen.borrow_dependent();
-        let (mut live, mut size) = (Vec::new(), 0);
+        let (mut live, mut places, mut size) = (Vec::new(), Vec::new(), 0);
         for row in db::scan(keys, |options| frozen.raw_iterator_opt(options)) {
             let (index, location) = locations::parse(row)?;
             // Later ones came with a snapshot that this replica never installed.
@@ -100,10 +116,17 @@ impl OutgoingSnapshot {
                 break;
             }
             live.push(index);
+            places.extend((index >= lacks_from).then_some(location));
             size += ITEM_BYTES + if index >= lacks_from { location.len as usize } else { 0 };
         }
         let lacking = &live[live.partition_point(|&index| index < lacks_from)..];
-        let found = lacking.iter().zip(self.store.payloads(Holder::State, lacking)?);
+        let mut found = self.store.payloads(Holder::State, lacking)?;
+        for (payload, place) in found.iter_mut().zip(places) {
+            if payload.is_none() && self.pin.is_some() {
+                *payload = segment::read_payloads(&self.store.parts.folder, &[place])?.pop();
+            }
+        }
+        let found = lacking.iter().zip(found);
         let payloads = found.filter_map(|(&index, payload)| Some((index, payload?))).collect();
         Ok(Chunk { live, payloads, rows: Vec::new() })
     }

@@ -94,3 +94,16 @@ fn payloads_that_were_applied_but_not_flushed_are_not_skipped_on_resuming() {
     transfer(snapshot_of(&sender), &receiver, usize::MAX);
     assert_eq!(receiver.live().unwrap(), live_after(&history));
 }
+
+#[test]
+fn a_pinned_snapshot_keeps_what_is_released_and_then_gives_its_space_back() {
+    let (mut sender, receiver) = (sender(), Rig::new());
+    let snapshot = OutgoingSnapshot::pinned(sender.store().clone()).unwrap().unwrap();
+    sender.commit(&[entry(2, 100, 10, &Vec::from_iter(1..100))]);
+    (0..3).for_each(|_| _ = sender.maintain_after(60).unwrap());
+
+    assert_eq!(transfer(snapshot, &receiver, usize::MAX), Vec::from_iter(1..100));
+    assert_eq!(receiver.live().unwrap(), live_after(&history()));
+    (0..3).for_each(|_| _ = sender.maintain_after(60).unwrap());
+    assert!(sender.store().disk_bytes() < 1 << 20);
+}
