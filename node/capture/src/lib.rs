@@ -34,6 +34,7 @@ mod tests;
 pub use file::{Batch, File, FileSpec, Presence, Target, Writer};
 pub use read::{CapturedEvent, read};
 pub use roots::{RootConfig, Roots};
+pub use store::Place;
 
 /// Why something failed, as a clause. Whoever knows the file makes an error of it.
 type Cause = Box<dyn std::error::Error + Send + Sync>;

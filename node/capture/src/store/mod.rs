@@ -3,6 +3,7 @@
 mod bucket;
 mod fault;
 mod folder;
+mod place;
 mod source;
 mod threads;
 mod upload;
@@ -15,6 +16,7 @@ use bytes::Bytes;
 pub(crate) use self::bucket::Bucket;
 use self::folder::{Folder, Staged};
 pub(crate) use self::folder::{STAGING, list as list_folder};
+pub use self::place::Place;
 pub(crate) use self::source::{Cursor, Entry, Source};
 use self::upload::Upload;
 use crate::format::Seal;
