@@ -139,7 +139,7 @@ async fn report(shard: &Shard, probe: bool) -> ReplicaReport {
         term: metrics.current_term,
         applied: metrics.last_applied.next_index(),
         disk_bytes: shard.store.disk_bytes(),
-        damage: shard.store.damage().map(str::to_owned),
+        damage: shard.store.damage(),
         fault: shard.fault().map(str::to_owned),
     }
 }

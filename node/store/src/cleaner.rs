@@ -3,14 +3,15 @@
 //! Only segments that are more than half dead are emptied, so cleaning never writes more than it
 //! frees.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::io;
 use std::time::{Duration, Instant};
 
-use itertools::{Either, Itertools};
+use itertools::Itertools;
 
+use crate::codec::is_damage;
 use crate::log::Record;
-use crate::segment::{self, FRAME_TARGET, Location, Payload, SegmentId, SegmentReader};
+use crate::segment::{FRAME_TARGET, Location, SegmentId, SegmentReader};
 use crate::state::locations;
 use crate::store::Parts;
 
@@ -26,7 +27,6 @@ pub(crate) fn is_mostly_dead(live_bytes: u64, len: u64) -> bool {
 #[derive(Default)]
 pub(crate) struct Cleaner {
     sparse_since: BTreeMap<SegmentId, Instant>,
-    unreadable: BTreeSet<SegmentId>,
 }
 
 impl Cleaner {
@@ -37,9 +37,7 @@ impl Cleaner {
         now: Instant,
     ) -> Vec<SegmentId> {
         let sparse = usage
-            .filter(|&(id, live, len)| {
-                live > 0 && is_mostly_dead(live, len) && !self.unreadable.contains(&id)
-            })
+            .filter(|&(_, live, len)| live > 0 && is_mostly_dead(live, len))
             .map(|(id, live, _)| (live, id, *self.sparse_since.get(&id).unwrap_or(&now)))
             .sorted()
             .collect_vec();
@@ -48,44 +46,48 @@ impl Cleaner {
         due.map(|(_, id, _)| id).take(SEGMENTS_PER_ROUND).collect()
     }
 
-    /// Leaves a segment that could not be emptied to die by itself.
-    pub(crate) fn give_up(&mut self, id: SegmentId) {
-        self.unreadable.insert(id);
+    /// Leaves a segment that could not be emptied until it may have been mended.
+    pub(crate) fn put_off(&mut self, id: SegmentId) {
+        self.sparse_since.remove(&id);
     }
 }
 
-/// The live payloads in a segment, a frame's worth at a time.
-pub(crate) fn survivors(
-    parts: &Parts,
-    id: SegmentId,
-) -> impl Iterator<Item = io::Result<Vec<(u64, Payload)>>> {
-    let mut live = match live_locations(parts, id) {
-        Ok(live) => live.into_iter(),
-        Err(error) => return Either::Left(std::iter::once(Err(error))),
+/// The live payloads in a segment, in the order in which they lie there.
+pub(crate) fn live_locations(parts: &Parts, id: SegmentId) -> io::Result<Vec<(u64, Location)>> {
+    let (db, mut live) = (&parts.state.db, Vec::new());
+    let listed = SegmentReader::open(&parts.folder, id)
+        .and_then(|mut reader| reader.contents::<Record>(parts.folder.len(id)));
+    let frames = match listed {
+        Err(error) if is_damage(&error) => Vec::new(),
+        listed => listed?.frames,
     };
-    Either::Right(std::iter::from_fn(move || {
-        let mut size = 0;
-        let (indexes, places): (Vec<_>, Vec<_>) = live
-            .by_ref()
-            .take_while_inclusive(|(_, place)| {
-                size += place.len as usize;
-                size < FRAME_TARGET
-            })
-            .unzip();
-        let read = || segment::read_payloads(&parts.folder, &places);
-        (!places.is_empty()).then(|| Ok(indexes.into_iter().zip(read()?).collect()))
-    }))
-}
-
-fn live_locations(parts: &Parts, id: SegmentId) -> io::Result<Vec<(u64, Location)>> {
-    let frames = SegmentReader::open(&parts.folder, id)?.frames::<Record>()?;
-    let mut live = Vec::new();
     for (record, place) in frames.into_iter().flat_map(|frame| frame.records) {
         if let (Some(index), Some(place)) = (record.index(), place)
-            && locations::get(&parts.state.db, index)? == Some(place)
+            && locations::get(db, index)? == Some(place)
         {
             live.push((index, place));
         }
     }
+    // The listings only save a search of all locations.
+    let found: u64 = live.iter().map(|&(_, place)| locations::size(place)).sum();
+    if found < locations::live_bytes(db, id)? {
+        live = locations::from(db, 0).filter_ok(|(_, place)| place.segment == id).try_collect()?;
+        live.sort_by_key(|(_, place)| place.offset);
+    }
     Ok(live)
+}
+
+/// `payloads`, a frame's worth at a time.
+pub(crate) fn portions(
+    mut payloads: &[(u64, Location)],
+) -> impl Iterator<Item = &[(u64, Location)]> {
+    std::iter::from_fn(move || {
+        let mut size = 0;
+        let fills_frame = |(_, place): &(u64, Location)| {
+            size += place.len as usize;
+            size >= FRAME_TARGET
+        };
+        let last = payloads.iter().position(fills_frame).or(payloads.len().checked_sub(1))?;
+        payloads.split_off(..=last)
+    })
 }

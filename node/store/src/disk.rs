@@ -19,6 +19,8 @@ pub trait Disk: Send + Sync + 'static {
     /// Makes `folder` and its parents, durably, unless they exist.
     fn create_folder(&self, folder: &Path) -> io::Result<()>;
     fn sync_folder(&self, folder: &Path) -> io::Result<()>;
+    /// How many more bytes this process may store in `folder`.
+    fn free_space(&self, folder: &Path) -> io::Result<u64>;
 }
 
 /// An open file. A crash may keep any part of what was written since [`DiskFile::sync`].
@@ -29,6 +31,18 @@ pub trait DiskFile: Send + Sync {
     /// Sets space aside for `len` bytes, where the file system can.
     fn reserve(&self, len: u64) -> io::Result<()>;
     fn sync(&self) -> io::Result<()>;
+    /// Makes later reads come from the device. After a failed sync, a cache may hold bytes that
+    /// never reached it.
+    fn forget_cached(&self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// Whether a read failed because the device has lost what was there.
+pub(crate) fn is_bad_sector(error: &io::Error) -> bool {
+    // File systems with checksums of their own report a mismatch as either.
+    let errno = rustix::io::Errno::from_io_error(error);
+    matches!(errno, Some(rustix::io::Errno::IO | rustix::io::Errno::BADMSG))
 }
 
 /// The machine's own file system, with direct I/O where it allows that.
@@ -71,6 +85,11 @@ impl Disk for LocalDisk {
     fn sync_folder(&self, folder: &Path) -> io::Result<()> {
         File::open(folder)?.sync_all()
     }
+
+    fn free_space(&self, folder: &Path) -> io::Result<u64> {
+        let volume = rustix::fs::statvfs(folder)?;
+        Ok(volume.f_bavail.saturating_mul(volume.f_frsize))
+    }
 }
 
 impl DiskFile for File {
@@ -91,5 +110,10 @@ impl DiskFile for File {
 
     fn sync(&self) -> io::Result<()> {
         self.sync_data()
+    }
+
+    #[cfg(target_os = "linux")]
+    fn forget_cached(&self) -> io::Result<()> {
+        Ok(rustix::fs::fadvise(self, 0, None, rustix::fs::Advice::DontNeed)?)
     }
 }

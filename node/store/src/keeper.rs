@@ -5,11 +5,14 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Instant;
 
+use itertools::Either::{Left, Right};
+use itertools::Itertools;
+
 use crate::cleaner::{self, Cleaner};
 use crate::codec::damaged;
-use crate::log::Record;
+use crate::log::{Record, Witness};
 use crate::pins::{Pin, Pins};
-use crate::segment::{Kind, Location, Payload, SegmentId, SegmentWriter};
+use crate::segment::{self, Kind, Location, Note, Patch, Payload, SegmentId, SegmentWriter};
 use crate::state::locations::Ledger;
 use crate::state::{Applied, db};
 use crate::store::Parts;
@@ -17,6 +20,7 @@ use crate::store::Parts;
 pub(crate) struct Keeper {
     parts: Arc<Parts>,
     ledger: Ledger,
+    witness: Note<Witness>,
     kept: SegmentWriter,
     cleaner: Cleaner,
     pins: Pins,
@@ -27,14 +31,18 @@ pub(crate) struct Keeper {
 }
 
 impl Keeper {
-    pub(crate) fn new(parts: Arc<Parts>) -> io::Result<Self> {
+    pub(crate) fn new(parts: Arc<Parts>, witness: Note<Witness>) -> io::Result<Self> {
         let ledger = Ledger::load(Arc::clone(&parts.state.db))?;
-        let segments = parts.folder.segments();
-        if let Some(missing) = ledger.live_segments().find(|id| !segments.contains_key(id)) {
-            return Err(parts.folder.blame(missing, damaged("it holds live data and is missing")));
+        for missing in ledger.live_segments().filter(|&id| !parts.folder.contains(id)) {
+            parts.folder.open_or_replace(missing)?;
         }
+        // Checking the others would take time in proportion to what is stored.
+        let short =
+            ledger.live_segments().filter(|&id| parts.folder.len(id) < ledger.live_bytes(id) / 2);
+        parts.health.findings.lock().suspects.extend(short);
         Ok(Self {
             ledger,
+            witness,
             kept: SegmentWriter::new(Arc::clone(&parts.folder), Kind::Kept),
             cleaner: Cleaner::default(),
             pins: Pins::default(),
@@ -82,20 +90,46 @@ impl Keeper {
     pub(crate) fn install(
         &mut self,
         applied: Applied,
-        mut dead: impl FnMut() -> io::Result<Option<Vec<u64>>>,
+        dead: impl FnMut() -> io::Result<Option<Vec<u64>>>,
     ) -> io::Result<()> {
         self.guarded(|keeper| {
             keeper.hand_over()?;
             // A truncation that the snapshot forced must not be lost while the snapshot stays.
             keeper.parts.log.sync()?;
-            // Their release is committed, so a crash halfway leaves nothing that must be undone.
-            while let Some(indexes) = dead()? {
-                keeper.relocate(indexes.into_iter().map(|index| (index, None)))?;
-            }
+            keeper.forget(dead)?;
             keeper.parts.applied_here_from.store(applied.next_index(), Ordering::Release);
-            keeper.parts.state.adopt_staged(applied.clone())?;
+            keeper.parts.state.adopt_staged(applied.clone(), keeper.parts.log.witness())?;
             keeper.handed_over = applied;
             keeper.flush()
+        })
+    }
+
+    /// Lets go of the payloads that `dead` finds ahead of an installation, so that their space comes back.
+    pub(crate) fn release(
+        &mut self,
+        dead: impl FnMut() -> io::Result<Option<Vec<u64>>>,
+    ) -> io::Result<()> {
+        self.guarded(|keeper| {
+            keeper.hand_over()?;
+            keeper.forget(dead)?;
+            keeper.flush()
+        })
+    }
+
+    /// Writes over damage, in those of the segments that have not been given up.
+    pub(crate) fn restore(
+        &mut self,
+        patches: impl FnOnce(&Parts) -> io::Result<Vec<(SegmentId, Patch)>>,
+    ) -> io::Result<()> {
+        self.guarded(|Self { parts, .. }| {
+            let patches = patches(parts)?.into_iter().filter(|&(id, _)| parts.folder.contains(id));
+            for (id, patches) in &patches.chunk_by(|&(id, _)| id) {
+                let patches = patches.map(|(_, patch)| patch).collect_vec();
+                let restored = segment::restore(&parts.folder, id, &patches);
+                let restored = restored.map_err(|error| parts.folder.blame(id, error))?;
+                parts.health.findings.lock().mended += restored;
+            }
+            Ok(())
         })
     }
 
@@ -103,14 +137,15 @@ impl Keeper {
         if let Some(failure) = &self.failure {
             return Err(io::Error::other(failure.clone()));
         }
-        work(self).inspect_err(|error| self.failure = Some(error.to_string()))
+        let outcome = work(self).map_err(|error| self.parts.health.vital(error));
+        outcome.inspect_err(|error| self.failure = Some(error.to_string()))
     }
 
     /// Moves the changes applied so far into RocksDB, with the places of their payloads.
     fn hand_over(&mut self) -> io::Result<()> {
         let Parts { log, state, .. } = &*self.parts;
         let Some((changes, applied)) = state.begin_hand_over() else {
-            return Ok(());
+            return self.witness.set(log.witness());
         };
         // Entries are appended before they are applied, so this covers all of them.
         log.sync()?;
@@ -122,13 +157,13 @@ impl Keeper {
             .iter()
             .map(|(&index, &is_live)| Ok((index, is_live.then(|| locate(index)).transpose()?)));
         let batch = self.ledger.relocate(payloads.collect::<io::Result<Vec<_>>>()?)?;
-        state.finish_hand_over(&changes, applied.clone(), batch)?;
+        state.finish_hand_over(&changes, applied.clone(), log.witness(), batch)?;
         self.handed_over = applied;
-        Ok(())
+        self.witness.set(log.witness())
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.parts.state.db.flush().map_err(io::Error::other)?;
+        self.parts.state.db.flush().map_err(db::fault)?;
         self.ledger.flushed();
         Ok(())
     }
@@ -175,18 +210,20 @@ impl Keeper {
         })
     }
 
-    /// Copies the live payloads out of a segment.
+    /// Copies the live payloads out of a segment. The damaged ones stay until they are mended.
     fn clean(&mut self, id: SegmentId) -> io::Result<()> {
-        let parts = Arc::clone(&self.parts);
-        for survivors in cleaner::survivors(&parts, id) {
-            match survivors {
-                Ok(payloads) => self.keep(payloads)?,
-                // Damage fails those who read the payload. It is no reason to stop the replica.
-                Err(error) => tracing::error!(%error, "cannot clean a segment"),
+        for portion in cleaner::portions(&cleaner::live_locations(&self.parts, id)?) {
+            let places: Vec<_> = portion.iter().map(|&(_, place)| place).collect();
+            let read = segment::read_unverified(&self.parts.folder, &places)?;
+            let (whole, flawed): (Vec<_>, Vec<_>) =
+                portion.iter().zip(read).partition_map(|(&(index, place), bytes)| {
+                    let payload = Payload::verified(bytes, place.checksum);
+                    payload.map_or(Right((index, place)), |payload| Left((index, payload)))
+                });
+            self.keep(whole)?;
+            if self.parts.health.report(&self.parts.folder, &flawed).is_err() {
+                self.cleaner.put_off(id);
             }
-        }
-        if self.ledger.live_bytes(id) > 0 {
-            self.cleaner.give_up(id);
         }
         Ok(())
     }
@@ -202,6 +239,14 @@ impl Keeper {
             .unzip();
         let locations = self.kept.append(&records)?;
         self.relocate(indexes.into_iter().zip(locations))
+    }
+
+    /// Their release is committed, so a crash halfway leaves nothing that must be undone.
+    fn forget(&mut self, mut dead: impl FnMut() -> io::Result<Option<Vec<u64>>>) -> io::Result<()> {
+        while let Some(indexes) = dead()? {
+            self.relocate(indexes.into_iter().map(|index| (index, None)))?;
+        }
+        Ok(())
     }
 
     fn relocate(

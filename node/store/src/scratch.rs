@@ -54,6 +54,10 @@ impl Disk for Untouched {
     fn sync_folder(&self, _: &Path) -> io::Result<()> {
         Ok(())
     }
+
+    fn free_space(&self, _: &Path) -> io::Result<u64> {
+        Ok(0)
+    }
 }
 
 impl DiskFile for UntouchedFile {

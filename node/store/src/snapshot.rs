@@ -60,7 +60,7 @@ impl OutgoingSnapshot {
     pub fn new(store: Arc<Store>) -> io::Result<Option<Self>> {
         let frozen = Frozen::new(Arc::clone(&store.parts.state.db), |db| db.snapshot());
         let stored = frozen.borrow_dependent().get(Space::Meta.key(&[]));
-        let meta = stored.map_err(io::Error::other)?.as_deref().map(Meta::decode).transpose()?;
+        let meta = stored.map_err(db::fault)?.as_deref().map(Meta::decode).transpose()?;
         Ok(meta.map(|Meta { rows, applied, .. }| Self {
             store,
             frozen,
@@ -95,24 +95,27 @@ impl OutgoingSnapshot {
         &self.applied
     }
 
-    /// The next chunk for a receiver that has the payloads before `lacks_from`.
+    /// The next chunk for a receiver that has the payloads before `lacks_from`. After an error, the
+    /// next call tries the same chunk.
     pub fn next_chunk(&mut self, lacks_from: u64) -> io::Result<Option<Chunk>> {
-        if let Some(keys) = self.locations_left.take() {
-            return self.payload_chunk(keys, lacks_from).map(Some);
-        }
-        self.rows_left.take().map(|keys| self.row_chunk(keys)).transpose()
+        let chunk = match (self.locations_left.clone(), self.rows_left.clone()) {
+            (Some(keys), _) => self.payload_chunk(keys, lacks_from),
+            (None, Some(keys)) => self.row_chunk(keys),
+            (None, None) => return Ok(None),
+        };
+        chunk.map(Some).map_err(|error| self.store.parts.health.vital(error))
     }
 
     fn payload_chunk(&mut self, keys: Range<Vec<u8>>, lacks_from: u64) -> io::Result<Chunk> {
         let frozen = self.frozen.borrow_dependent();
-        let (mut live, mut places, mut size) = (Vec::new(), Vec::new(), 0);
+        let (mut live, mut places, mut size, mut left) = (Vec::new(), Vec::new(), 0, None);
         for row in db::scan(keys, |options| frozen.raw_iterator_opt(options)) {
             let (index, location) = locations::parse(row)?;
             // Later ones came with a snapshot that this replica never installed.
             if index >= self.applied.next_index() {
                 break;
             } else if size >= CHUNK_BYTES {
-                self.locations_left = Some(locations::keys_from(index));
+                left = Some(locations::keys_from(index));
                 break;
             }
             live.push(index);
@@ -123,26 +126,31 @@ impl OutgoingSnapshot {
         let mut found = self.store.payloads(Holder::State, lacking)?;
         for (payload, place) in found.iter_mut().zip(places) {
             if payload.is_none() && self.pin.is_some() {
-                *payload = segment::read_payloads(&self.store.parts.folder, &[place])?.pop();
+                let bytes = segment::read_unverified(&self.store.parts.folder, &[place])?.remove(0);
+                // No replica needs it any more, so none would mend it.
+                let lost = || io::Error::other("a payload was damaged and has been released since");
+                *payload = Some(Payload::verified(bytes, place.checksum).ok_or_else(lost)?);
             }
         }
         let found = lacking.iter().zip(found);
         let payloads = found.filter_map(|(&index, payload)| Some((index, payload?))).collect();
+        self.locations_left = left;
         Ok(Chunk { live, payloads, rows: Vec::new() })
     }
 
     fn row_chunk(&mut self, keys: Range<Vec<u8>>) -> io::Result<Chunk> {
         let frozen = self.frozen.borrow_dependent();
-        let (mut rows, mut size) = (Vec::new(), 0);
+        let (mut rows, mut size, mut left) = (Vec::new(), 0, None);
         for row in db::scan(keys, |options| frozen.raw_iterator_opt(options)) {
             let (key, value) = row?;
             if size >= CHUNK_BYTES {
-                self.rows_left = Some(self.rows.key(&key)..self.rows.all().end);
+                left = Some(self.rows.key(&key)..self.rows.all().end);
                 break;
             }
             size += ITEM_BYTES + key.len() + value.len();
             rows.push((key, value));
         }
+        self.rows_left = left;
         Ok(Chunk { rows, ..Chunk::default() })
     }
 }
@@ -182,21 +190,31 @@ impl IncomingSnapshot {
         db::write(self.db(), batch)
     }
 
+    /// Makes room for the rest of the snapshot, by letting go now of what `chunk` and those before it
+    /// show to have been released.
+    pub fn make_room(&mut self, chunk: &Chunk) -> io::Result<()> {
+        self.live.extend(chunk.live.iter().copied());
+        self.store.keeper.lock().release(self.dead_before(self.live.max().unwrap_or(0)))
+    }
+
     /// Replaces the state with the snapshot, atomically and durably. All chunks must have been
     /// added, and no entry may be applied meanwhile.
     pub fn install(self, applied: Applied) -> io::Result<()> {
-        let (db, end) = (self.db(), applied.next_index());
+        let dead = self.dead_before(applied.next_index());
+        self.store.keeper.lock().install(applied, dead)
+    }
+
+    /// Finds, a portion at a time, the payloads that this replica has and the snapshot has not.
+    fn dead_before(&self, end: u64) -> impl FnMut() -> io::Result<Option<Vec<u64>>> {
         let mut next_index = 0;
-        let dead = || {
-            let rows = db::scan(locations::keys_from(next_index), |o| db.raw_iterator_opt(o));
-            let indexes = rows.map(locations::parse).map_ok(|(index, _)| index);
+        move || {
+            let indexes = locations::from(self.db(), next_index).map_ok(|(index, _)| index);
             let mut indexes: Vec<u64> = indexes.take(CHUNK_BYTES / ITEM_BYTES).try_collect()?;
             let Some(last) = indexes.last() else { return Ok(None) };
             next_index = last + 1;
             indexes.retain(|&index| index < end && !self.live.contains(index));
             Ok(Some(indexes))
-        };
-        self.store.keeper.lock().install(applied, dead)
+        }
     }
 
     fn db(&self) -> &DB {

@@ -2,17 +2,20 @@
 
 use std::io;
 use std::path::Path;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use bytes::Bytes;
 use parking_lot::{Mutex, RwLock};
+use rocksdb::properties::TOTAL_SST_FILES_SIZE;
 
 use crate::disk::Disk;
+use crate::health::Health;
 use crate::keeper::Keeper;
-use crate::log::Log;
-use crate::segment::{self, Excerpt, Folder, Location, Payload};
+use crate::log::{Evidence, Log};
+use crate::scrub::Progress;
+use crate::segment::{self, Excerpt, Folder, Location, Note, Payload};
 use crate::state::{Applied, MemoryBudget, State, Transaction, View, locations};
 
 #[derive(Clone)]
@@ -39,6 +42,7 @@ pub(crate) struct Parts {
     pub folder: Arc<Folder>,
     pub log: Log,
     pub state: State,
+    pub health: Arc<Health>,
     /// Shared from looking a location up until its bytes are read. Taking it alone waits out every
     /// reader that may know a location which has since been given up.
     pub reading: RwLock<()>,
@@ -51,27 +55,28 @@ pub struct Store {
     pub(crate) parts: Arc<Parts>,
     pub(crate) keeper: Mutex<Keeper>,
     pub(crate) is_receiving_snapshot: AtomicBool,
-    damage: OnceLock<String>,
+    pub(crate) scrubbed: Mutex<Note<Progress>>,
 }
 
 impl Store {
-    /// Opens the store in `path`, creating or recovering it.
+    /// Opens the store in `path`, creating or recovering it. If it fails for
+    /// [damage](crate::is_damage), it has destroyed nothing.
     pub fn open(path: &Path, options: &Options) -> io::Result<Self> {
         let disk = Arc::clone(&options.disk);
         let folder = Arc::new(Folder::open(disk, path.join("segments"), options.segment_size)?);
-        let log = Log::open(Arc::clone(&folder), options.cache_bytes)?;
-        let state = State::open(&path.join("state"), &options.state_memory, log.incarnation())?;
+        let health = Arc::<Health>::default();
+        let (state, built_from) =
+            State::open(&path.join("state"), &options.state_memory, Arc::clone(&health))?;
+        let witness = Note::open(&*options.disk, &path.join("witness"))?;
+        let scrubbed = Mutex::new(Note::open(&*options.disk, &path.join("scrubbed"))?);
+        let witnesses = built_from.into_iter().chain(witness.get().copied()).collect();
+        let evidence = Evidence { witnesses, needed_from: state.applied().next_index() };
+        let log = Log::open(Arc::clone(&folder), &evidence, options.cache_bytes)?;
         options.disk.sync_folder(path)?;
-        let applied_here_from = state.applied().next_index().into();
-        let parts =
-            Arc::new(Parts { folder, log, state, reading: RwLock::new(()), applied_here_from });
-        let keeper = Mutex::new(Keeper::new(Arc::clone(&parts))?);
-        Ok(Self {
-            parts,
-            keeper,
-            is_receiving_snapshot: AtomicBool::new(false),
-            damage: OnceLock::new(),
-        })
+        let (reading, applied_here_from) = (RwLock::new(()), evidence.needed_from.into());
+        let parts = Arc::new(Parts { folder, log, state, health, reading, applied_here_from });
+        let keeper = Mutex::new(Keeper::new(Arc::clone(&parts), witness)?);
+        Ok(Self { parts, keeper, is_receiving_snapshot: AtomicBool::new(false), scrubbed })
     }
 
     pub fn log(&self) -> &Log {
@@ -104,13 +109,11 @@ impl Store {
         indexes.iter().map(cached).collect()
     }
 
-    /// The payloads with `indexes`; `None` for one that `holder` no longer has.
+    /// The payloads with `indexes`; `None` for one that `holder` no longer has. An error
+    /// names the [flaws](crate::Flaw::behind) that caused it.
     pub fn payloads(&self, holder: Holder, indexes: &[u64]) -> io::Result<Vec<Option<Payload>>> {
-        let from_disk = |places: Vec<(usize, Location)>| {
-            let places: Vec<_> = places.into_iter().map(|(_, place)| place).collect();
-            segment::read_payloads(&self.parts.folder, &places)
-        };
-        self.gather(holder, indexes.iter().copied(), |_, payload| payload, from_disk)
+        let verify = |_, place: Location, bytes| Payload::verified(bytes, place.checksum);
+        self.gather(holder, indexes, |_, payload| payload, |_, place| place, verify)
     }
 
     /// Parts of payloads that the state has kept, if all are in memory. Does not block.
@@ -122,49 +125,51 @@ impl Store {
 
     /// Parts of payloads, without reading the rest; `None` for one that the state no longer has.
     pub fn excerpts(&self, excerpts: &[Excerpt]) -> io::Result<Vec<Option<Bytes>>> {
-        let from_disk = |places: Vec<(usize, Location)>| {
-            let within: Vec<_> =
-                places.iter().map(|&(at, place)| excerpts[at].within(place)).collect();
-            let verify = |read: usize, bytes| excerpts[places[read].0].verified(bytes);
-            segment::read_verified(&self.parts.folder, &within, verify)
-        };
-        let indexes = excerpts.iter().map(|excerpt| excerpt.index);
-        self.gather(Holder::State, indexes, |at, payload| excerpts[at].of(&payload), from_disk)
+        self.gather(
+            Holder::State,
+            &excerpts.iter().map(|excerpt| excerpt.index).collect::<Vec<_>>(),
+            |at, payload| excerpts[at].of(&payload),
+            |at, place| excerpts[at].within(place),
+            |at, _, bytes| excerpts[at].verified(bytes),
+        )
     }
 
-    /// Finds each payload, and has it read from where it is. Both readers get its position among
-    /// `indexes`.
+    /// Finds each payload, and takes it from memory, or reads the `wanted` part of it and has that
+    /// verified. All three get its position among `indexes`.
     fn gather<T>(
         &self,
         holder: Holder,
-        indexes: impl Iterator<Item = u64>,
+        indexes: &[u64],
         from_memory: impl Fn(usize, Payload) -> T,
-        from_disk: impl FnOnce(Vec<(usize, Location)>) -> io::Result<Vec<T>>,
+        wanted: impl Fn(usize, Location) -> Location,
+        verify: impl Fn(usize, Location, Bytes) -> Option<T>,
     ) -> io::Result<Vec<Option<T>>> {
-        let Parts { log, state, reading, .. } = &*self.parts;
+        let Parts { folder, log, state, health, reading, .. } = &*self.parts;
         let _reading = reading.read();
         let (in_log_from, mut found, mut places) =
             (self.in_log_from(holder), Vec::new(), Vec::new());
         // A payload moves from the cache to the log's index to RocksDB, and is in the next place
         // before it leaves the last. Looking in that order cannot miss it.
-        for (at, index) in indexes.enumerate() {
+        for (at, &index) in indexes.iter().enumerate() {
             let may_be_in_log = index >= in_log_from;
             found.push(log.cached(index).filter(|_| may_be_in_log).map(|it| from_memory(at, it)));
             if found[at].is_none() {
                 let mut place = log.location(index).filter(|_| may_be_in_log);
                 if place.is_none() && holder == Holder::State {
-                    place = locations::get(&state.db, index)?;
+                    place = locations::get(&state.db, index).map_err(|it| health.vital(it))?;
                 }
                 places.extend(place.map(|place| (at, place)));
             }
         }
-        let positions: Vec<_> = places.iter().map(|&(at, _)| at).collect();
-        let read = from_disk(places).inspect_err(|error| {
-            if error.kind() == io::ErrorKind::InvalidData {
-                self.damage.get_or_init(|| error.to_string());
-            }
-        });
-        positions.into_iter().zip(read?).for_each(|(at, read)| found[at] = Some(read));
+        let parts: Vec<_> = places.iter().map(|&(at, place)| wanted(at, place)).collect();
+        let mut flawed = Vec::new();
+        for ((at, place), bytes) in
+            places.into_iter().zip(segment::read_unverified(folder, &parts)?)
+        {
+            found[at] = verify(at, place, bytes);
+            flawed.extend(found[at].is_none().then_some((indexes[at], place)));
+        }
+        health.report(folder, &flawed)?;
         Ok(found)
     }
 
@@ -181,14 +186,37 @@ impl Store {
         self.keeper.lock().maintain(now)
     }
 
-    /// The first damaged payload that a read has met since the store was opened.
-    pub fn damage(&self) -> Option<&str> {
-        self.damage.get().map(String::as_str)
+    /// Describes the damage that has been found and not mended.
+    pub fn damage(&self) -> Option<String> {
+        let flaws = || self.parts.health.describe_flaws(&self.parts.folder);
+        self.ruin().map(str::to_owned).or_else(flaws)
+    }
+
+    /// Whether [`Self::flaws`] or [`Self::scrub_suspect`] may find something. Does not block.
+    pub fn needs_mending(&self) -> bool {
+        let findings = self.parts.health.findings.lock();
+        !findings.flaws.is_empty() || !findings.suspects.is_empty()
+    }
+
+    /// Damage that cannot be mended, even if the store can still go on for a while.
+    pub fn ruin(&self) -> Option<&str> {
+        self.parts.health.ruin.get().map(String::as_str)
+    }
+
+    /// In how many places damage has been mended since the store was opened.
+    pub fn mended(&self) -> u64 {
+        self.parts.health.findings.lock().mended
     }
 
     /// The size of the segment files.
     pub fn disk_bytes(&self) -> u64 {
         self.parts.folder.disk_bytes()
+    }
+
+    /// The size of RocksDB's tables.
+    pub fn state_bytes(&self) -> u64 {
+        let size = self.parts.state.db.property_int_value(TOTAL_SST_FILES_SIZE);
+        size.ok().flatten().unwrap_or(0)
     }
 
     fn in_log_from(&self, holder: Holder) -> u64 {

@@ -107,6 +107,10 @@ impl Disk for TestDisk {
         fs::create_dir_all(folder)
     }
 
+    fn free_space(&self, _: &Path) -> io::Result<u64> {
+        Ok(self.0.lock().free())
+    }
+
     fn sync_folder(&self, folder: &Path) -> io::Result<()> {
         let Platter { names, synced_names, .. } = &mut *self.call()?;
         synced_names.retain(|path, _| path.parent() != Some(folder));

@@ -21,9 +21,10 @@ use self::entries::Entries;
 pub use self::entries::Outline;
 use self::flusher::{Flusher, Job};
 use self::record::Mark;
-pub(crate) use self::record::Record;
 pub use self::record::{LogId, Vote};
-use crate::segment::{Folder, Location, Payload};
+pub(crate) use self::record::{Record, Witness};
+pub(crate) use self::recovery::Evidence;
+use crate::segment::{Folder, Location, Payload, SegmentId};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Entry {
@@ -57,8 +58,12 @@ struct Inner {
 }
 
 impl Log {
-    pub(crate) fn open(folder: Arc<Folder>, cache_bytes: u64) -> io::Result<Self> {
-        let (entries, mark, writer) = recovery::recover(&folder)?;
+    pub(crate) fn open(
+        folder: Arc<Folder>,
+        evidence: &Evidence,
+        cache_bytes: u64,
+    ) -> io::Result<Self> {
+        let (entries, mark, writer) = recovery::recover(&folder, evidence)?;
         let inner = Inner {
             entries,
             mark,
@@ -134,7 +139,7 @@ impl Log {
                 inner
                     .entries
                     .push(Outline { id, body: body.clone(), payload_len }, payload.clone());
-                inner.enqueue(Job::Write(Record::Entry { id, body }, payload));
+                inner.write(Record::Entry { id, body }, payload, id.index + 1);
             }
             inner.enqueue(Job::Notify(Box::new(synced)));
         });
@@ -144,7 +149,7 @@ impl Log {
     pub fn truncate(&self, index: u64) {
         self.change(|inner| {
             inner.entries.remove_from(index);
-            inner.enqueue(Job::Write(Record::Truncate(index), None));
+            inner.write(Record::Truncate(index), None, index);
         });
     }
 
@@ -166,6 +171,23 @@ impl Log {
         });
     }
 
+    /// Writes a frame that says again what the last one said. Once that is synced, the loss of the
+    /// last flush cannot take back a vote.
+    pub fn repeat_mark(&self) {
+        self.change(|inner| inner.enqueue(Job::Mark(inner.mark)));
+    }
+
+    /// The last entry that recovery may have dropped, or [`LogId::UNKNOWN`]. Most likely a crash tore
+    /// it, but it may have been confirmed and have rotted. Stays until [`Self::end_doubt`].
+    pub fn doubt(&self) -> Option<LogId> {
+        self.shared.inner.lock().mark.doubt
+    }
+
+    pub fn end_doubt(&self) {
+        self.shared.inner.lock().mark.doubt = None;
+        self.repeat_mark();
+    }
+
     /// Calls `synced`, on the log's thread, once all earlier changes are durable. After one
     /// failure, everything fails.
     pub fn when_synced(&self, synced: impl FnOnce(io::Result<()>) + Send + 'static) {
@@ -185,6 +207,18 @@ impl Log {
         self.shared.inner.lock().synced_mark.first_segment
     }
 
+    pub(crate) fn witness(&self) -> Witness {
+        self.shared.inner.lock().synced_mark.witness()
+    }
+
+    /// The payloads in `segment` whose entries have not been purged.
+    pub(crate) fn locations_in(&self, segment: SegmentId) -> Vec<(u64, Location)> {
+        let inner = self.shared.inner.lock();
+        let slots = inner.entries.range(0..u64::MAX);
+        let placed = slots.filter_map(|slot| Some((slot.outline.id.index, slot.location?)));
+        placed.filter(|(_, location)| location.segment == segment).collect()
+    }
+
     pub(crate) fn cached(&self, index: u64) -> Option<Payload> {
         self.shared.inner.lock().entries.get(index)?.cached.clone()
     }
@@ -201,6 +235,14 @@ impl Log {
 }
 
 impl Inner {
+    /// A frame may end after any record, so each is followed by a mark that counts it.
+    fn write(&mut self, record: Record, payload: Option<Payload>, next_index: u64) {
+        let tally = self.mark.tally.get_or_insert_default();
+        (tally.records, tally.next_index) = (tally.records + 1, next_index);
+        self.enqueue(Job::Write(record, payload));
+        self.enqueue(Job::Mark(self.mark));
+    }
+
     fn enqueue(&mut self, job: Job) {
         self.queued_bytes += job.size();
         self.jobs.push_back(job);

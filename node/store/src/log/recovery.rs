@@ -1,107 +1,196 @@
 //! Rebuilds the log from its segments. Reads only those after the purge point, and no payloads
 //! but the last frame's, so the time taken does not depend on how much is stored.
+//!
+//! It writes nothing until it knows that nothing needed is lost.
 
 use std::io;
 use std::sync::Arc;
 
 use super::entries::{Entries, Outline};
-use super::record::{Mark, Record};
-use crate::codec::damaged;
-use crate::segment::{self, Folder, Frame, Kind, SegmentId, SegmentReader, SegmentWriter};
+use super::record::{LogId, Mark, Record, Tally, Witness};
+use crate::codec::{damaged, is_damage};
+use crate::segment::{self, Contents, Folder, Frame, Kind, SegmentId, SegmentReader};
+use crate::segment::{Payload, SegmentWriter};
 
-type Frames = Vec<Frame<Record>>;
+/// What the rest of the store knows of the log.
+pub(crate) struct Evidence {
+    pub witnesses: Vec<Witness>,
+    /// The first entry that the state has not applied.
+    pub needed_from: u64,
+}
 
 /// Returns the log as it was synced, and a writer that continues it.
-pub(super) fn recover(folder: &Arc<Folder>) -> io::Result<(Entries, Mark, SegmentWriter)> {
-    let mut writer = SegmentWriter::new(Arc::clone(folder), Kind::Log);
-    let last_number = folder.last_number(Kind::Log);
-    let mut tail = Frames::new();
-    if last_number > 0 {
-        let mut reader = SegmentReader::open(folder, id(last_number))?;
-        tail = read_tail(folder, &mut reader).map_err(|e| folder.blame(id(last_number), e))?;
-        writer.resume(reader, end_of(&tail))?;
-    }
+pub(super) fn recover(
+    folder: &Arc<Folder>,
+    evidence: &Evidence,
+) -> io::Result<(Entries, Mark, SegmentWriter)> {
+    let last = id(folder.last_number(Kind::Log));
+    let mut tail = (last.number > 0).then(|| read(folder, last)).transpose()?;
+    let torn = tail.as_mut().map(|(_, contents)| drop_torn_frame(folder, contents, evidence));
+    let torn = torn.transpose()?.flatten();
 
-    let mark = match last_mark(&tail) {
-        Some(mark) => mark,
-        None if last_number > 1 => last_mark(&read_whole(folder, last_number - 1)?)
-            .ok_or_else(|| damaged("the log's last frame has no mark"))?,
-        None => Mark { incarnation: rand::random(), vote: None, purged: None, first_segment: 1 },
+    let mut mark = match tail.as_ref().and_then(|(_, contents)| contents.frames.last()) {
+        Some(frame) => mark_of(frame)?,
+        None if last.number > 1 => match read(folder, id(last.number - 1))?.1 {
+            Contents { frames, is_full: true, .. } => mark_of(&frames[frames.len() - 1])?,
+            _ => return Err(folder.blame(id(last.number - 1), damaged("its end is damaged"))),
+        },
+        None if evidence.witnesses.is_empty() => Mark::new(rand::random()),
+        None => return Err(damaged("the log that this state was built from is missing")),
     };
-
-    let mut entries = Entries::default();
-    for number in mark.first_segment..last_number {
-        replay(&mut entries, &mark, number, read_whole(folder, number)?)?;
-    }
-    replay(&mut entries, &mark, last_number, tail)?;
-    if let (Some(purged), Some(first)) = (mark.purged, entries.first())
-        && first.outline.id.index != purged.index + 1
-    {
-        return Err(damaged(format!("the log lacks entry {}", purged.index + 1)));
+    if !evidence.witnesses.iter().all(|witness| mark.witness().covers(witness)) {
+        return Err(folder.blame(last, damaged("the synced end of the log is damaged or missing")));
     }
 
+    let mut replay = Replay::new(folder, mark);
+    (mark.first_segment..last.number).try_for_each(|number| replay.segment(id(number)))?;
+    let mut writer = SegmentWriter::new(Arc::clone(folder), Kind::Log);
+    if let Some((reader, contents)) = tail {
+        replay.frames(last, contents.frames)?;
+        writer.resume(reader, contents.end)?;
+    }
+    let entries = replay.finish()?;
+    if evidence.needed_from < mark.first_index() {
+        let lacking = evidence.needed_from;
+        return Err(damaged(format!("the state is damaged: it lacks the purged entry {lacking}")));
+    }
+
+    let next_index = entries.last().map_or(0, |slot| slot.outline.id.index + 1);
+    mark.tally.get_or_insert(Tally { records: 0, next_index });
+    mark.doubt = mark.doubt.max(torn);
     // Seals what was found, and makes a new log's incarnation durable.
     writer.append(&[(Record::Mark(mark), None)])?;
     Ok((entries, mark, writer))
 }
 
-/// The frames of the last segment, without the last one if a crash tore it.
-fn read_tail(folder: &Folder, reader: &mut SegmentReader) -> io::Result<Frames> {
-    let mut frames: Frames = reader.frames()?;
-    let end = end_of(&frames);
-    if reader.has_frame_after(end)? {
-        return Err(damaged(format!("the synced frame at byte {end} is damaged")));
+fn read(folder: &Folder, id: SegmentId) -> io::Result<(SegmentReader, Contents<Record>)> {
+    let mut reader = SegmentReader::open(folder, id)?;
+    let contents = reader.contents(folder.len(id)).map_err(|error| folder.blame(id, error))?;
+    Ok((reader, contents))
+}
+
+/// Leaves out the last write if it is incomplete, and returns the last entry that it may have held.
+/// A crash tears a write before it is confirmed, but rot after the confirmation looks the same.
+fn drop_torn_frame(
+    folder: &Folder,
+    tail: &mut Contents<Record>,
+    evidence: &Evidence,
+) -> io::Result<Option<LogId>> {
+    if tail.has_remains {
+        tracing::warn!("dropping the last write before the crash, which is unreadable");
+        return Ok(Some(LogId::UNKNOWN));
     }
-    let records = frames.last().into_iter().flat_map(|frame| &frame.records);
-    let locations: Vec<_> = records.filter_map(|(_, location)| *location).collect();
-    match segment::read_payloads(folder, &locations) {
-        Err(error) if error.kind() == io::ErrorKind::InvalidData => {
-            tracing::warn!(%error, "dropping the last write before the crash, which is incomplete");
-            frames.pop();
+    let Some(frame) = tail.frames.last() else { return Ok(None) };
+    let written = mark_of(frame)?.witness();
+    let locations: Vec<_> = frame.records.iter().filter_map(|(_, location)| *location).collect();
+    let mut payloads = locations.iter().zip(segment::read_unverified(folder, &locations)?);
+    if payloads.all(|(location, bytes)| Payload::verified(bytes, location.checksum).is_some())
+        || evidence.witnesses.iter().any(|seen| seen.records >= written.records.max(1))
+    {
+        return Ok(None);
+    } else if frame.follows_gap {
+        return Err(damaged("the last two writes to the log are damaged"));
+    }
+    tracing::warn!("dropping the last write before the crash, which is incomplete");
+    let last = frame.records.iter().filter_map(|(record, _)| record.entry_id()).max();
+    tail.end = frame.extent.start;
+    tail.frames.pop();
+    Ok(last)
+}
+
+/// Gathers the entries, across any damage that has cost none of those after the purge point.
+struct Replay<'a> {
+    folder: &'a Folder,
+    last_mark: Mark,
+    entries: Entries,
+    /// How many records the log had taken by the last frame that was read.
+    records: Option<u64>,
+    /// Why something since that frame could not be read.
+    gap: Option<io::Error>,
+    /// The last gap in which records may have been lost. No entry from before it is trusted.
+    loss: Option<io::Error>,
+}
+
+impl<'a> Replay<'a> {
+    fn new(folder: &'a Folder, last_mark: Mark) -> Self {
+        Self {
+            folder,
+            last_mark,
+            entries: Entries::default(),
+            records: None,
+            gap: None,
+            loss: None,
         }
-        other => _ = other?,
     }
-    Ok(frames)
-}
 
-/// The frames of a segment that has a successor, and so must be complete.
-fn read_whole(folder: &Folder, number: u64) -> io::Result<Frames> {
-    let mut reader = SegmentReader::open(folder, id(number))?;
-    let frames = reader.frames().and_then(|frames| match end_of(&frames) {
-        end if reader.is_full_at(end) => Ok(frames),
-        end => Err(damaged(format!("the synced frame at byte {end} is damaged"))),
-    });
-    frames.map_err(|error| folder.blame(id(number), error))
-}
-
-fn replay(entries: &mut Entries, mark: &Mark, segment: u64, frames: Frames) -> io::Result<()> {
-    let first_index = mark.purged.map_or(0, |purged| purged.index + 1);
-    for (record, location) in frames.into_iter().flat_map(|frame| frame.records) {
-        match record {
-            Record::Entry { id, body } if id.index >= first_index => {
-                if !entries.accepts(id.index) {
-                    return Err(damaged(format!("the log has a hole before entry {}", id.index)));
+    /// Replays a segment that has a successor, and so was complete.
+    fn segment(&mut self, id: SegmentId) -> io::Result<()> {
+        match read(self.folder, id) {
+            Ok((_, Contents { frames, end, is_full, .. })) => {
+                self.frames(id, frames)?;
+                if !is_full {
+                    self.gap = Some(self.gap_in(id, format!("from byte {end}")));
                 }
-                let payload_len = location.map(|location| location.len as usize);
-                entries.push(Outline { id, body, payload_len }, None);
-                entries.place(id, segment, location);
             }
-            Record::Truncate(index) => entries.remove_from(index),
-            Record::Entry { .. } | Record::Mark(_) | Record::Kept(_) => {}
+            Err(error) if is_damage(&error) => self.gap = Some(error),
+            Err(error) => return Err(error),
         }
+        Ok(())
     }
-    Ok(())
+
+    fn frames(&mut self, segment: SegmentId, frames: Vec<Frame<Record>>) -> io::Result<()> {
+        for frame in frames {
+            if frame.follows_gap {
+                self.gap =
+                    Some(self.gap_in(segment, format!("before byte {}", frame.extent.start)));
+            }
+            let after = mark_of(&frame)?.tally.map(|tally| tally.records);
+            let before = std::mem::replace(&mut self.records, after);
+            // The mark itself does not count.
+            let expected = before.map(|before| before + frame.records.len() as u64 - 1);
+            if let Some(gap) = self.gap.take().filter(|_| after.is_none() || after != expected) {
+                (self.entries, self.loss) = (Entries::default(), Some(gap));
+            }
+            for (record, location) in frame.records {
+                match record {
+                    Record::Entry { id, body } if id.index >= self.last_mark.first_index() => {
+                        if !self.entries.accepts(id.index) {
+                            return Err(damaged(format!("the log lacks entry {}", id.index - 1)));
+                        }
+                        let payload_len = location.map(|location| location.len as usize);
+                        self.entries.push(Outline { id, body, payload_len }, None);
+                        self.entries.place(id, segment.number, location);
+                    }
+                    Record::Truncate(index) => self.entries.remove_from(index),
+                    Record::Entry { .. } | Record::Mark(_) | Record::Kept(_) => {}
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn finish(self) -> io::Result<Entries> {
+        let Self { last_mark: mark, entries, loss, .. } = self;
+        let is_whole = match entries.first().map(|slot| slot.outline.id.index) {
+            Some(first) => first == mark.first_index() || (mark.purged.is_none() && loss.is_none()),
+            None => {
+                loss.is_none() || mark.tally.is_some_and(|it| it.next_index <= mark.first_index())
+            }
+        };
+        let hole = || damaged(format!("the log lacks entry {}", mark.first_index()));
+        if is_whole { Ok(entries) } else { Err(loss.unwrap_or_else(hole)) }
+    }
+
+    fn gap_in(&self, id: SegmentId, place: String) -> io::Error {
+        self.folder.blame(id, damaged(format!("synced frames {place} are damaged")))
+    }
 }
 
-fn last_mark(frames: &Frames) -> Option<Mark> {
-    match frames.last()?.records.last()? {
-        (Record::Mark(mark), _) => Some(*mark),
-        _ => None,
+fn mark_of(frame: &Frame<Record>) -> io::Result<Mark> {
+    match frame.records.last() {
+        Some((Record::Mark(mark), _)) => Ok(*mark),
+        _ => Err(damaged("a frame of the log has no mark")),
     }
-}
-
-fn end_of(frames: &Frames) -> u64 {
-    frames.last().map_or(SegmentReader::START, |frame| frame.extent.end)
 }
 
 fn id(number: u64) -> SegmentId {

@@ -33,6 +33,8 @@ struct Files {
     lengths: BTreeMap<SegmentId, u64>,
     /// Oldest first.
     spares: Vec<Spare>,
+    /// The number of the segment that has the log's last synced frame, and where that ends.
+    log_end: (u64, u64),
 }
 
 struct Spare {
@@ -84,8 +86,35 @@ impl Folder {
         files.lengths.values().chain(files.spares.iter().map(|spare| &spare.len)).sum()
     }
 
-    pub(super) fn open_file(&self, id: SegmentId) -> io::Result<Box<dyn DiskFile>> {
-        self.disk.open(&self.path_of(id), false).map_err(|error| self.blame(id, error))
+    /// 0 for a segment that is gone.
+    pub(crate) fn len(&self, id: SegmentId) -> u64 {
+        self.files.lock().lengths.get(&id).copied().unwrap_or(0)
+    }
+
+    pub(crate) fn contains(&self, id: SegmentId) -> bool {
+        self.files.lock().lengths.contains_key(&id)
+    }
+
+    /// Where the log's last synced frame ends.
+    pub(crate) fn log_end(&self) -> (SegmentId, u64) {
+        let (number, end) = self.files.lock().log_end;
+        (SegmentId { kind: Kind::Log, number }, end)
+    }
+
+    /// `None` if the file is missing.
+    pub(super) fn open_file(&self, id: SegmentId) -> io::Result<Option<Box<dyn DiskFile>>> {
+        unless_missing(self.disk.open(&self.path_of(id), false)).map_err(|it| self.blame(id, it))
+    }
+
+    /// Puts an empty file in the place of one that is missing, for its payloads to be mended in.
+    pub(crate) fn open_or_replace(&self, id: SegmentId) -> io::Result<Box<dyn DiskFile>> {
+        if let Some(file) = self.open_file(id)? {
+            return Ok(file);
+        }
+        let file = self.disk.open(&self.path_of(id), true)?;
+        self.disk.sync_folder(&self.path)?;
+        self.files.lock().lengths.insert(id, 0);
+        Ok(file)
     }
 
     /// Adds the segment's path to an error about it.
@@ -104,21 +133,28 @@ impl Folder {
         if worn_to < reserved {
             file.reserve(reserved)?;
         }
-        let header =
-            SegmentHeader { number: id.number, salt: rand::random(), limit: self.segment_size };
-        let mut block = AlignedBuffer::default();
-        header.write(block.reset(BLOCK)?);
-        file.write_all_at(&block, 0)?;
+        let (salt, limit) = (rand::random(), self.segment_size);
+        let header = SegmentHeader { number: id.number, salt, limit, is_mirrored: is_log };
+        let mut blocks = AlignedBuffer::default();
+        header.write(blocks.reset(header.end() as usize)?);
+        file.write_all_at(&blocks, 0)?;
         file.sync()?;
         self.disk.rename(&path, &self.path_of(id))?;
         self.disk.sync_folder(&self.path)?;
         self.files.lock().lengths.insert(id, worn_to.max(reserved));
-        Ok(OpenSegment { id, header, file, end: BLOCK as u64, worn_to })
+        Ok(OpenSegment { id, header, file, end: header.end(), worn_to })
     }
 
     /// Notes that a segment has been written up to `end`.
     pub(super) fn grew(&self, id: SegmentId, end: u64) {
         self.files.lock().lengths.entry(id).and_modify(|len| *len = end.max(*len));
+    }
+
+    /// Notes that a frame which ends at `end` is durable.
+    pub(super) fn synced(&self, id: SegmentId, end: u64) {
+        if id.kind == Kind::Log {
+            self.files.lock().log_end = (id.number, end);
+        }
     }
 
     /// Gives up a segment that nothing needs any more.
@@ -128,10 +164,12 @@ impl Folder {
         let is_wanted = id.kind == Kind::Log && files.spares.len() < MAX_SPARES;
         drop(files);
         if !is_wanted {
-            return self.disk.remove(&self.path_of(id));
+            return unless_missing(self.disk.remove(&self.path_of(id))).map(drop);
         }
         let path = self.spare_path(id);
-        self.disk.rename(&self.path_of(id), &path)?;
+        if unless_missing(self.disk.rename(&self.path_of(id), &path))?.is_none() {
+            return Ok(());
+        }
         // Or a crash could show the spare's next content under its old name.
         self.disk.sync_folder(&self.path)?;
         self.files.lock().spares.push(Spare { path, len, since: now });
@@ -142,15 +180,22 @@ impl Folder {
     pub(crate) fn remove_idle_spares(&self, now: Instant) -> io::Result<()> {
         let is_idle = |spare: &mut Spare| now.duration_since(spare.since) >= SPARE_LIFETIME;
         let idle: Vec<_> = self.files.lock().spares.extract_if(.., is_idle).collect();
-        idle.iter().try_for_each(|spare| self.disk.remove(&spare.path))
+        idle.iter().try_for_each(|spare| unless_missing(self.disk.remove(&spare.path)).map(drop))
     }
 
-    fn path_of(&self, id: SegmentId) -> PathBuf {
+    pub(crate) fn path_of(&self, id: SegmentId) -> PathBuf {
         self.path.join(name_of(id))
     }
 
     fn spare_path(&self, id: SegmentId) -> PathBuf {
         self.path.join(name_of(id) + SPARE)
+    }
+}
+
+fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        other => other.map(Some),
     }
 }
 

@@ -1,9 +1,12 @@
-//! Segment files: a header block, then frames. A frame is one write and one sync.
+//! Segment files: a header, then frames. A frame is one write and one sync.
 //!
 //! ```text
-//! | header | frame            | frame      | stale bytes or zeros |
-//!          | head  records  payloads  padding |
+//! | header | header | frame                                           | frame | stale bytes |
+//!                   | head  listing  payloads  padding  listing  head |
 //! ```
+//!
+//! No peer has what a log segment says of itself, so it says that twice. A kept segment has one
+//! copy, which only saves the cleaner a search.
 //!
 //! A frame is begun only once the one before it is synced. So a valid frame proves that everything
 //! before it was durable, and damage before it cannot be a torn write.
@@ -11,6 +14,8 @@
 mod buffer;
 mod folder;
 mod format;
+mod note;
+mod payloads;
 mod reader;
 mod writer;
 
@@ -20,7 +25,9 @@ use bytes::Bytes;
 use minicbor::{Decode, Encode};
 
 pub(crate) use folder::Folder;
-pub(crate) use reader::{Frame, SegmentReader, read_payloads, read_verified};
+pub(crate) use note::Note;
+pub(crate) use payloads::{Patch, read_unverified, restore};
+pub(crate) use reader::{Contents, Frame, SegmentReader};
 pub(crate) use writer::SegmentWriter;
 
 /// Frames grow to about this size. Larger ones would delay their first record for little gain.

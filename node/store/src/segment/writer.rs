@@ -9,6 +9,7 @@ use minicbor::Encode;
 use super::buffer::AlignedBuffer;
 use super::folder::OpenSegment;
 use super::format::{FrameHead, Listed};
+use super::reader::Window;
 use super::{Folder, Kind, Location, Payload, SegmentId, SegmentReader};
 use crate::codec::encode;
 
@@ -34,7 +35,7 @@ impl SegmentWriter {
 
     /// Continues the last segment at `end`.
     pub(crate) fn resume(&mut self, segment: SegmentReader, end: u64) -> io::Result<()> {
-        let SegmentReader { id, header, file, .. } = segment;
+        let SegmentReader { id, header, window: Window { file, .. } } = segment;
         // What a killed process wrote can be read back without being durable.
         file.sync()?;
         self.open = Some(OpenSegment { id, header, file, end, worn_to: end });
@@ -74,7 +75,7 @@ impl SegmentWriter {
             .collect();
         let payloads_len = listed.iter().filter_map(|item| item.payload).map(|(len, _)| len).sum();
         let listing = encode(&listed);
-        let head = FrameHead::new(&segment.header, segment.end, &listing, payloads_len);
+        let head = FrameHead::new(segment.header, segment.end, &listing, payloads_len);
 
         let frame_end = segment.end + head.frame_len() as u64;
         let is_small = self.kind == Kind::Log && head.frame_len() <= SMALL_FRAME;
@@ -84,9 +85,9 @@ impl SegmentWriter {
             frame_end
         };
 
-        let mut out = self.buffer.reset((write_end - segment.end) as usize)?;
-        head.write(&mut out);
-        out.put_slice(&listing);
+        let blocks = self.buffer.reset((write_end - segment.end) as usize)?;
+        head.write_front(&listing, blocks);
+        let mut out = &mut blocks[head.payloads_start()..];
         let mut next_offset = segment.end + head.payloads_start() as u64;
         let mut place = |payload: &Payload| {
             let ((len, checksum), offset) = (describe(payload), next_offset);
@@ -97,6 +98,9 @@ impl SegmentWriter {
         let locations =
             records.iter().map(|(_, payload)| payload.as_ref().map(&mut place)).collect();
         out.fill(0);
+        if let Some(mirror_start) = head.mirror_start() {
+            head.write_mirror(&listing, &mut blocks[mirror_start..]);
+        }
 
         let written = segment.file.write_all_at(&self.buffer, segment.end);
         written.and_then(|()| segment.file.sync()).map_err(|e| self.folder.blame(segment.id, e))?;
@@ -107,6 +111,7 @@ impl SegmentWriter {
         segment.end = frame_end;
         segment.worn_to = segment.worn_to.max(write_end);
         self.folder.grew(segment.id, write_end);
+        self.folder.synced(segment.id, frame_end);
         Ok(locations)
     }
 }

@@ -1,17 +1,17 @@
 //! How RocksDB is set up, and what its keys mean.
 
-use std::io;
 use std::ops::Range;
 use std::path::Path;
+use std::{fs, io};
 
 use bytes::Bytes;
 use minicbor::{Decode, Encode};
 use rocksdb::{
-    BlockBasedIndexType, BlockBasedOptions, Cache, DB, DBCompressionType, DBRawIterator, LogLevel,
-    Options, ReadOptions, WriteBatch, WriteBufferManager, WriteOptions,
+    BlockBasedIndexType, BlockBasedOptions, Cache, DB, DBCompressionType, DBRawIterator, ErrorKind,
+    LogLevel, Options, ReadOptions, WriteBatch, WriteBufferManager, WriteOptions,
 };
 
-use crate::codec::{damaged, decode};
+use crate::codec::{damaged, decode, too_new};
 use crate::log::LogId;
 
 /// The first byte of every key.
@@ -79,6 +79,10 @@ pub(crate) struct Meta {
     pub rows: Space,
     #[n(3)]
     pub applied: Applied,
+    /// How many records that log had synced.
+    #[n(4)]
+    #[cbor(default)]
+    pub log_records: u64,
 }
 
 impl Meta {
@@ -87,7 +91,7 @@ impl Meta {
     pub(crate) fn decode(stored: &[u8]) -> io::Result<Self> {
         match decode::<Self>(stored)? {
             meta if meta.format == Self::FORMAT => Ok(meta),
-            Self { format, .. } => Err(damaged(format!(
+            Self { format, .. } => Err(too_new(format!(
                 "the state has format {format}; this version reads {}",
                 Self::FORMAT
             ))),
@@ -124,7 +128,9 @@ pub(super) fn open(path: &Path, budget: &MemoryBudget) -> io::Result<DB> {
     blocks.set_pin_top_level_index_and_filter(true);
 
     let mut options = Options::default();
-    options.create_if_missing(true);
+    // A new database would delete the tables of one that has only lost the file CURRENT.
+    let is_table = |file: fs::DirEntry| file.path().extension().is_some_and(|it| it == "sst");
+    options.create_if_missing(!fs::read_dir(path).into_iter().flatten().flatten().any(is_table));
     options.set_block_based_table_factory(&blocks);
     options.set_write_buffer_manager(&budget.memtables);
     options.set_write_buffer_size(16 << 20);
@@ -138,14 +144,50 @@ pub(super) fn open(path: &Path, budget: &MemoryBudget) -> io::Result<DB> {
     options.set_log_level(LogLevel::Warn);
     options.set_max_log_file_size(1 << 20);
     options.set_keep_log_file_num(2);
-    DB::open(&options, path).map_err(io::Error::other)
+    DB::open(&options, path).map_err(fault)
+}
+
+/// Tells damage to RocksDB's files from a failure that may pass.
+pub(crate) fn fault(error: rocksdb::Error) -> io::Error {
+    // RocksDB has no codes for a file that is missing or unreadable.
+    let signs = ["No such file or directory", "create_if_missing is false", "While pread"];
+    if error.kind() == ErrorKind::Corruption || signs.iter().any(|it| error.as_ref().contains(it)) {
+        return damaged(format!("the state is damaged: {error}"));
+    }
+    io::Error::other(error)
+}
+
+/// Checks about `budget` bytes of rows, from the key `from` on. Returns how much it read, and the
+/// key with which to go on. It opens the files anew, as a restart would, since `db` answers from
+/// its caches.
+pub(crate) fn verify(db: &DB, from: &[u8], budget: u64) -> io::Result<(u64, Option<Vec<u8>>)> {
+    const MAX_KEY: usize = 2048;
+    let check = || {
+        let (mut blocks, mut options) = (BlockBasedOptions::default(), Options::default());
+        blocks.disable_cache();
+        options.set_block_based_table_factory(&blocks);
+        options.set_max_open_files(32);
+        options.set_max_file_opening_threads(1);
+        let files = DB::open_for_read_only(&options, db.path(), false)?;
+        let (mut cursor, mut bytes) = (files.raw_iterator(), 0);
+        cursor.seek(from);
+        while let Some((key, value)) = cursor.item().filter(|_| bytes < budget) {
+            bytes += (key.len() + value.len()) as u64;
+            cursor.next();
+        }
+        cursor.status()?;
+        Ok((bytes, cursor.key().map(|key| key[..key.len().min(MAX_KEY)].to_vec())))
+    };
+    db.disable_file_deletions().map_err(fault)?;
+    let checked = check();
+    db.enable_file_deletions().and(checked).map_err(fault)
 }
 
 /// Writes atomically, without RocksDB's own log: the Raft log replays what a crash loses.
 pub(crate) fn write(db: &DB, batch: WriteBatch) -> io::Result<()> {
     let mut options = WriteOptions::default();
     options.disable_wal(true);
-    db.write_opt(batch, &options).map_err(io::Error::other)
+    db.write_opt(batch, &options).map_err(fault)
 }
 
 /// A key and its value.
@@ -169,6 +211,6 @@ pub(crate) fn scan<'a>(
             None => return None,
         }
         let row = cursor.item().map(|(key, value)| (key[1..].to_vec(), value.to_vec()));
-        cursor.status().map(|()| row).map_err(io::Error::other).transpose()
+        cursor.status().map(|()| row).map_err(fault).transpose()
     })
 }

@@ -17,7 +17,7 @@ use crate::segment::{Location, SegmentId};
 const RECORD_BYTES: u64 = 32;
 
 pub(crate) fn get(db: &DB, index: u64) -> io::Result<Option<Location>> {
-    let stored = db.get_pinned(key(index)).map_err(io::Error::other)?;
+    let stored = db.get_pinned(key(index)).map_err(db::fault)?;
     stored.map(|stored| decode(&stored)).transpose()
 }
 
@@ -25,9 +25,25 @@ pub(crate) fn get(db: &DB, index: u64) -> io::Result<Option<Location>> {
 pub(crate) fn last_index(db: &DB) -> io::Result<Option<u64>> {
     let mut cursor = db.raw_iterator();
     cursor.seek_for_prev(key(u64::MAX));
-    cursor.status().map_err(io::Error::other)?;
+    cursor.status().map_err(db::fault)?;
     let index = cursor.key().and_then(|key| key.strip_prefix(&[Space::Locations as u8]));
     index.map(parse_index).transpose()
+}
+
+/// The locations from `index` on.
+pub(crate) fn from(db: &DB, index: u64) -> impl Iterator<Item = io::Result<(u64, Location)>> {
+    db::scan(keys_from(index), |options| db.raw_iterator_opt(options)).map(parse)
+}
+
+/// The size of the live payloads in `segment`.
+pub(crate) fn live_bytes(db: &DB, segment: SegmentId) -> io::Result<u64> {
+    let stored = db.get_pinned(usage_key(segment)).map_err(db::fault)?;
+    stored.map_or(Ok(0), |stored| decode(&stored))
+}
+
+/// What a payload counts for in its segment's total.
+pub(crate) fn size(location: Location) -> u64 {
+    u64::from(location.len) + RECORD_BYTES
 }
 
 /// The keys of the locations from `index` on; [`parse`] reads their rows.
@@ -42,6 +58,10 @@ pub(crate) fn parse(row: io::Result<Row>) -> io::Result<(u64, Location)> {
 
 fn key(index: u64) -> Vec<u8> {
     Space::Locations.key(&index.to_be_bytes())
+}
+
+fn usage_key(segment: SegmentId) -> Vec<u8> {
+    Space::Usage.key(&encode(&segment))
 }
 
 fn parse_index(key: &[u8]) -> io::Result<u64> {
@@ -70,7 +90,6 @@ impl Ledger {
         &mut self,
         changes: impl IntoIterator<Item = (u64, Option<Location>)>,
     ) -> io::Result<WriteBatch> {
-        let size = |location: Location| u64::from(location.len) + RECORD_BYTES;
         let mut batch = WriteBatch::default();
         let mut touched = BTreeSet::new();
         for (index, new) in changes {
@@ -86,7 +105,7 @@ impl Ledger {
             }
         }
         for &segment in &touched {
-            let key = Space::Usage.key(&encode(&segment));
+            let key = usage_key(segment);
             match self.live_bytes(segment) {
                 0 => {
                     self.live_bytes.remove(&segment);

@@ -18,16 +18,18 @@ use rocksdb::{DB, WriteBatch};
 pub use self::db::{Applied, MemoryBudget, Row};
 use self::db::{Meta, Space};
 pub use self::view::{Rows, Transaction, View};
-use crate::codec::{damaged, encode};
+use crate::codec::encode;
+use crate::health::Health;
+use crate::log::Witness;
 
 pub(crate) struct State {
     pub db: Arc<DB>,
-    incarnation: u32,
     memory: RwLock<Memory>,
 }
 
 #[derive(Default)]
 struct Memory {
+    health: Arc<Health>,
     rows: Space,
     applied: Applied,
     /// Whether whole entries have been applied since the last hand-over.
@@ -54,16 +56,21 @@ struct Change {
 }
 
 impl State {
-    pub(crate) fn open(path: &Path, budget: &MemoryBudget, incarnation: u32) -> io::Result<Self> {
+    /// Also returns what the state knows of the log that it was built from.
+    pub(crate) fn open(
+        path: &Path,
+        budget: &MemoryBudget,
+        health: Arc<Health>,
+    ) -> io::Result<(Self, Option<Witness>)> {
         let db = Arc::new(db::open(path, budget)?);
-        let stored = db.get(Space::Meta.key(&[])).map_err(io::Error::other)?;
-        let (rows, applied) = match stored.as_deref().map(Meta::decode).transpose()? {
-            Some(meta) if meta.incarnation == incarnation => (meta.rows, meta.applied),
-            Some(_) => return Err(damaged("the log that this state was built from is missing")),
-            None => Default::default(),
-        };
-        let memory = Memory { rows, applied, ..Memory::default() };
-        Ok(Self { db, incarnation, memory: RwLock::new(memory) })
+        let stored = db.get(Space::Meta.key(&[])).map_err(db::fault)?;
+        let (mut memory, mut witness) = (Memory { health, ..Memory::default() }, None);
+        if let Some(meta) = stored.as_deref().map(Meta::decode).transpose()? {
+            let Meta { incarnation, rows, applied, log_records: records, .. } = meta;
+            (memory.rows, memory.applied) = (rows, applied);
+            witness = Some(Witness { incarnation, records, vote: None });
+        }
+        Ok((Self { db, memory: RwLock::new(memory) }, witness))
     }
 
     pub(crate) fn applied(&self) -> Applied {
@@ -103,6 +110,7 @@ impl State {
         &self,
         changes: &Changes,
         applied: Applied,
+        log: Witness,
         mut batch: WriteBatch,
     ) -> io::Result<()> {
         let rows = self.memory.read().rows;
@@ -112,7 +120,7 @@ impl State {
                 None => batch.delete(rows.key(key)),
             }
         }
-        self.put_meta(&mut batch, rows, applied);
+        put_meta(&mut batch, rows, applied, log);
         db::write(&self.db, batch)?;
         self.memory.write().leaving = Arc::default();
         Ok(())
@@ -124,20 +132,21 @@ impl State {
     }
 
     /// Replaces all rows with the staged ones. Every change must have been handed over.
-    pub(crate) fn adopt_staged(&self, applied: Applied) -> io::Result<()> {
+    pub(crate) fn adopt_staged(&self, applied: Applied, log: Witness) -> io::Result<()> {
         let mut memory = self.memory.write();
         assert!(!memory.has_changes, "an entry was applied during an installation");
         let (old, new) = (memory.rows.all(), memory.rows.other_rows());
         let mut batch = WriteBatch::default();
         batch.delete_range(old.start, old.end);
-        self.put_meta(&mut batch, new, applied.clone());
+        put_meta(&mut batch, new, applied.clone(), log);
         db::write(&self.db, batch)?;
         (memory.rows, memory.applied) = (new, applied);
         Ok(())
     }
+}
 
-    fn put_meta(&self, batch: &mut WriteBatch, rows: Space, applied: Applied) {
-        let meta = Meta { format: Meta::FORMAT, incarnation: self.incarnation, rows, applied };
-        batch.put(Space::Meta.key(&[]), encode(&meta));
-    }
+fn put_meta(batch: &mut WriteBatch, rows: Space, applied: Applied, log: Witness) {
+    let Witness { incarnation, records: log_records, .. } = log;
+    let meta = Meta { format: Meta::FORMAT, incarnation, rows, applied, log_records };
+    batch.put(Space::Meta.key(&[]), encode(&meta));
 }

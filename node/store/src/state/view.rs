@@ -28,17 +28,21 @@ impl<'a> View<'a> {
     }
 
     pub fn get(self, key: &[u8]) -> io::Result<Option<Cow<'a, [u8]>>> {
-        let Memory { rows, open, leaving, .. } = self.memory;
+        let Memory { rows, open, leaving, health, .. } = self.memory;
         match open.rows.get(key).or_else(|| leaving.rows.get(key)) {
             Some(changed) => Ok(changed.value.as_deref().map(Cow::Borrowed)),
-            None => Ok(self.db.get(rows.key(key)).map_err(io::Error::other)?.map(Cow::Owned)),
+            None => match self.db.get(rows.key(key)) {
+                Ok(stored) => Ok(stored.map(Cow::Owned)),
+                Err(error) => Err(health.vital(db::fault(error))),
+            },
         }
     }
 
     pub fn scan(self, keys: Range<Vec<u8>>) -> Rows<'a> {
-        let Memory { rows, open, leaving, .. } = self.memory;
+        let Memory { rows, open, leaving, health, .. } = self.memory;
         let stored =
             db::scan(rows.key(&keys.start)..rows.key(&keys.end), |o| self.db.raw_iterator_opt(o));
+        let stored = stored.map(|row| row.map_err(|error| health.vital(error)));
         Box::new(changed(changed(stored, leaving, &keys), open, &keys))
     }
 }

@@ -122,6 +122,38 @@ impl Rig {
         self.store().maintain(self.now)
     }
 
+    /// Scrubs to the end of the pass.
+    pub(crate) fn scrub(&self) -> io::Result<()> {
+        while !self.store().scrub()?.ends_pass {}
+        Ok(())
+    }
+
+    /// The names of the segments.
+    pub(crate) fn segments(&self) -> Vec<String> {
+        let is_segment = |name: &String| name.ends_with(".log") || name.ends_with(".kept");
+        self.disk.names().into_iter().filter(is_segment).collect()
+    }
+
+    /// The segment that has the payload of `entry`, and the offset there.
+    pub(crate) fn find(&self, entry: &Entry) -> (String, usize) {
+        let start = &entry.payload.as_ref().unwrap().bytes()[..16];
+        let search = |name: String| {
+            let at = self.disk.tamper(&name, |file| file.windows(16).position(|it| it == start))?;
+            Some((name, at))
+        };
+        self.segments().into_iter().find_map(search).unwrap()
+    }
+
+    /// Flips a bit of the payload of `entry`, past the bytes by which it is found.
+    pub(crate) fn rot(&self, entry: &Entry, byte: usize) {
+        let (name, at) = self.find(entry);
+        self.disk.tamper(name, |file| file[at + byte] ^= 1);
+    }
+
+    pub(crate) fn state_files(&self) -> BTreeMap<PathBuf, Vec<u8>> {
+        files_at_rest(&self.folder.path().join("state"))
+    }
+
     /// The payloads that the rows name.
     pub(crate) fn live(&self) -> io::Result<BTreeMap<u64, Payload>> {
         let indexes: Vec<u64> = self.store().read(|view| {

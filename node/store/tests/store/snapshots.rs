@@ -107,3 +107,18 @@ fn a_pinned_snapshot_keeps_what_is_released_and_then_gives_its_space_back() {
     (0..3).for_each(|_| _ = sender.maintain_after(60).unwrap());
     assert!(sender.store().disk_bytes() < 1 << 20);
 }
+
+#[test]
+fn a_receiver_that_is_short_of_room_first_frees_what_has_died() {
+    let (sender, mut receiver) = (sender(), Rig::new());
+    receiver.commit(&history()[..60]);
+    sender.commit(&[entry(2, 100, 10, &Vec::from_iter(1..50))]);
+    let mut incoming = IncomingSnapshot::begin(receiver.store().clone()).unwrap().unwrap();
+    incoming.make_room(&snapshot_of(&sender).next_chunk(60).unwrap().unwrap()).unwrap();
+    (0..3).for_each(|_| _ = receiver.maintain_after(60).unwrap());
+    assert!(receiver.store().disk_bytes() < 1 << 20);
+
+    drop(incoming);
+    assert_eq!(transfer(snapshot_of(&sender), &receiver, usize::MAX), Vec::from_iter(60..101));
+    assert_eq!(receiver.live().unwrap(), sender.live().unwrap());
+}
