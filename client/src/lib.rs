@@ -107,8 +107,9 @@ pub use tercet_model::{
     partition_for_key, partition_of,
 };
 pub use tercet_proto::v1::replica_status::State as ReplicaState;
+pub use tercet_proto::v1::shard_status::Kind as ShardKind;
 pub use tercet_proto::v1::{
-    ClusterStatus, Node, NodeStatus, ReplicaStatus, ShardStatus, StuckCapture,
+    ClusterStatus, Node, NodeStatus, Problem, ReplicaStatus, ShardStatus, StuckCapture,
 };
 pub use token::sign_token;
 pub use transaction::Transaction;

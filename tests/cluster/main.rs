@@ -26,6 +26,7 @@ mod growth;
 mod hubs;
 mod leadership;
 mod members;
+mod membership;
 mod message_commands;
 mod messaging;
 mod other_languages;

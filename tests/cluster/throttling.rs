@@ -19,7 +19,8 @@ async fn throttled_hub(cluster: &Cluster, throughput: Option<Throughput>) -> Tes
 }
 
 async fn throttle_cluster(cluster: &Cluster, throughput: Option<Throughput>) -> ClusterSettings {
-    let (stub, settings) = (cluster.node(1).cluster(), ClusterSettings { throughput });
+    let (stub, settings) =
+        (cluster.node(1).cluster(), ClusterSettings { throughput, shards: None });
     final_answer(&stub, ClusterRpc::update_settings, settings).await.unwrap()
 }
 

@@ -1,5 +1,6 @@
 //! A throwaway cluster.
 
+use std::net::UdpSocket;
 use std::path::Path;
 
 use rustix::process::Signal;
@@ -15,7 +16,8 @@ const LOG_LINES_SHOWN: usize = 40;
 pub struct Cluster {
     // Dropped in this order. `dev` outlives its nodes because it reaps them, and because it keeps
     // other clusters off their ports while they are down.
-    nodes: Vec<Node>,
+    pub(crate) nodes: Vec<Node>,
+    pub(crate) further_ports: Vec<UdpSocket>,
     dev: Dev,
     dir: TempDir,
     connection: ConnectionString,
@@ -31,7 +33,7 @@ impl Cluster {
         connection.endpoints = file.nodes.iter().map(|node| node.client.clone()).collect();
         let token = Token::signed(&connection.key, "");
         let nodes = (1..).zip(file.nodes).map(|(id, entry)| Node::new(id, entry, token.clone()));
-        Self { nodes: nodes.collect(), dev, dir, connection }
+        Self { nodes: nodes.collect(), further_ports: Vec::new(), dev, dir, connection }
     }
 
     /// Starts over, empty, with `edit` made to every node's configuration.
@@ -72,7 +74,7 @@ impl Cluster {
 
     /// The node with this id, counted from 1.
     pub fn node(&self, id: u32) -> &Node {
-        &self.nodes[id as usize - 1]
+        self.nodes.iter().find(|node| node.id() == id).expect("the id of a node")
     }
 
     /// The nodes other than `node`.

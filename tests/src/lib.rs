@@ -8,6 +8,7 @@
 
 mod cluster;
 mod dev;
+mod growth;
 mod node;
 mod rpc;
 mod wait;

@@ -17,8 +17,8 @@ use crate::{ClusterRpc, HubsRpc, MembersRpc, NodeEntry, PATIENCE, Token, channel
 /// A `tercet serve` process with its files. Dropping it kills it.
 pub struct Node {
     id: u32,
-    entry: NodeEntry,
-    token: Token,
+    pub(crate) entry: NodeEntry,
+    pub(crate) token: Token,
     process: Mutex<Option<Process>>,
 }
 
@@ -28,8 +28,9 @@ enum Process {
 }
 
 impl Node {
+    /// An `entry` with the pid 0 describes a node that has yet to be started.
     pub(crate) fn new(id: u32, entry: NodeEntry, token: Token) -> Self {
-        let process = Mutex::new(Some(Process::StartedByDev(entry.pid)));
+        let process = Mutex::new((entry.pid != 0).then_some(Process::StartedByDev(entry.pid)));
         Self { id, entry, token, process }
     }
 
@@ -123,14 +124,16 @@ impl Node {
         *self.process.lock() = None;
     }
 
-    pub(crate) fn signal(&self, signal: Signal) {
+    /// Sends `signal`, if it runs.
+    pub fn signal(&self, signal: Signal) {
         if let Some(pid) = self.pid().filter(|_| !self.has_ended()) {
             // Fails only if the process has ended since.
             _ = kill_process(Pid::from_raw(pid.cast_signed()).expect("a process id"), signal);
         }
     }
 
-    fn has_ended(&self) -> bool {
+    /// Whether its process has ended, for whatever reason.
+    pub fn has_ended(&self) -> bool {
         match &mut *self.process.lock() {
             None => true,
             Some(Process::StartedByDev(pid)) => !is_running(*pid),
@@ -141,7 +144,7 @@ impl Node {
     /// Starts a stopped node with the command in `cluster.json`. Does not wait for it to be ready.
     pub fn restart(&self) {
         assert!(self.has_ended(), "node {} is still running", self.id);
-        let log = File::options().append(true).open(self.log_file()).unwrap();
+        let log = File::options().create(true).append(true).open(self.log_file()).unwrap();
         let child = Command::new(&self.entry.command[0])
             .args(&self.entry.command[1..])
             .arg("--exit-with-stdin")

@@ -46,7 +46,8 @@ impl Client {
 
     /// Changes the settings that all hubs share.
     pub async fn update_cluster(&self, update: ClusterUpdate) -> Result<ClusterSettings> {
-        let request = v1::ClusterSettings { throughput: update.throughput.map(to_setting) };
+        let request =
+            v1::ClusterSettings { throughput: update.throughput.map(to_setting), shards: None };
         let settings = self
             .write(request, async |node, request| node.cluster().update_settings(request).await);
         to_settings(settings.await?)

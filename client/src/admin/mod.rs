@@ -4,6 +4,7 @@ mod cluster;
 mod entities;
 mod groups;
 mod hubs;
+mod nodes;
 mod rules;
 
 use futures::stream::{self, BoxStream};

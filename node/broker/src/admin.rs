@@ -2,7 +2,8 @@
 
 use futures::future::try_join_all;
 use tercet_engine::catalog::Features;
-use tercet_engine::{Command, Reply, catalog, hubs};
+use tercet_engine::map::ShardKind;
+use tercet_engine::{Command, Reply, catalog, query};
 use tercet_model::limits::{DEFAULT_PARTITIONS, REQUEST_TIMEOUT};
 use tercet_model::{
     Error, ErrorKind, Hub, HubName, HubUpdate, MaxAge, PartitionInfo, Result, Retention, ShardId,
@@ -34,7 +35,7 @@ impl Session {
                 max_age: settings.max_age.unwrap_or(default_age),
                 max_bytes: settings.max_bytes.unwrap_or_default(),
             },
-            shards: self.broker.cluster.hub_shards().iter().map(|shard| shard.id()).collect(),
+            shards: self.broker.cluster.map().open_shards(ShardKind::Hubs),
             request,
             features,
         };
@@ -90,11 +91,12 @@ impl Session {
         broker.refresh_catalog().await;
         self.on_hub(&name.into(), deadline, |hub| async move {
             broker.catch_up(hub.used_shards(), deadline).await?;
-            let info = |id| {
+            let hub = &hub;
+            let info = |id| async move {
                 let shard = broker.cluster.shard(hub.shard_of(id)?)?;
-                shard.read(|table| hubs::partition_info(table, hub.id, id, shard.now()))
+                shard.ask(query::partition_info(hub.id, id, shard.now())).await
             };
-            each_in_turn(0..hub.partition_count, info).await
+            each_in_turn((0..hub.partition_count).collect(), info).await
         })
         .await
     }
@@ -162,7 +164,7 @@ impl Broker {
         Ok(Features { capture: capture.clone(), compaction, throughput })
     }
 
-    /// Waits until this node's replicas of `shards` hold all that has been acknowledged.
+    /// Waits until this node's reads of `shards` show all that has been acknowledged.
     pub(crate) async fn catch_up(
         &self,
         shards: impl Iterator<Item = ShardId>,

@@ -4,11 +4,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::join_all;
+use futures::StreamExt;
 use tercet_cluster::Shard;
 use tercet_engine::hubs::Chore;
 use tercet_engine::{Command, TimerWatch, catalog};
-use tercet_model::Result;
+use tercet_model::{Result, ShardId};
 use tokio::time::{sleep, timeout};
 
 use crate::{Broker, deadline};
@@ -20,11 +20,11 @@ const MIN_TICK_PAUSE: Duration = Duration::from_millis(10);
 impl Broker {
     /// Runs for as long as the node does.
     pub async fn run_duties(self: &Arc<Self>) {
-        let duties =
-            |shard| async move { tokio::join!(self.run_timers(shard), self.run_tasks(shard)) };
+        let duties = |shard: Arc<Shard>| async move {
+            tokio::join!(self.run_timers(&shard), self.run_tasks(&shard), self.reconcile(&shard));
+        };
         tokio::join!(
-            join_all(self.cluster.shards().map(duties)),
-            join_all(self.cluster.shards().skip(1).map(|shard| self.reconcile(shard))),
+            self.cluster.each_shard().for_each_concurrent(None, duties),
             self.run_chore(Chore::Capture),
             self.run_chore(Chore::Compaction),
             self.run_throttle(),
@@ -48,7 +48,7 @@ impl Broker {
 
     /// Carries out what the catalog has decided for `shard`, in order.
     async fn reconcile(&self, shard: &Shard) {
-        loop {
+        while shard.id() != ShardId::CATALOG {
             if self.fulfil_next_intent(shard).await.is_err() {
                 sleep(ROUND).await;
             }

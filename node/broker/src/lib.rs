@@ -17,6 +17,7 @@ mod duties;
 mod encoding;
 mod groups;
 mod lookup;
+mod nodes;
 mod partition;
 mod produce;
 mod queues;
@@ -40,11 +41,14 @@ pub use queues::{
 pub use status::Topology;
 use tercet_capture::Roots;
 use tercet_cluster::Cluster;
-pub use tercet_cluster::{ClusterStatus, Member, ReplicaState, ReplicaStatus, ShardStatus};
+pub use tercet_cluster::{
+    ClusterStatus, NodeStatus, Problem, ReplicaState, ReplicaStatus, ShardStatus,
+};
 pub use tercet_engine::Encoding;
 use tercet_engine::Reply;
 pub use tercet_engine::groups::{Assignment, Member as GroupMember, Ownership};
 pub use tercet_engine::hubs::capture::Fault as CaptureFault;
+pub use tercet_engine::map::{Member, ShardKind};
 pub use tercet_engine::queues::{Peek, Receiver, Sent, Settled};
 use tercet_model::limits::REQUEST_TIMEOUT;
 use tercet_model::{Error, ErrorKind, Grant, Result};
@@ -98,13 +102,13 @@ fn deadline() -> Instant {
 
 /// Reads something for each of many partitions, and lets other tasks run in between. A thousand
 /// reads that miss the cache would otherwise hold up the heartbeats on this thread.
-async fn each_in_turn<P, T>(
-    partitions: impl IntoIterator<Item = P>,
-    read: impl Fn(P) -> Result<T>,
+async fn each_in_turn<P, T, Read: Future<Output = Result<T>>>(
+    partitions: Vec<P>,
+    read: impl Fn(P) -> Read,
 ) -> Result<Vec<T>> {
     let mut results = Vec::new();
     for partition in partitions {
-        results.push(read(partition)?);
+        results.push(read(partition).await?);
         tokio::task::yield_now().await;
     }
     Ok(results)

@@ -1,11 +1,13 @@
-//! Reads a partition's batches from this node's replica.
+//! Reads a partition's batches.
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use futures::{Stream, StreamExt, stream};
+use async_stream::stream;
+use futures::{Stream, StreamExt};
 use tercet_cluster::Shard;
-use tercet_engine::hubs::{self, BatchRow, ReadPlan};
+use tercet_engine::hubs::{BatchRow, ReadPlan};
+use tercet_engine::query;
 use tercet_model::limits::MAX_BATCH_BYTES;
 use tercet_model::{Error, ErrorKind, Hub, HubId, Offset, PartitionId, Result};
 
@@ -21,13 +23,13 @@ pub(crate) struct Partition {
 
 impl Broker {
     pub(crate) fn partition(&self, hub: &Hub, id: PartitionId) -> Result<Partition> {
-        Ok(Partition { shard: Arc::clone(self.cluster.shard(hub.shard_of(id)?)?), hub: hub.id, id })
+        Ok(Partition { shard: self.cluster.shard(hub.shard_of(id)?)?, hub: hub.id, id })
     }
 }
 
 impl Partition {
-    pub(crate) fn plan(&self, wanted: Range<Offset>, max_bytes: u64) -> Result<ReadPlan> {
-        self.shard.read(|table| hubs::plan_read(table, self.hub, self.id, wanted, max_bytes))
+    pub(crate) async fn plan(&self, wanted: Range<Offset>, max_bytes: u64) -> Result<ReadPlan> {
+        self.shard.ask(query::plan_read(self.hub, self.id, wanted, max_bytes)).await
     }
 
     /// Loads what a plan names, or what retention and compaction have left of it by now. Also returns
@@ -40,11 +42,11 @@ impl Partition {
                 Err(missing) => missing,
             };
             let still_names = |plan: &ReadPlan| plan.batches.iter().any(|it| it.payload == payload);
-            plan = self.plan(wanted.clone(), u64::MAX)?;
+            plan = self.plan(wanted.clone(), u64::MAX).await?;
             if still_names(&plan) {
                 // A snapshot leaves out payloads whose removal this replica has yet to apply.
                 Box::pin(self.shard.catch_up(deadline())).await?;
-                plan = self.plan(wanted.clone(), u64::MAX)?;
+                plan = self.plan(wanted.clone(), u64::MAX).await?;
             }
             if still_names(&plan) {
                 // It must not pass for a gap, since other nodes have the events.
@@ -66,8 +68,8 @@ impl Partition {
     }
 
     /// Plans the next megabyte or so of whole batches, and moves `wanted` past them.
-    pub(crate) fn plan_whole(&self, wanted: &mut Range<Offset>) -> Result<ReadPlan> {
-        let mut plan = self.plan(wanted.clone(), MAX_BATCH_BYTES as u64)?;
+    pub(crate) async fn plan_whole(&self, wanted: &mut Range<Offset>) -> Result<ReadPlan> {
+        let mut plan = self.plan(wanted.clone(), MAX_BATCH_BYTES as u64).await?;
         plan.offsets.end =
             plan.offsets.end.max(plan.batches.last().map_or(0, BatchRow::end_offset));
         wanted.start = plan.offsets.end;
@@ -80,10 +82,11 @@ impl Partition {
         &self,
         mut wanted: Range<Offset>,
     ) -> impl Stream<Item = Result<Vec<LoadedBatch>>> {
-        let plans =
-            std::iter::from_fn(move || (!wanted.is_empty()).then(|| self.plan_whole(&mut wanted)));
-        stream::iter(plans)
-            .map(move |plan| async move { Ok(self.load(plan?).await?.1) })
-            .buffered(2)
+        let plans = stream! {
+            while !wanted.is_empty() {
+                yield self.plan_whole(&mut wanted).await;
+            }
+        };
+        plans.map(move |plan| async move { Ok(self.load(plan?).await?.1) }).buffered(2)
     }
 }

@@ -76,8 +76,8 @@ impl Session {
 
 impl Broker {
     /// Routes a batch, and waits until the hub's throughput allows it.
-    async fn admit(&self, hub: &Hub, batch: &Batch) -> Result<(&Arc<Shard>, Command, Capacity)> {
-        let append = self.route(hub, batch)?;
+    async fn admit(&self, hub: &Hub, batch: &Batch) -> Result<(Arc<Shard>, Command, Capacity)> {
+        let append = self.route(hub, batch).await?;
         let shard = self.cluster.shard(hub.shard_of(append.partition)?)?;
         let effective_units = self.pace_batch(hub, batch.bytes.len(), append.event_count).await?;
         let capacity = Capacity { partition_count: hub.partition_count, effective_units };

@@ -2,14 +2,14 @@
 
 use std::sync::atomic::Ordering;
 
-use tercet_engine::{Append, catalog, hubs};
+use tercet_engine::{Append, catalog, query};
 use tercet_model::{Error, Hub, PartitionId, ProducerSequence, Result, partition_for_key};
 
 use crate::{Batch, Broker, encoding};
 
 impl Broker {
     /// Checks a batch, and says where it goes.
-    pub(crate) fn route(&self, hub: &Hub, batch: &Batch) -> Result<Append> {
+    pub(crate) async fn route(&self, hub: &Hub, batch: &Batch) -> Result<Append> {
         let (mut first_key, mut disagrees) = (None, false);
         let event_count = encoding::validate(batch.encoding, &batch.bytes, |key| {
             if batch.partition.is_none() {
@@ -21,7 +21,7 @@ impl Broker {
         let key = first_key.as_ref().map(|(key, _)| key.as_str());
         let partition = if let Some(named) = batch.partition {
             named
-        } else if let Some(original) = self.stored_before_growth(hub, key, batch.producer)? {
+        } else if let Some(original) = self.stored_before_growth(hub, key, batch.producer).await? {
             original
         } else if disagrees {
             return Err(Error::invalid(
@@ -62,7 +62,7 @@ impl Broker {
     }
 
     /// Where the original of a retry lies, if it was stored while the hub had fewer partitions.
-    fn stored_before_growth(
+    async fn stored_before_growth(
         &self,
         hub: &Hub,
         key: Option<&str>,
@@ -73,9 +73,7 @@ impl Broker {
         for count in catalog.read(|table| catalog::earlier_partition_counts(table, hub))? {
             let id = self.choose(count, key, producer);
             let shard = self.cluster.shard(hub.shard_of(id)?)?;
-            if shard
-                .read(|table| hubs::has_stored(table, hub.id, id, hub.partition_count, sequence))?
-            {
+            if shard.ask(query::has_stored(hub.id, id, hub.partition_count, sequence)).await? {
                 return Ok(Some(id));
             }
         }

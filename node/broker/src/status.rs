@@ -1,33 +1,41 @@
 //! What a node knows of the cluster.
 
-use std::collections::BTreeMap;
+use futures::future::join_all;
+use itertools::Itertools;
+use tercet_engine::hubs::capture::Fault;
+use tercet_engine::query;
+use tercet_model::{NodeId, Result, ShardId, Timestamp};
 
-use tercet_engine::hubs::capture::{self, Fault};
-use tercet_model::{HubId, NodeId, Result, ShardId, Timestamp};
-
-use crate::{ClusterStatus, Member, Session};
+use crate::{Broker, ClusterStatus, Member, Session, ShardKind};
 
 const MAX_STUCK_CAPTURES: usize = 100;
 
-/// The nodes and leaders, as this node knows them.
+/// The nodes, and the leaders of the shards that this one holds.
 pub struct Topology<'a> {
     pub cluster: &'a str,
     pub this_node: NodeId,
-    pub members: &'a [Member],
+    pub members: Vec<Member>,
     pub leaders: Vec<(ShardId, NodeId)>,
     pub time: Timestamp,
+}
+
+impl Broker {
+    /// Whether clients should come to this node: it is in touch with the others, and not stopping.
+    pub fn is_ready(&self) -> bool {
+        self.cluster.is_ready()
+    }
 }
 
 impl Session {
     /// Open to any token, since every client needs it to find its way.
     pub fn topology(&self) -> Topology<'_> {
         let (cluster, config) = (&self.broker.cluster, self.broker.cluster.config());
-        let leaders = cluster.shards().filter_map(|shard| Some((shard.id(), shard.leader()?)));
+        let shards = cluster.shards().into_iter();
         Topology {
             cluster: &config.name,
             this_node: config.node,
-            members: &config.members,
-            leaders: leaders.collect(),
+            members: cluster.map().nodes.values().cloned().collect(),
+            leaders: shards.filter_map(|shard| Some((shard.id(), shard.leader()?))).collect(),
             time: cluster.now(),
         }
     }
@@ -37,16 +45,13 @@ impl Session {
         Ok(self.broker.cluster.status().await)
     }
 
-    /// A fault of each of the first hubs whose capture fails, as this node's replicas have them.
-    pub fn stuck_captures(&self) -> Result<Vec<Fault>> {
+    /// A fault of each of the first hubs whose capture fails, on the shards that answer.
+    pub async fn stuck_captures(&self) -> Result<Vec<Fault>> {
         self.grant.require_cluster()?;
-        let mut stuck = BTreeMap::new();
-        for shard in self.broker.cluster.hub_shards() {
-            // A replica that has stopped must not keep the status from saying so.
-            let next = |first| shard.read(|table| capture::next_fault(table, first)).ok().flatten();
-            let faults = std::iter::successors(next(HubId(0)), |it| next(HubId(it.hub_id.0 + 1)));
-            stuck.extend(faults.take(MAX_STUCK_CAPTURES).map(|fault| (fault.hub_id, fault)));
-        }
-        Ok(stuck.into_values().take(MAX_STUCK_CAPTURES).collect())
+        let shards = self.broker.cluster.shards_of(ShardKind::Hubs);
+        let faults = shards.iter().map(|it| it.glance(query::capture_faults(MAX_STUCK_CAPTURES)));
+        let faults = join_all(faults).await.into_iter().flatten().flatten();
+        let by_hub = faults.sorted_by_key(|it| it.hub_id).dedup_by(|a, b| a.hub_id == b.hub_id);
+        Ok(by_hub.take(MAX_STUCK_CAPTURES).collect())
     }
 }

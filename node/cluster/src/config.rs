@@ -4,7 +4,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use tercet_model::{AccessKey, NodeId, ShardId, Timestamp};
+use tercet_engine::map::Member;
+use tercet_model::{AccessKey, NodeId, Timestamp};
 use tercet_store::{Disk, LocalDisk};
 use tonic::transport::{Channel, Endpoint};
 
@@ -14,9 +15,12 @@ pub struct Config {
     /// Nodes prove to each other that they have it.
     pub key: AccessKey,
     pub node: NodeId,
-    /// Each has a replica of every shard. In the order of their ids.
+    /// This node and those that it looks for, in the order of their ids. They found the cluster if
+    /// none of them knows of one. Their peer addresses count for more than the map's.
     pub members: Vec<Member>,
-    /// The number of shards for hubs, and also of those for queues and topics.
+    /// Whether a start would by now find further nodes in `members`.
+    pub will_know_others: Arc<dyn Fn() -> bool + Send + Sync>,
+    /// The number of shards for hubs, and also of those for queues and topics, in a new cluster.
     pub data_shards: u32,
     pub data_dir: PathBuf,
     pub segment_size: u64,
@@ -25,21 +29,16 @@ pub struct Config {
     pub seams: Seams,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Member {
-    pub id: NodeId,
-    pub zone: String,
-    pub client_address: String,
-    pub peer_address: String,
-}
-
 impl Config {
     pub const DEFAULT_SEGMENT_SIZE: u64 = 32 << 20;
     pub const DEFAULT_CATCH_UP_SIZE: u64 = 512 << 20;
 
-    /// The node that leads `shard` while all is well.
-    pub(crate) fn preferred_leader(&self, shard: ShardId) -> NodeId {
-        self.members[shard.0.saturating_sub(1) as usize % self.members.len()].id
+    pub(crate) fn member(&self, id: NodeId) -> Option<&Member> {
+        self.members.iter().find(|member| member.id == id)
+    }
+
+    pub(crate) fn this_node(&self) -> &Member {
+        self.member(self.node).expect("a node is among its members")
     }
 }
 
@@ -62,9 +61,9 @@ pub trait Clock: Send + Sync {
     fn now(&self) -> Timestamp;
 }
 
-/// The way to other nodes. The way in is the stream given to [`Cluster::serve_peers`].
+/// The way to other nodes. The way in is the stream given to [`Cluster::run`].
 ///
-/// [`Cluster::serve_peers`]: crate::Cluster::serve_peers
+/// [`Cluster::run`]: crate::Cluster::run
 pub trait Network: Send + Sync {
     /// A channel that connects when it is used, and again after a failure.
     fn channel(&self, endpoint: Endpoint) -> Channel;

@@ -13,6 +13,7 @@ use crate::Config;
 
 const FORMAT: u32 = 1;
 const IDENTITY: &str = "identity.toml";
+const MAP: &str = "map";
 const SHARDS: &str = "shards";
 
 /// Why a node cannot start.
@@ -25,11 +26,9 @@ pub enum OpenError {
          nodes are healthy, move {path} away and the node will rebuild it from them"
     )]
     Replica { shard: ShardId, path: PathBuf, cause: String },
-    #[error("the peer address {0:?} is not valid")]
-    Address(String),
 }
 
-/// What must be the same at every start, and but for `node` on every node.
+/// What must be the same at every start. The members and shards count only until there is a map.
 #[derive(Debug, PartialEq, Eq, Deserialize, Serialize)]
 pub(crate) struct Identity {
     format: u32,
@@ -50,13 +49,7 @@ impl Identity {
         }
     }
 
-    /// The text that a caller of `node` signs.
-    pub(crate) fn greeting(&self, node: u32) -> String {
-        let Self { cluster, members, shards, .. } = self;
-        format!("peer {node} of {members:?} with {shards} shards in {cluster}")
-    }
-
-    fn require_same(&self, stored: &str) -> Result<(), String> {
+    fn require_same(&self, stored: &str, has_map: bool) -> Result<(), String> {
         #[derive(Deserialize)]
         struct Versioned {
             format: u32,
@@ -75,6 +68,8 @@ impl Identity {
             format!("belongs to cluster {cluster:?}, not {:?}", self.cluster)
         } else if node != self.node {
             format!("belongs to node {node}, not node {}", self.node)
+        } else if has_map {
+            return Ok(());
         } else if members != self.members {
             format!("belongs to a cluster of the nodes {members:?}, not {:?}", self.members)
         } else if shards != self.shards {
@@ -102,7 +97,9 @@ impl DataDir {
             TryLockError::Error(error) => unusable(error),
         })?;
         match fs::read_to_string(path.join(IDENTITY)) {
-            Ok(stored) => identity.require_same(&stored).map_err(refuse)?,
+            Ok(stored) => {
+                identity.require_same(&stored, path.join(MAP).exists()).map_err(refuse)?
+            }
             Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(unusable(error)),
             Err(_) if path.join(SHARDS).exists() => {
                 return Err(refuse(format!("holds data but no {IDENTITY}; restore that file")));
@@ -115,13 +112,25 @@ impl DataDir {
     pub(crate) fn shard_path(&self, shard: ShardId) -> PathBuf {
         self.path.join(SHARDS).join(shard.to_string())
     }
+
+    pub(crate) fn map_path(&self) -> PathBuf {
+        self.path.join(MAP)
+    }
+}
+
+/// Writes a file in the data folder, atomically and durably.
+pub(crate) fn replace_file(path: &Path, content: &[u8]) -> io::Result<()> {
+    let folder = path.parent().expect("the file lies in the data folder");
+    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    file.write_all(content)?;
+    file.as_file().sync_all()?;
+    file.persist(path)?;
+    LocalDisk.sync_folder(folder)
 }
 
 fn claim(path: &Path, identity: &Identity) -> io::Result<()> {
-    let mut file = tempfile::NamedTempFile::new_in(path)?;
-    file.write_all(toml::to_string(identity).map_err(io::Error::other)?.as_bytes())?;
-    file.as_file().sync_all()?;
-    file.persist(path.join(IDENTITY))?;
+    let text = toml::to_string(identity).map_err(io::Error::other)?;
+    replace_file(&path.join(IDENTITY), text.as_bytes())?;
     // Events are for the key's holders, not for every user of the machine.
     fs::DirBuilder::new().mode(0o700).create(path.join(SHARDS))?;
     LocalDisk.sync_folder(path)

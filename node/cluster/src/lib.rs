@@ -1,7 +1,8 @@
-//! Replication: this node's replica of every Raft group, and the transport between nodes.
+//! Replication: the Raft groups, where their replicas lie, and the transport between nodes.
 //!
-//! A [`Cluster`] holds one [`Shard`] per group. A shard takes commands on any node and gets them to
-//! its leader; it serves reads from the local replica.
+//! A [`Cluster`] has one [`Shard`] for each group. A shard takes commands on any node and gets them to
+//! its leader. It serves reads from this node's replica if there is one, and else from the leader's.
+//! Replicas come and go as the cluster's map says.
 //!
 //! # Invariants
 //!
@@ -10,6 +11,8 @@
 //!   it `OutcomeUnknown`.
 //! - Commands submitted one after another on a node are applied in that order, if at all.
 //! - Reads see committed state only; after [`Shard::catch_up`], all that was acknowledged before.
+//!   They never go back, whichever replica answers.
+//! - A replica is deleted only once the catalog has committed that its group does without it.
 //! - A replica that lost its log comes back under a new Raft id, and votes only once it has caught
 //!   up.
 //!
@@ -18,17 +21,20 @@
 mod agreed_time;
 mod config;
 mod data_dir;
+mod map;
 mod node;
 mod peer;
 mod pipeline;
 mod raft;
+mod replica;
 mod shard;
 mod status;
 
-pub use config::{Clock, Config, Member, Network, Seams};
+pub use config::{Clock, Config, Network, Seams};
 pub use data_dir::OpenError;
 pub use node::Cluster;
 pub use pipeline::pipeline;
 pub use shard::{Pending, Shard};
-pub use status::{ClusterStatus, ReplicaState, ReplicaStatus, ShardStatus};
+pub use status::{ClusterStatus, NodeStatus, Problem, ReplicaState, ReplicaStatus, ShardStatus};
+pub use tercet_engine::map::Member;
 pub use tercet_store::{Excerpt, checksum};

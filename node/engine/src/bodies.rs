@@ -75,13 +75,18 @@ pub(crate) struct ChunkRow {
 }
 
 /// A chunk to read, and the items that are wanted of it.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
 pub struct Piece {
+    #[n(0)]
     pub payload: u64,
+    #[n(1)]
     pub bytes: Range<u32>,
+    #[n(2)]
     pub checksum: u32,
     /// Where the first of them starts within the chunk.
+    #[n(3)]
     pub skip: u32,
+    #[n(4)]
     pub lens: Vec<u32>,
 }
 

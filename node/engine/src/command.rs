@@ -9,6 +9,7 @@ use tercet_model::{
 use crate::bodies::Layout;
 use crate::catalog::entities;
 use crate::hubs::{capture, compaction};
+use crate::map::Map;
 use crate::transaction::Transaction;
 use crate::{catalog, groups, outbox, queues};
 
@@ -77,6 +78,9 @@ pub enum Command {
         #[n(2)]
         layout: Layout,
     },
+    /// In the catalog: replaces the map with its next version.
+    #[n(20)]
+    Redraw(#[n(0)] Box<Map>),
 }
 
 impl Command {
@@ -180,18 +184,30 @@ pub enum Reply {
 }
 
 /// Something that a reader may be waiting for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Encode, Decode)]
 pub enum Effect {
     /// The partition has new events, or has been deleted.
-    PartitionChanged(HubId, PartitionId),
+    #[n(0)]
+    PartitionChanged(#[n(0)] HubId, #[n(1)] PartitionId),
     /// In the catalog: the hub has new settings.
-    HubChanged(HubId),
+    #[n(1)]
+    HubChanged(#[n(0)] HubId),
     /// The member or direct reader with this id has gained or lost something.
-    PlaceChanged(HubId, u64),
+    #[n(2)]
+    PlaceChanged(#[n(0)] HubId, #[n(1)] u64),
     /// The entity has active messages or a free session, or other settings, or has been deleted.
-    QueueChanged(EntityId),
+    #[n(3)]
+    QueueChanged(#[n(0)] EntityId),
     /// Something has happened in the session that has this lock.
-    SessionChanged(EntityId, LockId),
+    #[n(4)]
+    SessionChanged(#[n(0)] EntityId, #[n(1)] LockId),
     /// There is a new [`Task`](crate::Task).
+    #[n(5)]
     TaskBegun,
+    /// A parcel from this shard has been dealt with.
+    #[n(6)]
+    ParcelArrived(#[n(0)] ShardId),
+    /// In the catalog: there is a new [`Map`].
+    #[n(7)]
+    Redrawn,
 }

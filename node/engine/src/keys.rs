@@ -11,6 +11,7 @@ use crate::catalog::{GroupRow, HubRow, Totals};
 use crate::groups::{GroupKey, Member, Reader, Roster, Seats, Takeover};
 use crate::hubs::capture::Fault;
 use crate::hubs::{BatchRow, Chore, PartitionRow, ProducerRow};
+use crate::map::Map;
 use crate::outbox::{InboxRow, OutboxRow, Parcel};
 use crate::queues::{Fingerprint, QueueKey, QueueRow, Run, SessionRow};
 use crate::requests::{Caller, CallerRow};
@@ -107,6 +108,10 @@ pub(crate) fn forwarders(target: &EntityName) -> Key<()> {
 
 pub(crate) fn forwarder(target: &EntityName, source: EntityId) -> Key<()> {
     forwarders(target).and(source.0.to_be_bytes())
+}
+
+pub(crate) fn map() -> Key<Map> {
+    Key::tagged(25)
 }
 
 /// The sequence number of the last intent that this shard has fulfilled.

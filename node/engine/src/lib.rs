@@ -1,7 +1,8 @@
 //! Tercet's rules, as deterministic state machines over ordered rows.
 //!
 //! [`apply`] takes a committed [`Command`] and changes the rows; [`catalog`], [`hubs`], [`groups`]
-//! and [`queues`] read them. There is no clock, socket, file or thread here: time arrives in the
+//! and [`queues`] read them, and a [`query`] is such a read that can travel to another node. The
+//! [`map`] says which nodes hold which shards. There is no clock, socket, file or thread here: time arrives in the
 //! [`Stamp`], and whatever happens later is a timer that a [`Command::Tick`] fires.
 //!
 //! # Invariants
@@ -23,7 +24,9 @@ pub mod groups;
 pub mod hubs;
 mod intents;
 mod keys;
+pub mod map;
 pub mod outbox;
+pub mod query;
 pub mod queues;
 mod requests;
 pub mod salvage;
@@ -44,7 +47,7 @@ use crate::budget::Budget;
 use crate::context::Context;
 
 /// The version of these rules. A replica that meets an entry from later rules stops.
-pub const VERSION: u32 = 2;
+pub const VERSION: u32 = 3;
 
 /// The latest time that any command has carried.
 pub fn clock(table: &dyn Table) -> Result<Timestamp> {
@@ -84,6 +87,7 @@ pub fn apply(
         }
         Command::Capture(hub, id, step) => hubs::capture::apply(cx.table, now, hub, id, step),
         Command::Compact(hub, id, step) => hubs::compaction::apply(cx.table, stamp, hub, id, step),
+        Command::Redraw(map) => map::replace(cx, &map),
         Command::Tick => timers::fire(cx),
     }?;
     Ok(Reply::Done)

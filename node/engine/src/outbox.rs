@@ -11,7 +11,7 @@ use tercet_model::{EntityId, Error, ErrorKind, HubId, PartitionId, Result, Shard
 use crate::context::Context;
 use crate::queues::{self, QueueKey, Run};
 use crate::table::{Table, TableMut};
-use crate::{Append, Reply, Task, bodies, hubs, keys};
+use crate::{Append, Effect, Reply, Task, bodies, hubs, keys};
 
 /// Each holds about a megabyte at most. A command that finds room may post any number.
 const MAX_PARCELS: u64 = 1024;
@@ -146,6 +146,7 @@ pub(crate) fn receive(cx: &mut Context<'_>, delivery: Delivery) -> Result<Reply>
             queues::require_current_routing(cx.table, *key, send.routing)?;
         }
         inbox.refusals.retain(|&(refused, _)| refused >= oldest);
+        cx.effects.push(Effect::ParcelArrived(source));
         match cargo.and_then(|cargo| unload(cx, cargo)) {
             Err(fault) if fault.kind() == ErrorKind::StorageFault => return Err(fault),
             outcome => inbox.refusals.extend(outcome.err().map(|refusal| (number, refusal))),

@@ -1,8 +1,12 @@
 //! The `Cluster` service.
 
-use tercet_broker::{CaptureFault, Member, ReplicaState, ReplicaStatus, Session, ShardStatus};
-use tercet_model::Result;
+use tercet_broker::{
+    CaptureFault, Member, NodeStatus, Problem, ReplicaState, ReplicaStatus, Session, ShardKind,
+    ShardStatus,
+};
+use tercet_model::{NodeId, Result};
 use tercet_proto::v1::replica_status::State;
+use tercet_proto::v1::shard_status::Kind;
 use tercet_proto::v1::{self, cluster_server};
 use tercet_proto::{from_setting, to_timestamp};
 use tonic::Request;
@@ -32,17 +36,18 @@ impl cluster_server::Cluster for ClusterService {
         request: Request<v1::GetStatusRequest>,
     ) -> Answer<v1::ClusterStatus> {
         answer(request, |session, _| async move {
-            let (status, topology) = (session.status().await?, session.topology());
-            let node_status = |member| v1::NodeStatus {
-                node: Some(node(member)),
-                reachable: status.reachable.contains(&member.id),
-            };
+            let (status, stuck_captures) =
+                futures::try_join!(session.status(), session.stuck_captures())?;
+            let problem = |Problem { summary, advice }| v1::Problem { summary, advice };
             Ok(v1::ClusterStatus {
-                cluster: topology.cluster.to_owned(),
+                cluster: session.topology().cluster.to_owned(),
                 healthy: status.is_healthy(),
-                nodes: topology.members.iter().map(node_status).collect(),
+                available: status.is_available(),
+                rebalancing: status.is_rebalancing,
+                nodes: status.nodes.iter().map(node_status).collect(),
                 shards: status.shards.iter().map(shard).collect(),
-                stuck_captures: session.stuck_captures()?.into_iter().map(stuck).collect(),
+                stuck_captures: stuck_captures.into_iter().map(stuck).collect(),
+                problems: status.problems.into_iter().map(problem).collect(),
             })
         })
         .await
@@ -60,17 +65,51 @@ impl cluster_server::Cluster for ClusterService {
         request: Request<v1::ClusterSettings>,
     ) -> Answer<v1::ClusterSettings> {
         answer(request, |session, request| async move {
-            if request.throughput.is_some() {
-                session.throttle_cluster(from_setting(request.throughput)?).await?;
+            let throughput = request.throughput.map(|it| from_setting(Some(it))).transpose()?;
+            if let Some(count) = request.shards {
+                session.raise_shard_count(count).await?;
+            }
+            if let Some(throughput) = throughput {
+                session.throttle_cluster(throughput).await?;
             }
             settings(session).await
+        })
+        .await
+    }
+
+    async fn add_node(&self, request: Request<v1::AddNodeRequest>) -> Answer<v1::Node> {
+        answer(request, |session, request| async move {
+            Ok(node(&session.add_node(&request.peer_address).await?))
+        })
+        .await
+    }
+
+    async fn drain_node(
+        &self,
+        request: Request<v1::DrainNodeRequest>,
+    ) -> Answer<v1::DrainNodeResponse> {
+        answer(request, |session, request| async move {
+            session.drain_node(NodeId(request.node), request.may_lose_a_zone).await?;
+            Ok(v1::DrainNodeResponse {})
+        })
+        .await
+    }
+
+    async fn remove_node(
+        &self,
+        request: Request<v1::RemoveNodeRequest>,
+    ) -> Answer<v1::RemoveNodeResponse> {
+        answer(request, |session, request| async move {
+            session.remove_node(NodeId(request.node)).await?;
+            Ok(v1::RemoveNodeResponse {})
         })
         .await
     }
 }
 
 async fn settings(session: Session) -> Result<v1::ClusterSettings> {
-    Ok(v1::ClusterSettings { throughput: session.cluster_throughput().await?.map(Into::into) })
+    let throughput = session.cluster_throughput().await?.map(Into::into);
+    Ok(v1::ClusterSettings { throughput, shards: Some(session.shard_count().await?) })
 }
 
 fn stuck(CaptureFault { hub, target, since, message, .. }: CaptureFault) -> v1::StuckCapture {
@@ -86,8 +125,23 @@ fn node(member: &Member) -> v1::Node {
     v1::Node { id: member.id.0, zone: member.zone.clone(), address: member.client_address.clone() }
 }
 
+fn node_status(status: &NodeStatus) -> v1::NodeStatus {
+    v1::NodeStatus {
+        node: Some(node(&status.member)),
+        reachable: status.silence.is_none(),
+        draining: status.is_draining,
+        peer_address: status.member.peer_address.clone(),
+    }
+}
+
 fn shard(shard: &ShardStatus) -> v1::ShardStatus {
+    let kind = match shard.kind {
+        ShardKind::Catalog => Kind::Catalog,
+        ShardKind::Hubs => Kind::Hubs,
+        ShardKind::Queues => Kind::Queues,
+    };
     v1::ShardStatus {
+        kind: kind.into(),
         id: shard.id.0,
         leader: shard.leader().map(|node| node.0),
         term: shard.term,
@@ -106,6 +160,7 @@ fn replica(replica: &ReplicaStatus) -> v1::ReplicaStatus {
     v1::ReplicaStatus {
         node: replica.node.0,
         state: state.into(),
+        leaving: replica.is_leaving,
         applied: replica.applied,
         disk_bytes: replica.disk_bytes,
         fault: fault.or(replica.damage.as_ref()).cloned().unwrap_or_default(),

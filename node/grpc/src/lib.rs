@@ -4,6 +4,7 @@ mod auth;
 mod cluster;
 mod convert;
 mod entities;
+mod health;
 mod hubs;
 mod members;
 mod messaging;
@@ -45,7 +46,8 @@ const MAX_STREAMS_PER_CONNECTION: u32 = 2048;
 /// Frees what a caller that vanished without closing its connection still holds.
 const PING_INTERVAL: Duration = Duration::from_secs(60);
 
-/// Serves clients on `connections`, until that stream ends.
+/// Serves clients on `connections`. When that stream ends, it asks them to go elsewhere, and returns once
+/// their calls have ended.
 pub async fn serve<Io>(
     broker: Arc<Broker>,
     connections: impl Stream<Item = io::Result<Io>>,
@@ -53,12 +55,7 @@ pub async fn serve<Io>(
 where
     Io: AsyncRead + AsyncWrite + Connected + Unpin + Send + 'static,
 {
-    let (health, health_service) = tonic_health::server::health_reporter();
-    health.set_serving::<HubsServer<HubsService>>().await;
-    health.set_serving::<ClusterServer<ClusterService>>().await;
-    health.set_serving::<MembersServer<MembersService>>().await;
-    health.set_serving::<EntitiesServer<EntitiesService>>().await;
-    health.set_serving::<MessagingServer<MessagingService>>().await;
+    let (reporter, health_service) = tonic_health::server::health_reporter();
     let reflection = || {
         tonic_reflection::server::Builder::configure()
             .register_encoded_file_descriptor_set(tercet_proto::DESCRIPTORS)
@@ -70,8 +67,8 @@ where
     let messaging = MessagingServer::new(MessagingService)
         .max_decoding_message_size(oversized::MAX_MESSAGING_REQUEST_BYTES);
     let messaging = Route { path: path::RECEIVE, handler: messaging::receive, others: messaging };
-    let auth = Authenticate(broker);
-    Server::builder()
+    let auth = Authenticate(Arc::clone(&broker));
+    let served = Server::builder()
         .initial_stream_window_size(STREAM_WINDOW)
         .initial_connection_window_size(CONNECTION_WINDOW)
         .max_frame_size(MAX_FRAME)
@@ -87,6 +84,11 @@ where
         .add_service(ClusterServer::with_interceptor(ClusterService, auth.clone()))
         .add_service(InterceptedService::new(reflection().build_v1().expect(valid), auth.clone()))
         .add_service(InterceptedService::new(reflection().build_v1alpha().expect(valid), auth))
-        .serve_with_incoming(connections)
-        .await
+        // Only with a signal does tonic wind connections down; the end of the stream then starts that.
+        .serve_with_incoming_shutdown(connections, std::future::pending());
+    tokio::select! {
+        biased;
+        never = health::report(&broker, reporter) => match never {},
+        served = served => served,
+    }
 }

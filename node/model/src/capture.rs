@@ -94,12 +94,15 @@ impl Default for CaptureWindow {
 }
 
 /// How far capture has come in one partition.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
 pub struct CaptureProgress {
     /// The events before this offset are in files.
+    #[n(0)]
     pub next_offset: Offset,
     /// The events that are not.
+    #[n(1)]
     pub lag: Lag,
     /// Why the last attempt to write a file failed, if it did.
+    #[n(2)]
     pub fault: Option<String>,
 }

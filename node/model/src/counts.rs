@@ -45,26 +45,39 @@ impl MessageState {
 }
 
 /// Messages by state, over all partitions. Each is in one of the counts.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
 pub struct Counts {
+    #[n(0)]
     pub active: u64,
+    #[n(1)]
     pub locked: u64,
+    #[n(2)]
     pub delayed: u64,
+    #[n(3)]
     pub deferred: u64,
+    #[n(4)]
     pub scheduled: u64,
+    #[n(5)]
     pub dead_letters: u64,
+    #[n(6)]
     pub transfer_dead_letters: u64,
     /// On their way to the entity that this one forwards to.
+    #[n(7)]
     pub in_transfer: u64,
     /// Those that have messages, state or a holder.
+    #[n(8)]
     pub sessions: u64,
     /// When the oldest message in the main sub-queue was enqueued, scheduled ones aside.
+    #[n(9)]
     pub oldest: Option<Timestamp>,
     /// A queue's or topic's stored messages and session states, each counted once.
+    #[n(10)]
     pub bytes: u64,
     /// The messages so far that no subscription of a topic has taken, but for a catch-all.
+    #[n(11)]
     pub unmatched: u64,
     /// The latest redrive.
+    #[n(12)]
     pub redrive: Option<RedriveProgress>,
 }
 
@@ -81,18 +94,25 @@ pub struct RedriveProgress {
 }
 
 /// A session that has messages, state or a holder.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
 pub struct SessionInfo {
+    #[n(0)]
     pub id: String,
     /// In any state.
+    #[n(1)]
     pub messages: u64,
     /// When the first that is active or locked was enqueued.
+    #[n(2)]
     pub oldest: Option<Timestamp>,
     /// The holder's name, and when its lock expires.
+    #[n(3)]
     pub holder: Option<(String, Timestamp)>,
     /// It waits for a retry until then.
+    #[n(4)]
     pub delayed_until: Option<Timestamp>,
+    #[n(5)]
     pub state_bytes: Option<u32>,
     /// When its state was last set.
+    #[n(6)]
     pub state_updated: Option<Timestamp>,
 }

@@ -113,46 +113,60 @@ pub struct Group {
 }
 
 /// What a partition holds.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
 pub struct PartitionInfo {
+    #[n(0)]
     pub id: PartitionId,
     /// The oldest retained event; equals `end_offset` when there is none.
+    #[n(1)]
     pub first_offset: Offset,
     /// The offset that the next event will get.
+    #[n(2)]
     pub end_offset: Offset,
     /// When the oldest retained event was stored.
+    #[n(3)]
     pub first_time: Option<Timestamp>,
     /// When the newest retained event was stored.
+    #[n(4)]
     pub last_time: Option<Timestamp>,
     /// The size of the retained batches.
+    #[n(5)]
     pub bytes: u64,
     /// Present if the hub captures.
+    #[n(6)]
     pub capture: Option<CaptureProgress>,
     /// Before this offset each key has one event. Present if the hub is compacted.
+    #[n(7)]
     pub compacted_offset: Option<Offset>,
 }
 
 /// How far something that goes through a partition is behind its end.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]
 pub struct Lag {
     /// Retained offsets: events, unless compaction has removed some.
+    #[n(0)]
     pub events: u64,
     /// The age of the oldest.
+    #[n(1)]
     pub time: Duration,
 }
 
 /// Where reading starts.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]
 pub enum Position {
     /// At the oldest retained event.
     #[default]
+    #[n(0)]
     Earliest,
     /// After the newest event.
+    #[n(1)]
     Latest,
     /// At this event.
-    Offset(Offset),
+    #[n(2)]
+    Offset(#[n(0)] Offset),
     /// At the first event stored at or after this time.
-    Time(Timestamp),
+    #[n(3)]
+    Time(#[n(0)] Timestamp),
 }
 
 /// What lets a partition recognise a batch that is sent again.

@@ -39,7 +39,7 @@ macro_rules! id {
 }
 
 id! {
-    /// A node, as numbered by the cluster's configuration.
+    /// A node, as numbered by its configuration. Never reused within its cluster.
     NodeId(u32)
 }
 

@@ -1,7 +1,7 @@
 //! Tercet's vocabulary: names, ids, settings, limits, keys and errors.
 //!
 //! Every other crate builds on this one, the client included. It does no I/O. Types that derive
-//! `Encode` are stored, so their field and variant numbers never change.
+//! `Encode` are stored or pass between nodes, so their field and variant numbers never change.
 
 mod capture;
 mod connection;

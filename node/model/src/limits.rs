@@ -5,6 +5,10 @@ use std::time::Duration;
 
 /// The encoded size of one batch.
 pub const MAX_BATCH_BYTES: usize = 1 << 20;
+/// Nodes in one cluster.
+pub const MAX_NODES: usize = 100;
+/// Shards for hubs, and also those for queues and topics.
+pub const MAX_SHARDS: u32 = 64;
 /// Partitions in one hub.
 pub const MAX_PARTITIONS: u32 = 1024;
 /// Partitions in a hub whose creator names no number.

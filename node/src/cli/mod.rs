@@ -13,6 +13,7 @@ mod hub;
 mod json;
 mod message_printer;
 mod names;
+mod node;
 mod options;
 mod output;
 mod peek;
@@ -41,9 +42,11 @@ pub(crate) use self::output::note;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
-    /// Show the state of every node and replica
+    /// Say whether the cluster is well, and if not what to do; fails if data is unavailable
     Status(status::Args),
-    /// Manage the settings that all hubs share
+    /// Add, drain, remove and list nodes
+    Node(node::Args),
+    /// Manage the cluster's settings
     Cluster(cluster::Args),
     /// Manage hubs
     Hub(hub::Args),
@@ -87,6 +90,7 @@ pub(crate) fn run(command: Command) -> Result<()> {
     let outcome = runtime.block_on(async {
         match command {
             Command::Status(args) => status::run(args).await,
+            Command::Node(args) => node::run(args).await,
             Command::Cluster(args) => cluster::run(args).await,
             Command::Hub(args) => hub::run(args).await,
             Command::Group(args) => group::run(args).await,

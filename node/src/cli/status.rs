@@ -3,12 +3,13 @@
 use std::io::{self, Write};
 use std::time::SystemTime;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use bytesize::ByteSize;
 use serde::Serialize;
-use tercet_client::{NodeStatus, ReplicaState, ReplicaStatus, ShardStatus};
+use tercet_client::{ReplicaState, ReplicaStatus, ShardKind, ShardStatus};
 
 use super::ConnectionArgs;
+use super::node::NodeRecord;
 use super::output::{Format, Record, Text, Time, cell, print_json, print_next_table, print_table};
 
 #[derive(clap::Args)]
@@ -21,43 +22,64 @@ pub(crate) struct Args {
 
 pub(super) async fn run(args: Args) -> Result<()> {
     let status = args.connection.connect().await?.status().await?;
+    let problem =
+        |it: tercet_client::Problem| Problem { summary: Text(it.summary), advice: Text(it.advice) };
     let cluster = Cluster {
-        cluster: status.cluster,
+        nodes: NodeRecord::all(&status),
+        cluster: Text(status.cluster),
         healthy: status.healthy,
-        nodes: status.nodes.into_iter().map(Node::from).collect(),
+        available: status.available,
+        rebalancing: status.rebalancing,
+        problems: status.problems.into_iter().map(problem).collect(),
         shards: status.shards.into_iter().map(Shard::from).collect(),
         stuck_captures: status.stuck_captures.into_iter().map(StuckCapture::from).collect(),
     };
-    if args.format.json {
-        return print_json(&cluster);
+    let printed = if args.format.json { print_json(&cluster) } else { cluster.print() };
+    // Before a failure to print, which a closed pipe would turn into success.
+    ensure!(cluster.available, "some data is unavailable");
+    printed
+}
+
+impl Cluster {
+    fn print(&self) -> Result<()> {
+        let health = match (self.healthy, self.available) {
+            (true, _) => "healthy",
+            (false, true) => "not healthy, but all its data is available",
+            (false, false) => "not healthy",
+        };
+        let moving = if self.rebalancing { " Replicas or leaders are moving." } else { "" };
+        writeln!(io::stdout(), "Cluster {} is {health}.{moving}\n", self.cluster)?;
+        for Problem { summary, advice } in &self.problems {
+            writeln!(io::stdout(), "{summary}\n  What to do: {advice}\n")?;
+        }
+        print_table(&self.nodes)?;
+        print_next_table(&self.shards)?;
+        print_next_table(&self.stuck_captures)
     }
-    let health = if cluster.healthy { "healthy" } else { "not healthy" };
-    writeln!(io::stdout(), "Cluster {} is {health}.\n", cluster.cluster)?;
-    print_table(&cluster.nodes)?;
-    print_next_table(&cluster.shards)?;
-    print_next_table(&cluster.stuck_captures)
 }
 
 #[derive(Serialize)]
 struct Cluster {
-    cluster: String,
+    cluster: Text,
     healthy: bool,
-    nodes: Vec<Node>,
+    available: bool,
+    rebalancing: bool,
+    problems: Vec<Problem>,
+    nodes: Vec<NodeRecord>,
     shards: Vec<Shard>,
     stuck_captures: Vec<StuckCapture>,
 }
 
 #[derive(Serialize)]
-struct Node {
-    id: u32,
-    zone: String,
-    address: String,
-    reachable: bool,
+struct Problem {
+    summary: Text,
+    advice: Text,
 }
 
 #[derive(Serialize)]
 struct Shard {
     id: u32,
+    holds: &'static str,
     leader: Option<u32>,
     term: u64,
     replicas: Vec<Replica>,
@@ -67,6 +89,7 @@ struct Shard {
 struct Replica {
     node: u32,
     state: &'static str,
+    leaving: bool,
     applied: u64,
     disk_bytes: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -81,16 +104,22 @@ struct StuckCapture {
     fault: Text,
 }
 
-impl From<NodeStatus> for Node {
-    fn from(NodeStatus { node, reachable }: NodeStatus) -> Self {
-        let tercet_client::Node { id, zone, address } = node.unwrap_or_default();
-        Self { id, zone, address, reachable }
-    }
-}
-
 impl From<ShardStatus> for Shard {
-    fn from(ShardStatus { id, leader, term, replicas }: ShardStatus) -> Self {
-        Self { id, leader, term, replicas: replicas.into_iter().map(Replica::from).collect() }
+    fn from(shard: ShardStatus) -> Self {
+        let holds = match shard.kind() {
+            ShardKind::Catalog => "catalog",
+            ShardKind::Hubs => "hubs",
+            ShardKind::Queues => "queues",
+            ShardKind::Unspecified => "unknown",
+        };
+        let ShardStatus { id, leader, term, replicas, .. } = shard;
+        Self {
+            id,
+            holds,
+            leader,
+            term,
+            replicas: replicas.into_iter().map(Replica::from).collect(),
+        }
     }
 }
 
@@ -104,8 +133,15 @@ impl From<ReplicaStatus> for Replica {
             ReplicaState::Unreachable => "unreachable",
             ReplicaState::Unspecified => "unknown",
         };
-        let ReplicaStatus { node, applied, disk_bytes, fault, .. } = replica;
-        Self { node, state, applied, disk_bytes, fault: (!fault.is_empty()).then_some(Text(fault)) }
+        let ReplicaStatus { node, leaving, applied, disk_bytes, fault, .. } = replica;
+        Self {
+            node,
+            state,
+            leaving,
+            applied,
+            disk_bytes,
+            fault: (!fault.is_empty()).then_some(Text(fault)),
+        }
     }
 }
 
@@ -117,27 +153,20 @@ impl From<tercet_client::StuckCapture> for StuckCapture {
     }
 }
 
-impl Record for Node {
-    const HEADER: &str = "NODE\tZONE\tADDRESS\tSTATE";
-
-    fn row(&self) -> String {
-        let state = if self.reachable { "up" } else { "unreachable" };
-        format!("{}\t{}\t{}\t{state}", self.id, self.zone, self.address)
-    }
-}
-
 impl Record for Shard {
-    const HEADER: &str = "SHARD\tTERM\tNODE\tAPPLIED\tDISK\tSTATE";
+    const HEADER: &str = "SHARD\tHOLDS\tTERM\tNODE\tAPPLIED\tDISK\tSTATE";
 
     /// A line for each replica.
     fn row(&self) -> String {
-        let Self { id, term, .. } = self;
-        let lines =
-            self.replicas.iter().map(|Replica { node, state, applied, disk_bytes, fault }| {
+        let Self { id, holds, term, .. } = self;
+        let lines = self.replicas.iter().map(
+            |Replica { node, state, leaving, applied, disk_bytes, fault }| {
                 let disk = ByteSize(*disk_bytes).display().si();
                 let fault = fault.as_ref().map(|fault| format!(": {fault}")).unwrap_or_default();
-                format!("{id}\t{term}\t{node}\t{applied}\t{disk}\t{state}{fault}")
-            });
+                let leaving = if *leaving { ", leaving" } else { "" };
+                format!("{id}\t{holds}\t{term}\t{node}\t{applied}\t{disk}\t{state}{leaving}{fault}")
+            },
+        );
         lines.collect::<Vec<_>>().join("\n")
     }
 }

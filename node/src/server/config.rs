@@ -9,8 +9,8 @@ use anyhow::{Context, Result, anyhow, ensure};
 use bytesize::ByteSize;
 use serde::{Deserialize, Serialize};
 use tercet_capture::{RootConfig, Roots};
+use tercet_model::limits::{MAX_NODES, MAX_SHARDS};
 
-const MAX_SHARDS: u32 = 64;
 const MIN_KEY_LEN: usize = 16;
 
 #[derive(Clone, Deserialize, Serialize)]
@@ -33,15 +33,16 @@ pub(crate) struct Config {
     pub storage: StorageConfig,
 }
 
-/// The part that is the same on every node.
+/// The name and the key are the same on every node, and so is the rest on those that found a cluster.
 #[derive(Clone, Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct ClusterConfig {
     pub name: String,
     /// The secret of the root key.
     pub key: String,
-    /// Raft groups that hold partitions. Default: one per node.
+    /// Raft groups that hold a new cluster's partitions. Default: one per node.
     pub shards: Option<u32>,
+    /// This node, and the others that it looks for when its data folder is empty.
     pub nodes: Vec<NodeConfig>,
 }
 
@@ -103,12 +104,17 @@ impl Config {
              `openssl rand -base64 32` makes one"
         );
         ensure!(
-            matches!(nodes.len(), 1 | 3),
-            "cluster.nodes lists {} nodes; a cluster has 1 or 3",
+            nodes.len() <= MAX_NODES,
+            "cluster.nodes lists {} nodes; a cluster has at most {MAX_NODES}",
             nodes.len()
         );
         ensure!(distinct(nodes.iter().map(|node| node.id)), "two of cluster.nodes share an id");
-        ensure!(distinct(nodes.iter().map(|node| &node.zone)), "two of cluster.nodes share a zone");
+        let zones = nodes.iter().map(|node| &node.zone).collect::<BTreeSet<_>>().len();
+        ensure!(
+            nodes.len() < 3 || zones >= 3,
+            "cluster.nodes share {zones} zones among {} nodes; replicas need three zones",
+            nodes.len()
+        );
         let addresses = nodes.iter().flat_map(|node| [&node.client, &node.peer]);
         ensure!(distinct(addresses.clone()), "cluster.nodes uses one address twice");
         for address in addresses {
@@ -138,7 +144,7 @@ impl Config {
     }
 
     pub(crate) fn shard_count(&self) -> u32 {
-        self.cluster.shards.unwrap_or(self.cluster.nodes.len() as u32)
+        self.cluster.shards.unwrap_or((self.cluster.nodes.len() as u32).min(MAX_SHARDS))
     }
 }
 

@@ -4,14 +4,18 @@ use std::io::{self, IsTerminal};
 use std::net::SocketAddr;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
+use futures::StreamExt;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tercet_broker::Broker;
 use tercet_cluster::{Cluster, Member, Seams};
 use tercet_model::{AccessKey, NodeId, ROOT_KEY_NAME};
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::oneshot;
+use tokio_util::sync::CancellationToken;
 use tonic::transport::server::TcpIncoming;
 use tracing_subscriber::EnvFilter;
 
@@ -22,6 +26,8 @@ use crate::interrupt::Interrupts;
 const DEFAULT_LOG: &str = "info,openraft=off";
 /// Bounds the reads that wait on the disk at once, and their buffers.
 const MAX_BLOCKING_THREADS: usize = 32;
+/// How long a stopping node lets calls finish. Streams never do, and resume elsewhere.
+const LAST_CALLS: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -46,7 +52,7 @@ pub(crate) fn run(args: Args) -> Result<()> {
     // The usual soft limit of 1,024 files is soon reached by connections.
     let maximum = getrlimit(Resource::Nofile).maximum;
     _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
-    runtime(config.threads)?.block_on(serve(config, args.exit_with_stdin))
+    runtime(config.threads)?.block_on(serve(config, args))
 }
 
 fn runtime(threads: Option<NonZeroUsize>) -> io::Result<Runtime> {
@@ -63,21 +69,34 @@ fn runtime(threads: Option<NonZeroUsize>) -> io::Result<Runtime> {
     builder.max_blocking_threads(MAX_BLOCKING_THREADS).enable_all().build()
 }
 
-async fn serve(config: Config, exit_with_stdin: bool) -> Result<()> {
+async fn serve(config: Config, args: Args) -> Result<()> {
     let mut interrupts = Interrupts::catch()?;
     let capture_roots = config.capture_roots()?;
     // Before the ports, so that a second process on the same folder hears of the lock, not of them.
-    let cluster = Cluster::start(cluster_config(&config)).await?;
+    let cluster = Cluster::start(cluster_config(&config, args.config)).await?;
     let this_node = config.this_node()?;
     let (clients, peers) = (listen(&config, &this_node.client)?, listen(&config, &this_node.peer)?);
     tracing::info!(node = config.node, client = %clients.local_addr()?, peer = %peers.local_addr()?, "listening");
 
     let broker = Broker::new(cluster.clone(), capture_roots);
+    let closing = CancellationToken::new();
+    let clients = clients.take_until(closing.clone().cancelled_owned());
+    let wind_down = async {
+        interrupts.unless(std::future::pending::<()>()).await;
+        tracing::info!("stopping");
+        let gently = async {
+            cluster.hand_over().await;
+            closing.cancel();
+            tokio::time::sleep(LAST_CALLS).await;
+        };
+        interrupts.unless(gently).await;
+    };
     let outcome = tokio::select! {
         served = tercet_grpc::serve(broker.clone(), clients) => served.context("cannot serve clients"),
-        served = cluster.clone().serve_peers(peers) => served.context("cannot serve other nodes"),
-        _ = interrupts.unless(broker.run_duties()) => Ok(()),
-        () = stdin_closed(), if exit_with_stdin => Ok(()),
+        served = cluster.clone().run(peers) => served.context("cannot serve other nodes"),
+        () = broker.run_duties() => Ok(()),
+        () = wind_down => Ok(()),
+        () = stdin_closed(), if args.exit_with_stdin => Ok(()),
     };
     cluster.stop().await;
     outcome
@@ -97,7 +116,7 @@ async fn stdin_closed() {
     _ = receiver.await;
 }
 
-fn cluster_config(config: &Config) -> tercet_cluster::Config {
+fn cluster_config(config: &Config, file: PathBuf) -> tercet_cluster::Config {
     use tercet_cluster::Config as Defaults;
     let nodes = config.cluster.nodes.iter().cloned();
     let mut members: Vec<_> = nodes
@@ -115,6 +134,9 @@ fn cluster_config(config: &Config) -> tercet_cluster::Config {
         key: AccessKey::new(ROOT_KEY_NAME, &config.cluster.key),
         node: NodeId(config.node),
         members,
+        will_know_others: Arc::new(move || {
+            Config::load(&file).is_ok_and(|it| it.cluster.nodes.len() > 1)
+        }),
         data_shards: config.shard_count(),
         data_dir: config.data_dir.clone(),
         segment_size: storage.segment_size.map_or(Defaults::DEFAULT_SEGMENT_SIZE, |size| size.0),

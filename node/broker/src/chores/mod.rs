@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use tercet_engine::Table;
 use tercet_engine::hubs::{self, Chore};
+use tercet_engine::map::ShardKind;
 use tercet_model::{Error, ErrorKind, HubId, PartitionId, Result};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
@@ -45,7 +46,9 @@ impl Broker {
     /// The longest waiting first.
     fn due(&self, chore: Chore) -> Vec<(Job, Partition)> {
         let (mut due, mut roots) = (Vec::new(), HashMap::new());
-        for shard in self.cluster.hub_shards().iter().filter(|shard| shard.is_leader()) {
+        for shard in
+            self.cluster.shards_of(ShardKind::Hubs).iter().filter(|shard| shard.is_leader())
+        {
             // A replica that cannot be read has stopped, and says so in the status.
             _ = shard.read(|table| {
                 for row in chore.due(table, shard.now()).take(CANDIDATES_PER_SHARD) {
@@ -80,7 +83,7 @@ impl Broker {
     }
 
     fn has_capture_fault(&self, hub: HubId) -> bool {
-        self.cluster.hub_shards().iter().any(|shard| {
+        self.cluster.shards_of(ShardKind::Hubs).iter().any(|shard| {
             let fault = shard.read(|table| hubs::capture::next_fault(table, hub));
             fault.ok().flatten().is_some_and(|fault| fault.hub_id == hub)
         })

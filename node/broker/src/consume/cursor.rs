@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use tercet_engine::hubs;
+use tercet_engine::query;
 use tercet_model::{Offset, Result};
 use tokio::sync::watch;
 
@@ -29,19 +29,19 @@ impl Cursor {
             shard.require_in_touch()?;
             // The sender lives as long as the shard, which this cursor holds.
             _ = self.changes.changed().await;
-            self.known_end = shard.read(|table| hubs::offsets(table, *hub, *id))?.end;
+            self.known_end = shard.ask(query::offsets(*hub, *id)).await?.end;
         }
         Ok(self)
     }
 
-    /// Moves past the next batches at once, and returns the read that fetches them.
-    pub(super) fn advance(
+    /// Moves past the next batches, and returns the read that fetches them.
+    pub(super) async fn advance(
         &mut self,
         max_bytes: u64,
         allowance: Allowance,
     ) -> Result<impl Future<Output = Result<Delivery>> + use<>> {
         let max_bytes = max_bytes.min(allowance.max_bytes());
-        let plan = self.partition.plan(self.wanted.clone(), max_bytes)?;
+        let plan = self.partition.plan(self.wanted.clone(), max_bytes).await?;
         let bytes: u64 = plan.batches.iter().map(|batch| u64::from(batch.len)).sum();
         let allowance = allowance.shrink_to(bytes);
         (self.wanted.start, self.known_end) = (plan.offsets.end, plan.end_offset);

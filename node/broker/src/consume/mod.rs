@@ -1,4 +1,4 @@
-//! Streams events from this node's replicas.
+//! Streams events.
 
 mod cursor;
 mod stream;
@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::Stream;
-use tercet_engine::{Effect, hubs};
+use tercet_engine::{Effect, query};
 use tercet_model::{Error, GroupName, Hub, HubId, Offset, PartitionId, Position, Result};
 use tokio::time::{Instant, sleep};
 
@@ -154,16 +154,17 @@ impl Broker {
     ) -> Result<Vec<Cursor>> {
         let shards = ranges.iter().map(|range| hub.shard_of(range.partition));
         self.catch_up(shards.collect::<Result<BTreeSet<_>>>()?.into_iter(), deadline).await?;
-        let open = |PartitionRange { partition: id, start, end_offset }| {
+        let open = |PartitionRange { partition: id, start, end_offset }| async move {
             let partition = self.partition(hub, id)?;
             let changes = partition.shard.watch(Effect::PartitionChanged(hub.id, id));
-            let epoch = seat.map(|seat| seat.epoch(id)).transpose()?;
-            let checkpoint = seat.map_or(Ok(None), |seat| seat.group().checkpoint(&partition))?;
+            let (epoch, checkpoint) = match seat {
+                Some(seat) => {
+                    (Some(seat.epoch(id).await?), seat.group().checkpoint(&partition).await?)
+                }
+                None => (None, None),
+            };
             let start = start.or(checkpoint.map(Position::Offset)).unwrap_or(default_start);
-            let (next, known_end) = partition.shard.read(|table| {
-                let next = hubs::resolve(table, hub.id, id, start)?;
-                Ok((next, hubs::offsets(table, hub.id, id)?.end))
-            })?;
+            let (next, known_end) = partition.shard.ask(query::resolve(hub.id, id, start)).await?;
             let until = end_offset.unwrap_or(if stop_at_end { known_end } else { Offset::MAX });
             Ok(Cursor { partition, wanted: next..until, known_end, changes, epoch })
         };

@@ -66,7 +66,8 @@ impl Reading {
                 };
                 match step? {
                     Step::Read(mut cursor) => {
-                        reading.push_back(cursor.advance(self.read_size()?, full_reads.allow())?);
+                        let read = cursor.advance(self.read_size()?, full_reads.allow());
+                        reading.push_back(read.await?);
                         if !cursor.wanted.is_empty() {
                             waiting.push(cursor.readable());
                         }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use tercet_engine::groups::Action;
-use tercet_engine::hubs;
+use tercet_engine::query;
 use tercet_model::{Hub, Offset, PartitionId, Position, Result};
 use tokio::time::Instant;
 
@@ -58,18 +58,11 @@ impl Broker {
         deadline: Instant,
     ) -> Result<Action> {
         for (&id, &offset) in next_offsets {
-            let check = || self.resolve(hub, id, Position::Offset(offset));
-            if check().is_err() {
-                self.partition(hub, id)?.shard.catch_up(deadline).await?;
-                check()?;
-            }
+            let check = query::resolve(hub.id, id, Position::Offset(offset));
+            self.partition(hub, id)?.shard.confirm(check, deadline).await?;
         }
         let epochs = next_offsets.keys().map(|id| epochs.get(id).copied()).collect();
         Ok(Action::Checkpoint { next_offsets: next_offsets.clone().into_iter().collect(), epochs })
-    }
-
-    fn resolve(&self, hub: &Hub, id: PartitionId, position: Position) -> Result<Offset> {
-        self.partition(hub, id)?.shard.read(|table| hubs::resolve(table, hub.id, id, position))
     }
 
     /// Where `position` lies in each of the partitions, as a checkpoint.
@@ -82,6 +75,10 @@ impl Broker {
     ) -> Result<Vec<(PartitionId, Offset)>> {
         self.await_time(position).await?;
         self.catch_up(hub.used_shards(), deadline).await?;
-        each_in_turn(ids, |id| Ok((id, self.resolve(hub, id, position)?))).await
+        let resolve = |id| async move {
+            let shard = self.partition(hub, id)?.shard;
+            Ok((id, shard.ask(query::resolve(hub.id, id, position)).await?.0))
+        };
+        each_in_turn(ids, resolve).await
     }
 }

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use tercet_engine::Effect;
-use tercet_engine::groups::{self, Action, Assignment};
+use tercet_engine::groups::{Action, Assignment};
+use tercet_engine::{Effect, query};
 use tercet_model::limits::{DEFAULT_SESSION_TIMEOUT, SESSION_TIMEOUTS, heartbeat_interval};
 use tercet_model::{Error, Hub, Offset, PartitionId, Position, Result, check_display_name};
 use tokio::time::{Instant, timeout_at};
@@ -80,8 +80,8 @@ impl Broker {
     ) -> Result<Vec<(PartitionId, Offset)>> {
         let ids = (0..hub.partition_count).collect();
         let resolved = self.resolve_all(hub, ids, start, deadline).await?;
-        let starts = each_in_turn(resolved, |(id, offset)| {
-            let inherited = group.first_checkpoint(&self.partition(hub, id)?)?;
+        let starts = each_in_turn(resolved, |(id, offset)| async move {
+            let inherited = group.first_checkpoint(&self.partition(hub, id)?).await?;
             Ok(inherited.or((start != Position::Earliest).then_some(offset)).map(|it| (id, it)))
         });
         Ok(starts.await?.into_iter().flatten().collect())
@@ -99,8 +99,7 @@ impl ConsumerGroup {
         self.shard.catch_up(deadline).await?;
         let mut changes = self.shard.watch(Effect::PlaceChanged(self.key.hub, member));
         loop {
-            let assignment =
-                self.shard.read(|table| groups::assignment(table, self.key, member))?;
+            let assignment = self.shard.ask(query::assignment(self.key, member)).await?;
             let until = deadline.min(began + heartbeat_interval(assignment.timeout));
             if known != Some(assignment.version)
                 || timeout_at(until, changes.changed()).await.is_err()

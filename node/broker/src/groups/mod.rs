@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use tercet_cluster::Shard;
 use tercet_engine::groups::{self, Action, GroupKey};
-use tercet_engine::{Command, Reply, catalog};
+use tercet_engine::{Command, Reply, catalog, query};
 use tercet_model::{Group, GroupName, Hub, HubName, Offset, Result};
 use tokio::time::Instant;
 
@@ -38,7 +38,7 @@ impl Broker {
     pub(crate) fn group(&self, hub: &Hub, name: &GroupName) -> Result<ConsumerGroup> {
         let settings = self.cluster.catalog().read(|table| catalog::group(table, hub, name))?;
         Ok(ConsumerGroup {
-            shard: Arc::clone(self.cluster.shard(hub.group_shard())?),
+            shard: self.cluster.shard(hub.group_shard())?,
             key: GroupKey { hub: hub.id, group: settings.id },
             settings,
             partition_count: hub.partition_count,
@@ -55,15 +55,15 @@ impl ConsumerGroup {
         self.shard.propose(&Command::Group(self.command(action)), None, deadline).await.map(drop)
     }
 
-    /// As this node's replicas have it.
-    pub(crate) fn checkpoint(&self, partition: &Partition) -> Result<Option<Offset>> {
-        let checkpoint =
-            self.shard.read(|table| groups::checkpoint(table, self.key, partition.id))?;
-        checkpoint.map_or_else(|| self.first_checkpoint(partition), |offset| Ok(Some(offset)))
+    pub(crate) async fn checkpoint(&self, partition: &Partition) -> Result<Option<Offset>> {
+        match self.shard.ask(query::checkpoint(self.key, partition.id)).await? {
+            None => self.first_checkpoint(partition).await,
+            checkpoint => Ok(checkpoint),
+        }
     }
 
-    fn first_checkpoint(&self, partition: &Partition) -> Result<Option<Offset>> {
-        partition.shard.read(|table| groups::first_checkpoint(table, self.key, partition.id))
+    async fn first_checkpoint(&self, partition: &Partition) -> Result<Option<Offset>> {
+        partition.shard.ask(query::first_checkpoint(self.key, partition.id)).await
     }
 }
 

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use tercet_engine::groups::{self, Member, Seats};
-use tercet_engine::hubs;
+use tercet_engine::groups::{Member, Seats};
+use tercet_engine::query;
 use tercet_model::{Group, Lag, Offset, PartitionId, Result};
 
 use super::GroupRef;
@@ -31,23 +31,20 @@ impl Session {
         broker.refresh_catalog().await;
         self.on_group(&group, deadline, |hub, group| async move {
             broker.catch_up(hub.used_shards(), deadline).await?;
-            let (members, owners) = group.shard.read(|table| {
-                let owners = BTreeMap::from_iter(groups::owners(table, group.key)?);
-                Ok((groups::members(table, group.key)?, owners))
-            })?;
-            let progress = |id| {
-                let partition = broker.partition(&hub, id)?;
-                let (checkpoint, now) = (group.checkpoint(&partition)?, partition.shard.now());
-                let (end_offset, lag) = partition.shard.read(|table| {
-                    let lag = hubs::lag(table, hub.id, id, checkpoint.unwrap_or(0), now)?;
-                    Ok((hubs::offsets(table, hub.id, id)?.end, lag))
-                })?;
-                let direct = group.shard.read(|table| groups::seats(table, group.key, id))?;
+            let (members, owners) = group.shard.ask(query::members(group.key)).await?;
+            let (hub, group, owners) = (&hub, &group, &BTreeMap::from_iter(owners));
+            let progress = |id| async move {
+                let partition = broker.partition(hub, id)?;
+                let (checkpoint, now) =
+                    (group.checkpoint(&partition).await?, partition.shard.now());
+                let lag = query::lag(hub.id, id, checkpoint.unwrap_or(0), now);
+                let (lag, end_offset) = partition.shard.ask(lag).await?;
+                let direct = group.shard.ask(query::seats(group.key, id)).await?;
                 let owner = owners.get(&id).copied();
                 Ok(Progress { partition: id, checkpoint, end_offset, lag, owner, direct })
             };
-            let partitions = each_in_turn(0..hub.partition_count, progress).await?;
-            Ok(GroupProgress { group: group.settings, members, partitions })
+            let partitions = each_in_turn((0..hub.partition_count).collect(), progress).await?;
+            Ok(GroupProgress { group: group.settings.clone(), members, partitions })
         })
         .await
     }

@@ -2,8 +2,8 @@
 
 use std::convert::Infallible;
 
-use tercet_engine::Effect;
-use tercet_engine::groups::{self, Action, READER_TIMEOUT, ReaderStream};
+use tercet_engine::groups::{Action, READER_TIMEOUT, ReaderStream};
+use tercet_engine::{Effect, query};
 use tercet_model::{Error, PartitionId, Result};
 use tokio::sync::oneshot;
 use tokio::time::{Instant, MissedTickBehavior, interval_at};
@@ -64,12 +64,8 @@ impl Seat {
     }
 
     /// What the reader's checkpoints of `partition` must name.
-    pub(crate) fn epoch(&self, partition: PartitionId) -> Result<u64> {
-        self.group.shard.read(|table| {
-            let epoch = groups::reader_epoch(table, self.group.key, partition)?;
-            // Otherwise that may be the epoch of a reader that has evicted this one.
-            groups::require_attached(table, self.group.key, self.stream).map(|()| epoch)
-        })
+    pub(crate) async fn epoch(&self, partition: PartitionId) -> Result<u64> {
+        self.group.shard.ask(query::reader_epoch(self.group.key, partition, self.stream)).await
     }
 
     /// Why the stream must end, once it must.
@@ -100,7 +96,7 @@ async fn keep(group: &ConsumerGroup, stream: ReaderStream) -> Result<Infallible>
     renewals.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let mut changes = group.shard.watch(Effect::PlaceChanged(group.key.hub, stream.reader));
     loop {
-        group.shard.read(|table| groups::require_attached(table, group.key, stream))?;
+        group.shard.ask(query::require_attached(group.key, stream)).await?;
         tokio::select! {
             _ = changes.changed() => {}
             _ = renewals.tick() => group.commit(Action::Renew(stream), deadline()).await?,

@@ -2,6 +2,7 @@
 
 use itertools::Itertools;
 use tercet_engine::catalog::entities;
+use tercet_engine::map::ShardKind;
 use tercet_engine::{Command, Reply};
 use tercet_model::{
     Counts, Entity, EntityId, EntityKind, EntityName, EntityPath, Error, ErrorKind, Result, Rule,
@@ -40,7 +41,7 @@ impl Session {
         if let Some(rule) = rule.as_ref().filter(|_| path.subscription.is_some()) {
             self.check_rule(&path, rule).await?;
         }
-        let shards = self.broker.cluster.queue_shards().iter().map(|shard| shard.id()).collect();
+        let shards = self.broker.cluster.map().open_shards(ShardKind::Queues);
         let is_topic = kind == EntityKind::Topic;
         self.change_entity(entities::Command::Create {
             path,
@@ -165,7 +166,7 @@ impl Session {
             .read(|table| entities::rules(table, topic, subscription, first.as_ref()))
     }
 
-    /// An entity, once this node's replicas hold all that has been acknowledged for it.
+    /// An entity, once this node's reads show all that has been acknowledged for it.
     pub(super) async fn entity_as_of_now(&self, path: &EntityPath) -> Result<Entity> {
         self.grant.require_entity(path)?;
         let deadline = deadline();

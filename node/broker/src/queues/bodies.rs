@@ -1,13 +1,13 @@
-//! Reads the bytes of messages from this node's replica, and lays out those that are to be stored.
+//! Reads the bytes of messages, and lays out those that are to be stored.
 
 use std::ops::{Range, RangeInclusive};
 
 use bytes::Bytes;
 use itertools::Itertools;
 use tercet_cluster::{Excerpt, Shard, checksum};
-use tercet_engine::Encoding;
-use tercet_engine::bodies::{self, Body, Layout, Piece};
+use tercet_engine::bodies::{Body, Layout, Piece};
 use tercet_engine::queues::Run;
+use tercet_engine::{Encoding, query};
 use tercet_model::{
     Error, ErrorKind, LockId, Message, MessageState, Result, SequenceNumber, Timestamp,
 };
@@ -117,13 +117,8 @@ pub(super) async fn load(shard: &Shard, runs: Vec<Run>) -> Result<Vec<LoadedRun>
 
 /// Each so many items from a first one on; `None` where any of them has been released.
 pub(super) async fn read(shard: &Shard, wanted: &[(Body, u64)]) -> Result<Vec<Option<Items>>> {
-    let locate = || {
-        shard.read(|table| {
-            let pieces = |&(first, count)| bodies::locate(table, first, count)?.collect();
-            wanted.iter().map(pieces).collect::<Result<Vec<Option<Vec<Piece>>>>>()
-        })
-    };
-    let mut located = locate()?;
+    let locate = || shard.ask(query::locate(wanted.to_vec()));
+    let mut located = locate().await?;
     loop {
         let missing = match read_pieces(shard, &located).await? {
             Ok(items) => return Ok(items),
@@ -132,7 +127,7 @@ pub(super) async fn read(shard: &Shard, wanted: &[(Body, u64)]) -> Result<Vec<Op
         // It has been repacked or released. A snapshot leaves such payloads out even before this
         // replica has applied that.
         Box::pin(shard.catch_up(deadline())).await?;
-        located = locate()?;
+        located = locate().await?;
         if located.iter().flatten().flatten().any(|piece| piece.payload == missing) {
             return Err(Error::new(ErrorKind::StorageFault, "this node lacks the messages"));
         }

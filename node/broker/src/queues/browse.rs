@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use tercet_engine::Reply;
-use tercet_engine::queues::{self, Action, Peek, RedriveStep};
+use tercet_engine::queues::{Action, Peek, RedriveStep};
+use tercet_engine::{Reply, query};
 use tercet_filter::Condition;
 use tercet_model::limits::{MAX_PAGE_MESSAGES, MAX_RULE_BYTES, REQUEST_TIMEOUT};
 use tercet_model::{
@@ -72,7 +72,8 @@ impl Session {
         let queues = self.broker.queues(&self.entity_as_of_now(&path).await?)?;
         let share = SESSIONS_PER_PAGE / queues.len();
         let list = |Queue { shard, key }| {
-            shard.read(|table| queues::sessions(table, key, &first, share + 1))
+            let page = query::sessions(key, first.clone(), share + 1);
+            async move { shard.ask(page).await }
         };
         let pages = each_in_turn(queues, list).await?;
         let next = pages.iter().filter_map(|page| page.get(share)).map(|it| it.id.clone()).min();
@@ -153,10 +154,9 @@ impl Session {
             if let RedriveStep::Start { id, .. } = *step {
                 // It must not start in some partitions and be refused in others.
                 broker.catch_up(found.entity().used_shards(), deadline).await?;
-                let may_start = |Queue { shard, key }: &Queue| {
-                    shard.read(|table| queues::may_redrive(table, *key, id))
-                };
-                queues.iter().try_for_each(may_start)?;
+                for Queue { shard, key } in &queues {
+                    shard.ask(query::may_redrive(*key, id)).await?;
+                }
             }
             let steps = queues
                 .iter()
@@ -169,7 +169,7 @@ impl Session {
 
 impl Queue {
     async fn peek(&self, peek: &Peek) -> Result<(Vec<Delivered>, Option<SequenceNumber>)> {
-        let (runs, next) = self.shard.read(|table| queues::peek(table, self.key, peek))?;
+        let (runs, next) = self.shard.ask(query::peek(self.key, peek.clone())).await?;
         let wanted: Vec<_> = runs.iter().map(|run| run.messages.start).collect();
         let loaded = bodies::load(&self.shard, runs).await?;
         // A run that has lost messages in the meantime is left to the next page.
@@ -187,11 +187,10 @@ impl Queue {
 }
 
 impl Broker {
-    /// As this node's replicas have them.
     pub(super) async fn counts(&self, entity: &Entity) -> Result<Counts> {
         let mut counts = Counts::default();
         for Queue { shard, key } in self.queues(entity)? {
-            shard.read(|table| queues::add_counts(table, key, true, &mut counts))?;
+            counts = shard.ask(query::add_counts(key, true, counts)).await?;
             yield_now().await;
         }
         Ok(counts)
@@ -202,7 +201,7 @@ impl Broker {
         let mut latest = self.cluster.catalog().now();
         for Queue { shard, .. } in queues {
             shard.catch_up(deadline()).await?;
-            latest = latest.max(shard.read(tercet_engine::clock)?);
+            latest = latest.max(shard.ask(query::clock()).await?);
         }
         Ok(latest + Duration::from_millis(1))
     }

@@ -8,8 +8,7 @@ use std::sync::{Arc, Weak};
 
 use futures::future::select_all;
 use parking_lot::Mutex;
-use tercet_engine::queues::QueueKey;
-use tercet_engine::{Effect, Table};
+use tercet_engine::Effect;
 use tercet_model::{EntityId, Result, SubQueue};
 use tokio::sync::watch;
 
@@ -63,18 +62,17 @@ impl Line {
 
     /// Waits for the caller's turn, and until a partition has more `available` than is claimed. Then
     /// claims as much of that as is `wanted` by then. Whoever waits here must keep being polled.
-    pub(super) async fn claim(
-        self: &Arc<Self>,
+    pub(super) async fn claim<'a, Available: Future<Output = Result<u64>>>(
+        self: &'a Arc<Self>,
         wanted: impl Fn() -> u64,
-        available: impl Fn(&dyn Table, QueueKey) -> Result<u64>,
+        available: impl Fn(&'a Queue) -> Available,
     ) -> Result<Claim> {
         let (mut first, mut changes) = (self.turn.lock().await, Vec::new());
         let mut claimed = self.claimed.subscribe();
         loop {
             for at in (0..self.queues.len()).map(|step| (*first + step) % self.queues.len()) {
-                let Queue { shard, key } = &self.queues[at];
                 let taken = claimed.borrow()[at];
-                let free = shard.read(|table| available(table, *key))?.saturating_sub(taken);
+                let free = available(&self.queues[at]).await?.saturating_sub(taken);
                 if free > 0 {
                     let count = free.min(wanted());
                     self.claimed.send_modify(|claimed| claimed[at] += count);

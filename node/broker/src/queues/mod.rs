@@ -84,7 +84,7 @@ impl Broker {
             let message = format!("{entity} has no partition {partition}");
             return Err(Error::new(ErrorKind::PartitionNotFound, message));
         }
-        let shard = Arc::clone(self.cluster.shard(entity.shard_of(partition))?);
+        let shard = self.cluster.shard(entity.shard_of(partition))?;
         Ok(Queue { shard, key: QueueKey { entity: entity.id, partition } })
     }
 

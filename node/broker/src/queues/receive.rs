@@ -11,8 +11,8 @@ use std::time::Duration;
 
 use futures::future::{OptionFuture, try_join_all};
 use futures::{Stream, StreamExt, stream};
-use tercet_engine::queues::{self, Action, QueueKey, Receiver, SessionRef};
-use tercet_engine::{Effect, Reply, Table};
+use tercet_engine::queues::{self, Action, Receiver, SessionRef};
+use tercet_engine::{Effect, Reply, query};
 use tercet_model::limits::MAX_SETTLED_MESSAGES;
 use tercet_model::{
     Error, ErrorKind, LockId, Outcome, PartitionId, Result, SessionLock, Settlement, Source,
@@ -108,9 +108,9 @@ struct Pump {
 }
 
 impl Pump {
-    fn receivable(&self, table: &dyn Table, key: QueueKey) -> Result<u64> {
-        let now = self.broker.cluster.catalog().now();
-        queues::receivable(table, key, self.source.sub_queue, self.session.as_ref(), now)
+    async fn receivable(&self, Queue { shard, key }: &Queue) -> Result<u64> {
+        let (sub_queue, session) = (self.source.sub_queue, self.session.clone());
+        shard.ask(query::receivable(*key, sub_queue, session, shard.now())).await
     }
 
     /// Fails if the stream could never deliver, and releases what an earlier one has not.
@@ -125,19 +125,17 @@ impl Pump {
         if let Some(resumption) = resumption {
             queue.commit(None, Action::Fence(resumption.receiver), deadline).await?;
         }
-        let check = || shard.read(|table| self.receivable(table, *key));
-        if resumption.is_some() || check().is_err() {
+        if resumption.is_some() || self.receivable(queue).await.is_err() {
             shard.catch_up(deadline).await?;
-            check()?;
+            self.receivable(queue).await?;
         }
         let Some(Resumption { receiver, last_locks }) = resumption else { return Ok(()) };
-        let (session, mut next) = (self.session.as_ref().map(|it| &*it.id), Some(0));
+        let (session, mut next) = (self.session.as_ref().map(|it| it.id.clone()), Some(0));
         let arrived = (*receiver, last_locks.get(&key.partition).copied().unwrap_or(LockId(0)));
         while let Some(from) = next {
+            let page = query::undelivered((*key, sub_queue), session.clone(), arrived, from);
             let runs;
-            (runs, next) = shard.read(|table| {
-                queues::undelivered(table, (*key, sub_queue), session, arrived, from)
-            })?;
+            (runs, next) = shard.ask(page).await?;
             let release = |run: queues::Run| {
                 let lock = run.state.lock()?.id;
                 Some(Settlement {
@@ -171,7 +169,7 @@ impl Pump {
             let mut ready = pin!(async {
                 let slot = sender.reserve().await;
                 let wanted = || self.credit.load(Ordering::Relaxed);
-                (slot, self.line.claim(wanted, |table, key| self.receivable(table, key)).await)
+                (slot, self.line.claim(wanted, |queue| self.receivable(queue)).await)
             });
             let (slot, claim) = loop {
                 tokio::select! {
@@ -202,10 +200,10 @@ impl Pump {
 
     /// Tells a receiver that has no credit, too.
     async fn session_lost(&self) -> Error {
-        let Queue { shard, key } = &self.line.queues()[0];
-        let mut changes = shard.watch(self.line.news);
+        let queue = &self.line.queues()[0];
+        let mut changes = queue.shard.watch(self.line.news);
         loop {
-            if let Err(lost) = shard.read(|table| self.receivable(table, *key)) {
+            if let Err(lost) = self.receivable(queue).await {
                 return lost;
             }
             _ = changes.changed().await;

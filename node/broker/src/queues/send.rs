@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use futures::future::join_all;
 use futures::{Stream, TryStreamExt};
 use itertools::Itertools;
 use sha2::{Digest, Sha256};
 use tercet_cluster::pipeline;
 use tercet_engine::catalog::entities::Found;
 use tercet_engine::queues::{self, Action, Fingerprint, Group, Sent, Traits};
-use tercet_engine::{Encoding, Reply};
+use tercet_engine::{Encoding, Reply, query};
 use tercet_model::limits::{MAX_BATCH_COPIES, MAX_SETTLED_MESSAGES};
 use tercet_model::{
     Counts, Entity, EntityId, EntityName, EntityPath, Error, ErrorKind, Field, Message,
@@ -142,22 +143,26 @@ impl Broker {
         let messages = messages.into_iter().map(|message| (message, 0)).collect();
         let outgoing = Outgoing { encoding: batch.encoding, items, messages };
         let mut send = self.prepare(found, outgoing, Fanout::Limited).await?;
-        send.bytes_elsewhere = Some(self.bytes_elsewhere(entity, partition)?);
+        send.bytes_elsewhere = Some(self.bytes_elsewhere(entity, partition).await?);
         Ok((queue, send))
     }
 
-    /// What counts against the quota besides `partition`, as this node's replicas have it.
-    pub(super) fn bytes_elsewhere(&self, entity: &Entity, partition: PartitionId) -> Result<u64> {
-        let mut counts = Counts::default();
-        if entity.settings.max_bytes.is_some() {
-            for Queue { shard, key } in self.queues(entity)? {
-                // A replica that has yet to hear of the entity holds nothing of it.
-                if key.partition != partition {
-                    _ = shard.read(|table| queues::add_counts(table, key, false, &mut counts));
-                }
-            }
+    /// What counts against the quota besides `partition`, as far as that is known at once.
+    pub(super) async fn bytes_elsewhere(
+        &self,
+        entity: &Entity,
+        partition: PartitionId,
+    ) -> Result<u64> {
+        if entity.settings.max_bytes.is_none() {
+            return Ok(0);
         }
-        Ok(counts.bytes)
+        let mut queues = self.queues(entity)?;
+        queues.retain(|queue| queue.key.partition != partition);
+        let count = |Queue { shard, key }| async move {
+            shard.glance(query::add_counts(key, false, Counts::default())).await
+        };
+        let counts = join_all(queues.into_iter().map(count)).await;
+        Ok(counts.into_iter().flatten().map(|counts| counts.bytes).sum())
     }
 
     /// Applies the rules. The result overrides the entity's quota and status.

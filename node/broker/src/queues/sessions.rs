@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures::FutureExt;
-use tercet_engine::queues::{self, Action, SessionRef};
-use tercet_engine::{Reply, recall};
+use tercet_engine::queues::{Action, SessionRef};
+use tercet_engine::{Reply, query};
 use tercet_model::limits::REQUEST_TIMEOUT;
 use tercet_model::{
     Entity, Error, ErrorKind, Field, ProducerSequence, Result, SessionLock, Source, SubQueue,
@@ -70,7 +70,7 @@ impl Session {
             // It may be replaced while it is being read.
             loop {
                 let state =
-                    shard.read(|table| queues::session_state(table, key, session, shard.now()))?;
+                    shard.ask(query::session_state(key, session.clone(), shard.now())).await?;
                 let Some(body) = state.and_then(|state| state.body) else {
                     return Ok(state.map(|_| Bytes::new()));
                 };
@@ -113,16 +113,15 @@ impl Broker {
         deadline: Instant,
     ) -> Result<Option<Reply>> {
         let line = self.lines.of(self.queues(entity)?, SubQueue::Main);
-        let claim = || line.claim(|| 1, queues::free_sessions);
+        let claim = || line.claim(|| 1, |queue| queue.shard.ask(query::free_sessions(queue.key)));
         // With one partition, a retry that finds a free session meets its original by itself.
         let mut at_once =
             (line.queues().len() == 1).then(|| claim().now_or_never()?.ok()).flatten();
         if at_once.is_none() {
             self.catch_up(entity.used_shards(), deadline).await?;
-            for (request, Queue { shard, key }) in
-                request.iter().flat_map(|&it| line.queues().iter().map(move |queue| (it, queue)))
-            {
-                if let Some(original) = shard.read(|table| recall(table, Some(*key), request))? {
+            for Queue { shard, key } in line.queues() {
+                let Some(request) = request else { break };
+                if let Some(original) = shard.ask(query::recall(Some(*key), request)).await? {
                     return Ok(Some(original));
                 }
             }
@@ -136,7 +135,7 @@ impl Broker {
                 },
             };
             let queue = claim.queue();
-            // The claim must last until this replica shows what has come of it.
+            // The claim must last until this node's reads show what has come of it.
             match queue.commit(request, action.clone(), deadline).await {
                 Err(none) if none.kind() == ErrorKind::MessageNotFound => {
                     queue.shard.catch_up(deadline).await?

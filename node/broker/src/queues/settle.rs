@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use tercet_engine::Reply;
-use tercet_engine::queues::{self, Action, Locked, SessionRef, Settled};
+use tercet_engine::queues::{Action, Locked, SessionRef, Settled};
+use tercet_engine::{Reply, query};
 use tercet_model::limits::{MAX_PAGE_MESSAGES, MAX_SETTLED_MESSAGES};
 use tercet_model::{
     Entity, Error, Outcome, ProducerSequence, Result, SequenceNumber, SessionLock, Settlement,
@@ -63,18 +63,11 @@ impl Held {
 }
 
 impl Queue {
-    /// The messages that a lock still holds. This replica must have applied it.
+    /// The messages that a lock still holds. This node's reads must show it.
     async fn load_locked(&self, sub_queue: SubQueue, locked: &Locked) -> Result<Vec<Delivered>> {
         let Locked { lock, messages } = locked;
-        let runs = self.shard.read(|table| {
-            let mut runs = Vec::with_capacity(messages.len());
-            for wanted in messages {
-                let found = queues::runs_in(table, self.key, sub_queue, wanted)?.into_iter();
-                let held = found.filter(|run| run.state.lock().is_some_and(|it| it.id == *lock));
-                runs.extend(held.filter_map(|run| run.within(wanted)));
-            }
-            Ok(runs)
-        })?;
+        let runs =
+            self.shard.ask(query::locked(self.key, sub_queue, *lock, messages.clone())).await?;
         bodies::load(&self.shard, runs)
             .await?
             .into_iter()

@@ -5,15 +5,21 @@
 
 mod forward;
 mod gossip;
+mod greeting;
 mod network;
+mod news;
+mod reads;
 mod replicate;
 mod service;
 mod snapshot;
 pub(crate) mod wire;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
+use tercet_engine::map::Member;
 use tercet_model::{NodeId, ShardId};
 use tonic::metadata::AsciiMetadataValue;
 use tonic::service::Interceptor;
@@ -23,12 +29,14 @@ use tonic::{Request, Response, Status};
 
 pub(crate) use self::forward::Forwarder;
 pub(crate) use self::network::ShardNetwork;
+pub(crate) use self::news::News;
+pub(crate) use self::reads::{Wanted, read_here};
+use self::wire::Target;
 use self::wire::peer_client::PeerClient;
-use self::wire::{InspectRequest, Report, Target};
+use crate::Config;
 use crate::agreed_time::AgreedTime;
-use crate::data_dir::Identity;
+use crate::map::Directory;
 use crate::raft::{LogId, ReplicaId};
-use crate::{Config, OpenError};
 
 const APPEND_PATH: &str = "/tercet.peer.v1.Peer/Append";
 const SIGNATURE: &str = "tercet-peer";
@@ -50,6 +58,8 @@ enum Traffic {
     Log,
     Snapshot,
     Forward,
+    /// Reads for a node that has no replica.
+    Read,
 }
 
 #[derive(Clone)]
@@ -64,41 +74,28 @@ impl Interceptor for Signature {
 
 /// The other nodes.
 pub(crate) struct Peers {
-    /// By [`Traffic`].
-    transports: BTreeMap<NodeId, [Transport; 4]>,
+    config: Arc<Config>,
+    directory: Arc<Directory>,
+    /// The address that each node was last called at, and a transport for each [`Traffic`].
+    links: Mutex<BTreeMap<NodeId, (String, [Transport; 5])>>,
     pub time: AgreedTime,
 }
 
 impl Peers {
-    pub(crate) fn new(config: &Config) -> Result<Self, OpenError> {
-        let mut peers = BTreeMap::new();
-        for member in config.members.iter().filter(|member| member.id != config.node) {
-            let endpoint = Endpoint::from_shared(format!("http://{}", member.peer_address))
-                .map_err(|_| OpenError::Address(member.peer_address.clone()))?
-                .connect_timeout(CALL_TIMEOUT)
-                .initial_stream_window_size(WINDOW)
-                .initial_connection_window_size(WINDOW)
-                .http2_keep_alive_interval(PING_INTERVAL)
-                .keep_alive_timeout(PING_TIMEOUT);
-            let signature = config.key.sign(&Identity::of(config).greeting(member.id.0));
-            let signature = Signature(signature.parse().expect("Base64 is valid in a header"));
-            let connect = |_| {
-                let channel = config.seams.network.channel(endpoint.clone());
-                Transport::new(channel, signature.clone())
-            };
-            peers.insert(member.id, std::array::from_fn(connect));
-        }
-        Ok(Self { transports: peers, time: AgreedTime::new(config.seams.clock.clone()) })
+    pub(crate) fn new(config: Arc<Config>, directory: Arc<Directory>) -> Self {
+        let time = AgreedTime::new(config.seams.clock.clone());
+        Self { config, directory, links: Mutex::default(), time }
     }
 
-    pub(crate) fn nodes(&self) -> impl Iterator<Item = NodeId> {
-        self.transports.keys().copied()
-    }
-
-    pub(crate) async fn inspect(&self, node: NodeId, probe: bool) -> Result<Report, String> {
-        let call =
-            async { self.client(node, Traffic::Control)?.inspect(InspectRequest { probe }).await };
-        promptly(call).await.map_err(|status| status.message().to_owned())
+    /// Those on the map.
+    pub(crate) fn nodes(&self) -> Vec<NodeId> {
+        self.directory
+            .map()
+            .nodes
+            .keys()
+            .copied()
+            .filter(|&node| node != self.config.node)
+            .collect()
     }
 
     pub(crate) async fn read_index(
@@ -115,10 +112,47 @@ impl Peers {
     }
 
     fn transport(&self, node: NodeId, traffic: Traffic) -> Result<Transport, Status> {
-        let transports =
-            self.transports.get(&node).ok_or_else(|| Status::not_found("no such node"))?;
-        Ok(transports[traffic as usize].clone())
+        let (map, mut links) = (self.directory.map(), self.links.lock());
+        let member = self.config.member(node).or(map.nodes.get(&node));
+        let Some(Member { peer_address, .. }) = member.filter(|_| !map.removed.contains(&node))
+        else {
+            links.remove(&node);
+            return Err(Status::not_found("no such node"));
+        };
+        if links.get(&node).is_none_or(|(address, _)| address != peer_address) {
+            let endpoint = endpoint(peer_address)?;
+            let transports = std::array::from_fn(|_| self.connect(&endpoint, Some(node)));
+            links.insert(node, (peer_address.clone(), transports));
+        }
+        Ok(links[&node].1[traffic as usize].clone())
     }
+
+    fn connect(&self, endpoint: &Endpoint, node: Option<NodeId>) -> Transport {
+        let signature = self.config.key.sign(&salutation(&self.config, node));
+        let signature = Signature(signature.parse().expect("Base64 is valid in a header"));
+        Transport::new(self.config.seams.network.channel(endpoint.clone()), signature)
+    }
+}
+
+fn endpoint(address: &str) -> Result<Endpoint, Status> {
+    let endpoint = Endpoint::from_shared(format!("http://{address}")).ok();
+    let is_bare = |it: &Endpoint| {
+        it.uri().port().is_some() && it.uri().authority().is_some_and(|it| it == address)
+    };
+    let endpoint = endpoint.filter(is_bare);
+    Ok(endpoint
+        .ok_or_else(|| Status::invalid_argument("the address is not HOST:PORT"))?
+        .connect_timeout(CALL_TIMEOUT)
+        .initial_stream_window_size(WINDOW)
+        .initial_connection_window_size(WINDOW)
+        .http2_keep_alive_interval(PING_INTERVAL)
+        .keep_alive_timeout(PING_TIMEOUT))
+}
+
+/// The text that a caller signs, for `node` or for whichever node of the cluster answers.
+fn salutation(config: &Config, node: Option<NodeId>) -> String {
+    let node = node.map_or_else(|| "any".to_owned(), |node| node.to_string());
+    format!("peer {node} in {}", config.name)
 }
 
 /// Gives up on a call that should be answered at once.

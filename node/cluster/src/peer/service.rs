@@ -23,18 +23,19 @@ use super::wire::peer_server::{Peer, PeerServer};
 use super::wire::snapshot_request::Step;
 use super::wire::{self, Target, required};
 use super::{
-    APPEND_PATH, MAX_FRAME, MAX_MESSAGE, PING_INTERVAL, PING_TIMEOUT, SIGNATURE, WINDOW, snapshot,
+    APPEND_PATH, MAX_FRAME, MAX_MESSAGE, PING_INTERVAL, PING_TIMEOUT, SIGNATURE, WINDOW, news,
+    reads, salutation, snapshot,
 };
-use crate::data_dir::Identity;
 use crate::raft::ReplicaId;
-use crate::{Cluster, Shard, pipeline};
+use crate::replica::Replica;
+use crate::{Cluster, pipeline};
 
 type Answer<T> = Result<Response<T>, Status>;
 type Answers<T> = BoxStream<'static, Result<T, Status>>;
 
 impl Cluster {
     /// Serves the other nodes on `connections`, until that stream ends.
-    pub async fn serve_peers<Io>(
+    pub(crate) async fn serve_peers<Io>(
         self: Arc<Self>,
         connections: impl Stream<Item = std::io::Result<Io>>,
     ) -> Result<(), tonic::transport::Error>
@@ -42,14 +43,16 @@ impl Cluster {
         Io: AsyncRead + AsyncWrite + Connected + Unpin + Send + 'static,
     {
         let config = self.config();
-        let (key, greeting) = (config.key.clone(), Identity::of(config).greeting(config.node.0));
+        let (key, salutations) =
+            (config.key.clone(), [Some(config.node), None].map(|node| salutation(config, node)));
         let authenticate = move |request: Request<()>| {
             let signature = request.metadata().get(SIGNATURE).and_then(|value| value.to_str().ok());
-            if signature.is_some_and(|signature| key.is_signature(&greeting, signature)) {
+            if signature.is_some_and(|it| salutations.iter().any(|text| key.is_signature(text, it)))
+            {
                 return Ok(request);
             }
             Err(Status::unauthenticated(
-                "the nodes differ in their key or in [cluster], or the address is another node's",
+                "the nodes differ in `cluster.name`, `cluster.key` or their version, or the address is another node's",
             ))
         };
         let service = Service(self);
@@ -73,10 +76,12 @@ impl Cluster {
 struct Service(Arc<Cluster>);
 
 impl Service {
-    fn shard(&self, target: Option<Target>) -> Result<&Arc<Shard>, Status> {
+    fn replica(&self, target: Option<Target>) -> Result<Arc<Replica>, Status> {
         let Target { shard, replica } = required(target)?;
-        let shard = self.0.shard(ShardId(shard)).ok().filter(|it| it.replica == ReplicaId(replica));
-        shard.ok_or_else(|| Status::not_found("this node no longer has that replica"))
+        let found = self.0.shard(ShardId(shard)).ok().and_then(|shard| shard.replica());
+        found
+            .filter(|it| it.id == ReplicaId(replica))
+            .ok_or_else(|| Status::not_found("this node no longer has that replica"))
     }
 
     /// `Append`, which bypasses tonic's decoder so that payloads are not copied.
@@ -86,13 +91,13 @@ impl Service {
     ) -> impl Stream<Item = Result<wire::AppendResponse, Status>> {
         try_stream! {
             let Some(first) = requests.message().await? else { return };
-            let shard = self.shard(first.target)?;
+            let raft = self.replica(first.target)?.raft.clone();
             // A request that cannot be used ends the stream, and the leader starts over.
             let requests = futures::stream::iter([Ok(first)]).chain(requests);
             let requests = tokio_stream::StreamExt::map_while(requests, |request| {
                 request.and_then(AppendEntriesRequest::try_from).ok()
             });
-            for await result in shard.raft.stream_append(requests) {
+            for await result in raft.stream_append(requests) {
                 yield result.map_err(failed)?.into();
             }
         }
@@ -102,11 +107,13 @@ impl Service {
         &self,
         request: wire::ForwardRequest,
     ) -> Result<impl Future<Output = Result<wire::ForwardResponse, Status>> + use<>, Status> {
-        let shard = self.shard(request.target)?;
+        let replica = self.replica(request.target)?;
+        let shard = self.0.shard(replica.shard).map_err(failed)?;
         let command = decode(&request.command).map_err(failed)?;
         let payload = request.payload.map(TryInto::try_into).transpose()?;
         let deadline = Instant::now() + REQUEST_TIMEOUT;
-        let pending = shard.submit_forwarded(request.term, &command, payload, deadline).await;
+        let pending =
+            shard.submit_forwarded(&replica, request.term, &command, payload, deadline).await;
         Ok(async move {
             let outcome = async { pending?.outcome(deadline).await };
             Ok(wire::ForwardResponse { outcome: encode(&outcome.await).into() })
@@ -125,7 +132,7 @@ impl Peer for Service {
         request: Request<wire::AppendRequest>,
     ) -> Answer<wire::AppendResponse> {
         let request = request.into_inner();
-        let raft = &self.shard(request.target)?.raft;
+        let raft = &self.replica(request.target)?.raft;
         let result = raft.append_entries(request.try_into()?).await.map_err(failed)?;
         Ok(Response::new(wire::AppendResponse { now: self.0.now().0, ..result.into() }))
     }
@@ -135,7 +142,7 @@ impl Peer for Service {
         request: Request<wire::VoteRequest>,
     ) -> Answer<wire::VoteResponse> {
         let wire::VoteRequest { target, trial, vote, last, transfer_from } = request.into_inner();
-        let raft = &self.shard(target)?.raft;
+        let raft = &self.replica(target)?.raft;
         let request = openraft::raft::VoteRequest {
             vote: required(vote)?,
             last_log_id: last.map(Into::into),
@@ -158,7 +165,7 @@ impl Peer for Service {
         let wire::TransferRequest { target, from, to, last } = request.into_inner();
         let request =
             TransferLeaderRequest::new(required(from)?, ReplicaId(to), last.map(Into::into));
-        let raft = &self.shard(target)?.raft;
+        let raft = &self.replica(target)?.raft;
         raft.handle_transfer_leader(request).await.map_err(failed)?.map_err(failed)?;
         Ok(Response::new(wire::TransferResponse {}))
     }
@@ -171,8 +178,8 @@ impl Peer for Service {
         let Step::Start(start) = snapshot::next_step(&mut requests).await? else {
             return Err(snapshot::out_of_turn());
         };
-        let shard = Arc::clone(self.shard(start.target)?);
-        Ok(Response::new(snapshot::receive(shard, start, requests).boxed()))
+        let replica = self.replica(start.target)?;
+        Ok(Response::new(snapshot::receive(replica, start, requests).boxed()))
     }
 
     async fn forward(
@@ -188,8 +195,22 @@ impl Peer for Service {
     }
 
     async fn read_index(&self, request: Request<Target>) -> Answer<wire::LogId> {
-        let shard = self.shard(Some(request.into_inner()))?;
-        Ok(Response::new(shard.read_index().await.map_err(failed)?.into()))
+        let replica = self.replica(Some(request.into_inner()))?;
+        Ok(Response::new(replica.read_index().await.map_err(failed)?.into()))
+    }
+
+    async fn read(&self, request: Request<wire::ReadRequest>) -> Answer<wire::ReadResponse> {
+        let request = request.into_inner();
+        reads::answer(&*self.replica(request.target)?, request).await.map(Response::new)
+    }
+
+    async fn follow(&self, request: Request<wire::FollowRequest>) -> Answer<Answers<wire::News>> {
+        let shard = self.0.shard(ShardId(request.into_inner().shard)).map_err(failed)?;
+        Ok(Response::new(news::publish(shard).boxed()))
+    }
+
+    async fn greet(&self, request: Request<wire::Greeting>) -> Answer<wire::Greeting> {
+        self.0.peers.answer_greeting(request.into_inner()).await.map(Response::new)
     }
 
     async fn inspect(&self, request: Request<wire::InspectRequest>) -> Answer<wire::Report> {

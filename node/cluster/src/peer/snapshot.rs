@@ -17,8 +17,8 @@ use super::Client;
 use super::wire::snapshot_request::{self, End, KeptPayload, Row, Start, Step};
 use super::wire::snapshot_response::Step as Answer;
 use super::wire::{SnapshotRequest, SnapshotResponse, Target, required};
-use crate::Shard;
 use crate::raft::{SnapshotData, Types, Vote, blocking, snapshot_meta};
+use crate::replica::Replica;
 
 /// Leaves the disk and the network room for clients, yet outruns what they can write to a shard.
 const BYTES_PER_SECOND: f64 = 1e9;
@@ -91,14 +91,14 @@ pub(super) fn out_of_turn() -> Status {
 }
 
 pub(super) fn receive(
-    shard: Arc<Shard>,
+    replica: Arc<Replica>,
     start: Start,
     mut requests: Streaming<SnapshotRequest>,
 ) -> impl Stream<Item = Result<SnapshotResponse, Status>> {
     try_stream! {
         let vote: Vote = required(start.vote)?;
         let meta = snapshot_meta(start.last.map(Into::into), &start.membership)?;
-        let store = Arc::clone(&shard.store);
+        let store = Arc::clone(&replica.store);
         let incoming = blocking(|| IncomingSnapshot::begin(store)).await?;
         let mut incoming = incoming.ok_or_else(|| Status::unavailable("another snapshot is arriving"))?;
         yield SnapshotResponse { step: Some(Answer::LacksFrom(incoming.lacks_from()?)) };
@@ -113,10 +113,10 @@ pub(super) fn receive(
         }
         let entries = meta.last_log_id.next_index();
         let snapshot = Snapshot { meta, snapshot: SnapshotData::Incoming(incoming) };
-        let response = shard.raft.install_full_snapshot(vote, snapshot).await;
+        let response = replica.raft.install_full_snapshot(vote, snapshot).await;
         let response = response.map_err(|fault| Status::unavailable(fault.to_string()))?;
         if response.vote == vote {
-            tracing::info!(shard = %shard.id, entries, "installed a snapshot");
+            tracing::info!(shard = %replica.shard, entries, "installed a snapshot");
         }
         yield SnapshotResponse { step: Some(Answer::Installed(response.vote.into())) };
     }

@@ -61,6 +61,10 @@ impl Admission {
         Ok(admitted.expect("the semaphore is never closed"))
     }
 
+    pub(super) fn is_idle(&self) -> bool {
+        self.admitted.available_permits() == ADMITTED_BYTES
+    }
+
     fn turnstile(&self, owner: Option<u64>) -> Arc<Turnstile> {
         let mut turnstiles = self.turnstiles.lock();
         turnstiles.get(&owner).and_then(Weak::upgrade).unwrap_or_else(|| {

@@ -1,145 +1,117 @@
-//! This node's replica of one Raft group.
+//! One Raft group, as any node can use it, whether or not it holds a replica.
 
 mod admission;
 mod read;
-mod steward;
-mod upkeep;
+mod remote;
+mod supervisor;
 mod watchers;
 mod write;
 
-use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use openraft::async_runtime::WatchReceiver;
+use parking_lot::RwLock;
 use tercet_model::{Error, ErrorKind, NodeId, Result, ShardId, Timestamp};
-use tercet_store::Store;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use self::admission::Admission;
+use self::remote::Remote;
+pub(crate) use self::supervisor::Supervisor;
 pub(crate) use self::watchers::Watchers;
 pub use self::write::Pending;
 use crate::Config;
-use crate::peer::{Forwarder, Peers, ShardNetwork};
-use crate::raft::{self, LeaderId, Machine, Metrics, Raft, RaftLog, ReplicaId};
+use crate::peer::{Forwarder, Peers};
+use crate::raft::LeaderId;
+use crate::replica::Replica;
 
 /// The pause before a refused request is tried again.
 const RETRY_PAUSE: Duration = Duration::from_millis(10);
 
 pub struct Shard {
     pub(crate) id: ShardId,
-    pub(crate) replica: ReplicaId,
-    pub(crate) raft: Raft,
-    pub(crate) store: Arc<Store>,
     config: Arc<Config>,
     peers: Arc<Peers>,
-    watchers: Arc<Watchers>,
+    pub(crate) watchers: Arc<Watchers>,
+    local: RwLock<Local>,
+    remote: Remote,
+    /// This node's reads show at least so many entries, whichever replica answers them.
+    shown: AtomicU64,
     forwarder: Forwarder,
     /// Apart, so that a flood of batches leaves room for checkpoints and retention.
     batch_admission: Admission,
     command_admission: Admission,
-    /// The replica has not heard from a majority or a leader for a while, so it may be stale.
-    is_cut_off: AtomicBool,
-    /// The first entry that the log should keep. Replication may hold the purge back for a while.
-    first_kept: Arc<AtomicU64>,
-    fault: OnceLock<String>,
+}
+
+#[derive(Default)]
+struct Local {
+    replica: Option<Arc<Replica>>,
+    /// The group may drop it at any moment, and would not tell it so.
+    is_leaving: bool,
 }
 
 impl Shard {
-    pub(crate) async fn start(
-        id: ShardId,
-        store: Store,
-        config: Arc<Config>,
-        peers: Arc<Peers>,
-    ) -> Result<Self, String> {
-        let replica = ReplicaId::new(config.node, store.log().incarnation());
-        let (store, watchers) = (Arc::new(store), Arc::<Watchers>::default());
-        let first_kept = Arc::<AtomicU64>::default();
-        let network = ShardNetwork {
-            shard: id,
-            peers: Arc::clone(&peers),
-            first_kept: Arc::clone(&first_kept),
-        };
-        let machine = Machine::new(Arc::clone(&store), Arc::clone(&watchers));
-        let raft =
-            Raft::new(replica, raft::settings(), network, RaftLog(Arc::clone(&store)), machine);
-        Ok(Self {
+    pub(crate) fn new(id: ShardId, config: &Arc<Config>, peers: &Arc<Peers>) -> Self {
+        Self {
             id,
-            replica,
-            raft: raft.await.map_err(|error| error.to_string())?,
-            store,
-            forwarder: Forwarder::new(id, Arc::clone(&peers)),
-            config,
-            peers,
-            watchers,
+            config: Arc::clone(config),
+            peers: Arc::clone(peers),
+            watchers: Arc::default(),
+            local: RwLock::default(),
+            remote: Remote::default(),
+            shown: AtomicU64::new(0),
+            forwarder: Forwarder::new(id, Arc::clone(peers)),
             batch_admission: Admission::new(),
             command_admission: Admission::new(),
-            is_cut_off: AtomicBool::new(false),
-            first_kept,
-            fault: OnceLock::new(),
-        })
-    }
-
-    /// Keeps the replica and its group in order, until the replica fails.
-    pub(crate) async fn run(&self) {
-        let fault = tokio::select! {
-            fault = upkeep::run(self) => fault,
-            never = steward::run(self) => match never {},
-        };
-        tracing::error!(shard = %self.id, fault, "this node's replica has stopped");
-        self.fault.get_or_init(|| fault);
-        self.watchers.wake_all();
-        _ = self.raft.shutdown().await;
+        }
     }
 
     pub fn id(&self) -> ShardId {
         self.id
     }
 
-    /// The time that this replica would stamp into an entry.
+    /// The time that this node would stamp into an entry.
     pub fn now(&self) -> Timestamp {
         self.peers.time.now()
     }
 
-    /// The leading node, as far as this one knows.
+    /// The leading node, as far as this node's replica knows.
     pub fn leader(&self) -> Option<NodeId> {
-        self.known_leader().map(|leader| leader.node_id.node())
+        Some(self.serving()?.known_leader()?.node_id.node())
     }
 
-    /// Whether this replica takes itself for the leader. A hint, not a fence.
+    /// Whether this node takes itself for the leader. A hint, not a fence.
     pub fn is_leader(&self) -> bool {
-        self.leader() == Some(self.config.node)
+        self.replica().is_some_and(|replica| replica.is_leader())
     }
 
-    /// Why the replica has stopped, if it has.
-    pub(crate) fn fault(&self) -> Option<&str> {
-        self.fault.get().map(String::as_str)
+    /// This node's replica, in whatever state.
+    pub(crate) fn replica(&self) -> Option<Arc<Replica>> {
+        self.local.read().replica.clone()
     }
 
-    pub(crate) fn metrics(&self) -> Metrics {
-        self.raft.metrics().borrow_watched().clone()
-    }
-
-    fn known_leader(&self) -> Option<LeaderId> {
-        let server = self.raft.server_metrics();
-        let server = server.borrow_watched();
-        server.current_leader.filter(|_| self.fault().is_none()).map(|_| server.vote.leader_id)
+    /// This node's replica, if it is the one to serve this node's requests. The catalog's always is.
+    fn serving(&self) -> Option<Arc<Replica>> {
+        let Local { replica, is_leaving } = &*self.local.read();
+        let serves = |replica: &&Arc<Replica>| {
+            self.id == ShardId::CATALOG || !is_leaving && replica.votes() || replica.is_leader()
+        };
+        replica.as_ref().filter(serves).cloned()
     }
 
     fn require_leader(&self) -> Result<LeaderId> {
-        self.require_running()?;
-        self.known_leader().ok_or_else(|| self.no_majority())
+        match self.serving() {
+            Some(replica) => replica.require_leader(),
+            None => self.remote.leader().ok_or_else(|| no_majority(self.id)),
+        }
     }
 
-    fn require_running(&self) -> Result<()> {
-        self.fault().map_or(Ok(()), |fault| {
-            let (id, node) = (self.id, self.config.node);
-            Err(Error::unavailable(format!("shard {id} has stopped on node {node}: {fault}")))
-        })
+    fn show(&self, entries: u64) {
+        self.shown.fetch_max(entries, Ordering::AcqRel);
     }
 
-    fn no_majority(&self) -> Error {
-        no_majority(self.id)
+    fn shown(&self) -> u64 {
+        self.shown.load(Ordering::Acquire)
     }
 
     /// Repeats `attempt` while it fails as unavailable, until `deadline`. It may be cancelled at
@@ -149,8 +121,8 @@ impl Shard {
         F: Future<Output = Result<T>>,
     {
         loop {
-            match timeout_at(deadline, attempt()).await.unwrap_or_else(|_| Err(self.no_majority()))
-            {
+            let outcome = timeout_at(deadline, attempt()).await;
+            match outcome.unwrap_or_else(|_| Err(no_majority(self.id))) {
                 Err(error) if self.is_worth_retrying(&error, deadline) => sleep(RETRY_PAUSE).await,
                 outcome => return outcome,
             }
@@ -159,7 +131,7 @@ impl Shard {
 
     fn is_worth_retrying(&self, error: &Error, deadline: Instant) -> bool {
         error.kind() == ErrorKind::Unavailable
-            && self.fault().is_none()
+            && self.serving().is_none_or(|replica| replica.fault().is_none())
             && Instant::now() + RETRY_PAUSE < deadline
     }
 }

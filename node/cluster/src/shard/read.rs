@@ -1,110 +1,143 @@
-//! Reading this node's replica. Leases are never trusted: only a round of heartbeats proves that a
-//! leader still leads.
+//! Reads: from this node's replica if it has one that serves, and else from the leader's.
 
-use std::io;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures::FutureExt;
-use openraft::ReadPolicy;
-use tercet_engine::{Effect, Table};
-use tercet_model::{Error, ErrorKind, Result};
-use tercet_store::{Excerpt, Holder};
+use minicbor::{Decode, Encode};
+use tercet_engine::query::Query;
+use tercet_engine::{Effect, Table, decode, encode};
+use tercet_model::limits::REQUEST_TIMEOUT;
+use tercet_model::{Error, Result};
+use tercet_store::Excerpt;
 use tokio::sync::watch;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, timeout};
 
-use super::Shard;
-use crate::raft::{LogId, Reader, blocking, load_payloads};
+use super::{Shard, no_majority};
+use crate::peer::Wanted;
+use crate::replica::Replica;
+
+const GLANCE_TIMEOUT: Duration = Duration::from_millis(250);
+
+/// What can travel between nodes.
+pub trait Portable: Encode<()> + for<'a> Decode<'a, ()> {}
+
+impl<T: Encode<()> + for<'a> Decode<'a, ()>> Portable for T {}
 
 impl Shard {
-    /// Waits until this replica has applied all that was acknowledged before the call.
+    /// Makes later reads show all that was acknowledged before the call.
     pub async fn catch_up(&self, deadline: Instant) -> Result<()> {
-        let read_index = self.persist(deadline, async || match self.require_leader()?.node_id {
-            leader if leader == self.replica => self.read_index().await,
-            leader => {
-                self.peers.read_index(self.id, leader).boxed().await.map_err(|_| self.no_majority())
+        let read_index = self.persist(deadline, async || {
+            let leader = self.require_leader()?.node_id;
+            match self.replica().filter(|replica| replica.id == leader) {
+                Some(replica) => replica.read_index().await,
+                None => {
+                    let asked = self.peers.read_index(self.id, leader).boxed().await;
+                    asked.map_err(|_| no_majority(self.id))
+                }
             }
         });
-        let read_index = Some(read_index.await?);
-        let mut applied = self.raft.watch_apply_progress();
-        match timeout_at(deadline, applied.wait_until_ge(&read_index)).await {
-            Ok(Ok(_)) => Ok(()),
-            _ => Err(self.still_behind()),
-        }
+        self.await_applied(read_index.await?.index, deadline).await
     }
 
-    /// Waits until this replica has applied the committed entry with `index`.
+    /// Makes later reads show the committed entry with `index`.
     pub async fn await_applied(&self, index: u64, deadline: Instant) -> Result<()> {
-        let mut applied = self.raft.watch_apply_progress();
-        while self.store.applied().next_index() <= index {
-            let Ok(Ok(())) = timeout_at(deadline, applied.changed()).await else {
-                return Err(self.still_behind());
-            };
+        if let Some(replica) = self.serving() {
+            replica.reach(index + 1, deadline).await?;
         }
+        self.show(index + 1);
         Ok(())
     }
 
-    fn still_behind(&self) -> Error {
-        let (id, node) = (self.id, self.config.node);
-        Error::unavailable(format!("node {node} is still catching up on shard {id}"))
-    }
-
-    /// As the leader, the last entry that can have been acknowledged.
-    pub(crate) async fn read_index(&self) -> Result<LogId> {
-        let confirmed = self.raft.get_read_log_id(ReadPolicy::ReadIndex).boxed().await;
-        confirmed.map(|(read, _)| *read.log_id()).map_err(|_| self.no_majority())
-    }
-
-    /// Reads the rows as this replica has them now. Nothing is applied meanwhile, so be brief.
-    pub fn read<T>(&self, read: impl FnOnce(&dyn Table) -> Result<T>) -> Result<T> {
-        self.require_running()?;
-        self.store.read(|view| read(&Reader(view)))
-    }
-
-    /// Waits until `read` finds what it looks for, trying again after each applied entry.
-    pub async fn read_when<T>(
-        &self,
-        mut read: impl FnMut(&dyn Table) -> Result<Option<T>>,
-    ) -> Result<T> {
-        let mut applied = self.raft.watch_apply_progress();
-        loop {
-            if let Some(found) = self.read(&mut read)? {
-                return Ok(found);
-            }
-            applied.changed().await.map_err(|_| self.no_majority())?;
+    pub async fn ask<A: Portable, T: Portable>(&self, query: Query<A, T>) -> Result<T> {
+        if let Some(replica) = self.up_to_date().await? {
+            let answer = replica.read(|table| query.answer(table));
+            self.show(replica.applied());
+            return answer;
         }
+        let wanted = Wanted::Answer(query.name.into(), encode(&query.arguments).into());
+        decode(&self.read_elsewhere(wanted).await?.into_iter().flatten().next().unwrap_or_default())
+    }
+
+    /// Asks, and asks again of all that is acknowledged if the answer is an error.
+    pub async fn confirm<A: Portable + Clone, T: Portable + Clone>(
+        &self,
+        query: Query<A, T>,
+        deadline: Instant,
+    ) -> Result<T> {
+        if let Ok(answer) = self.ask(query.clone()).await {
+            return Ok(answer);
+        }
+        self.catch_up(deadline).await?;
+        self.ask(query).await
+    }
+
+    /// The answer, if there is one at once. For what a request can do without.
+    pub async fn glance<A: Portable, T: Portable>(&self, query: Query<A, T>) -> Option<T> {
+        timeout(GLANCE_TIMEOUT, self.ask(query)).await.ok()?.ok()
     }
 
     /// The payloads that rows name by `indexes`; `None` for one that has been released since.
     pub async fn payloads(&self, indexes: Vec<u64>) -> Result<Vec<Option<Bytes>>> {
-        let payloads = load_payloads(&self.store, Holder::State, indexes).await;
-        let payloads = payloads.map_err(|error| self.unreadable(&error))?;
-        Ok(payloads.into_iter().map(|payload| Some(payload?.bytes().clone())).collect())
+        match self.up_to_date().await? {
+            Some(replica) => replica.payloads(indexes).await,
+            None => self.read_elsewhere(Wanted::Payloads(indexes)).await,
+        }
     }
 
     /// The same for parts of payloads.
     pub async fn excerpts(&self, excerpts: Vec<Excerpt>) -> Result<Vec<Option<Bytes>>> {
-        if let Some(cached) = self.store.cached_excerpts(&excerpts) {
-            return Ok(cached.into_iter().map(Some).collect());
+        match self.up_to_date().await? {
+            Some(replica) => replica.excerpts(excerpts).await,
+            None => self.read_elsewhere(Wanted::Excerpts(excerpts)).await,
         }
-        let store = Arc::clone(&self.store);
-        blocking(move || store.excerpts(&excerpts)).await.map_err(|error| self.unreadable(&error))
     }
 
-    fn unreadable(&self, error: &io::Error) -> Error {
-        tracing::error!(shard = %self.id, %error, "cannot read stored data");
-        let message = format!("node {} cannot read its copy of the data", self.config.node);
-        Error::new(ErrorKind::StorageFault, message)
+    /// Reads the rows of this node's replica, as the catalog's readers and a leader's duties can.
+    /// Nothing is applied meanwhile, so be brief.
+    pub fn read<T>(&self, read: impl FnOnce(&dyn Table) -> Result<T>) -> Result<T> {
+        self.require_replica()?.read(read)
     }
 
-    /// Changes after each `effect`, and when [`Self::require_in_touch`] starts to fail.
+    /// Waits until [`Self::read`] finds what it looks for, trying again after each applied entry.
+    pub async fn read_when<T>(
+        &self,
+        mut read: impl FnMut(&dyn Table) -> Result<Option<T>>,
+    ) -> Result<T> {
+        let mut applied = self.require_replica()?.raft.watch_apply_progress();
+        loop {
+            if let Some(found) = self.read(&mut read)? {
+                return Ok(found);
+            }
+            applied.changed().await.map_err(|_| no_majority(self.id))?;
+        }
+    }
+
+    /// Changes after each `effect`, and when [`Self::require_in_touch`] starts to fail. To miss
+    /// nothing, read once after taking it.
     pub fn watch(&self, effect: Effect) -> watch::Receiver<()> {
         self.watchers.watch(effect)
     }
 
     /// Fails if waiting here for news would be in vain, since others may have moved on.
     pub fn require_in_touch(&self) -> Result<()> {
-        if self.is_cut_off.load(Ordering::Acquire) { Err(self.no_majority()) } else { Ok(()) }
+        let is_cut_off = self.serving().map_or(self.remote.is_cut_off(), |it| it.is_cut_off());
+        if is_cut_off { Err(no_majority(self.id)) } else { Ok(()) }
+    }
+
+    /// The serving replica, once it has all that another may have shown before.
+    async fn up_to_date(&self) -> Result<Option<Arc<Replica>>> {
+        let Some(replica) = self.serving() else { return Ok(None) };
+        if replica.applied() < self.shown() {
+            Box::pin(replica.reach(self.shown(), Instant::now() + REQUEST_TIMEOUT)).await?;
+        }
+        Ok(Some(replica))
+    }
+
+    pub(super) fn require_replica(&self) -> Result<Arc<Replica>> {
+        let (id, node) = (self.id, self.config.node);
+        let missing = || Error::unavailable(format!("node {node} has no replica of shard {id}"));
+        self.replica().ok_or_else(missing)
     }
 }

@@ -1,5 +1,7 @@
 //! The way of a command: admission, then Raft here or the leader elsewhere.
 
+use std::time::Duration;
+
 use bytes::Bytes;
 use openraft::errors::ClientWriteError;
 use openraft::raft::ClientWriteResult;
@@ -10,7 +12,11 @@ use tokio::sync::{OwnedSemaphorePermit, oneshot};
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::{RETRY_PAUSE, Shard, no_majority};
+use crate::Cluster;
 use crate::raft::{LeaderId, Proposal, Responder, Types};
+use crate::replica::Replica;
+
+const HAND_OVER_PATIENCE: Duration = Duration::from_millis(500);
 
 /// A command that is on its way, ahead of any submitted later.
 #[must_use]
@@ -60,8 +66,8 @@ impl Shard {
         let payload = payload.map(Payload::new);
         let admission = self.admit(command, payload.as_ref(), deadline).await?;
         let leader = self.persist(deadline, async || self.require_leader()).await?;
-        if leader.node_id == self.replica {
-            return Ok(self.append(leader, command, payload, admission).await);
+        if let Some(replica) = self.replica().filter(|replica| replica.id == leader.node_id) {
+            return Ok(self.append(&replica, leader.term, command, payload, admission).await);
         }
         let outcome = self.forwarder.forward(leader, command, payload, admission);
         Ok(Pending { shard: self.id, route: Route::Forwarded(outcome) })
@@ -86,13 +92,27 @@ impl Shard {
     /// Submits a command that another node has forwarded to the leader of `term`.
     pub(crate) async fn submit_forwarded(
         &self,
+        replica: &Replica,
         term: u64,
         command: &Command,
         payload: Option<Payload>,
         deadline: Instant,
     ) -> Result<Pending> {
         let admission = self.admit(command, payload.as_ref(), deadline).await?;
-        Ok(self.append(LeaderId { term, node_id: self.replica }, command, payload, admission).await)
+        Ok(self.append(replica, term, command, payload, admission).await)
+    }
+
+    /// Passes on the lead, and waits a little for the commands that are under way through this node.
+    pub(crate) async fn hand_over(&self, cluster: &Cluster) {
+        if let Some(replica) = self.replica() {
+            replica.hand_over(cluster).await;
+        }
+        let until = Instant::now() + HAND_OVER_PATIENCE;
+        while !(self.batch_admission.is_idle() && self.command_admission.is_idle())
+            && Instant::now() < until
+        {
+            sleep(RETRY_PAUSE).await;
+        }
     }
 
     async fn admit(
@@ -118,7 +138,8 @@ impl Shard {
 
     async fn append(
         &self,
-        leader: LeaderId,
+        replica: &Replica,
+        term: u64,
         command: &Command,
         payload: Option<Payload>,
         admission: OwnedSemaphorePermit,
@@ -127,7 +148,8 @@ impl Shard {
         let (outcome, receiver) = oneshot::channel();
         let responder = Responder { outcome, _admission: admission };
         // If Raft has stopped, it drops the responder, and the outcome is unknown.
-        _ = self.raft.write(proposal).with_leader(leader).responder(responder).await;
+        let leader = LeaderId { term, node_id: replica.id };
+        _ = replica.raft.write(proposal).with_leader(leader).responder(responder).await;
         Pending { shard: self.id, route: Route::Local(receiver) }
     }
 }

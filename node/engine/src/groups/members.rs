@@ -28,20 +28,27 @@ pub struct Member {
 }
 
 /// All that a member owns.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
 pub struct Assignment {
+    #[n(0)]
     pub version: u64,
+    #[n(1)]
     pub partitions: Vec<Ownership>,
     /// The member's own.
+    #[n(2)]
     pub timeout: Duration,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
 pub struct Ownership {
+    #[n(0)]
     pub partition: PartitionId,
+    #[n(1)]
     pub epoch: u64,
+    #[n(2)]
     pub checkpoint: Option<Offset>,
     /// Another member is waiting for it.
+    #[n(3)]
     pub release: bool,
 }
 

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use minicbor::{Decode, Encode};
 use tercet_model::{HubId, Lag, Offset, PartitionId, PartitionInfo, Position, Result, Timestamp};
 
 use super::{BatchRow, PartitionRow};
@@ -11,14 +12,18 @@ use crate::table::Table;
 const MAX_BATCHES_PER_READ: usize = 1024;
 
 /// What a read will return, but for the payloads.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq, Eq, Encode, Decode)]
 pub struct ReadPlan {
     /// The wanted offsets that retention has removed. Usually empty.
+    #[n(0)]
     pub gap: Range<Offset>,
     /// What the read covers after that, holes included.
+    #[n(1)]
     pub offsets: Range<Offset>,
     /// The first may start before `offsets`, and the last may end after them.
+    #[n(2)]
     pub batches: Vec<BatchRow>,
+    #[n(3)]
     pub end_offset: Offset,
 }
 

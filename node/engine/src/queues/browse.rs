@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use itertools::Itertools;
+use minicbor::{Decode, Encode};
 use tercet_model::limits::MAX_BATCH_MESSAGES;
 use tercet_model::{
     Counts, EntityKind, MessageState, Result, SequenceNumber, SessionInfo, SubQueue, Timestamp,
@@ -15,12 +16,17 @@ use crate::keys;
 use crate::table::Table;
 
 /// Which messages to show.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Encode, Decode)]
 pub struct Peek {
+    #[n(0)]
     pub sub_queue: SubQueue,
+    #[n(1)]
     pub from: SequenceNumber,
+    #[n(2)]
     pub max_count: u32,
+    #[n(3)]
     pub states: Vec<MessageState>,
+    #[n(4)]
     pub session: Option<String>,
 }
 

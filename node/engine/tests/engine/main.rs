@@ -3,6 +3,7 @@
 mod capture;
 mod catalog;
 mod compaction;
+mod map;
 mod members;
 mod model;
 mod partitions;

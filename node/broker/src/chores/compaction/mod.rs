@@ -90,7 +90,7 @@ async fn remove(partition: &Partition, dead: RoaringTreemap) -> Result<u64> {
     while let Some(next) = first_from(&dead, wanted.start).filter(|next| wanted.contains(next)) {
         require_lead(partition)?;
         wanted.start = next;
-        let mut plan = partition.plan_whole(&mut wanted)?;
+        let mut plan = partition.plan_whole(&mut wanted).await?;
         let dead_in =
             |batch: &BatchRow| batch.runs().map(|run| dead.range_cardinality(run)).sum::<u64>();
         plan.batches.retain(|batch| dead_in(batch) > 0);

@@ -141,7 +141,7 @@ impl Broker {
             outcome => outcome?,
         };
         if origin.is_some() {
-            send.bytes_elsewhere = Some(self.bytes_elsewhere(found.entity(), key.partition)?);
+            send.bytes_elsewhere = Some(self.bytes_elsewhere(found.entity(), key.partition).await?);
         }
         Ok(Ok((Cargo::Messages(key, send), payload)))
     }

@@ -9,9 +9,8 @@ use std::time::Duration;
 use bytes::Bytes;
 use itertools::Itertools;
 use tercet_cluster::Shard;
-use tercet_engine::outbox;
 use tercet_engine::transaction::{Step, Transaction};
-use tercet_engine::{Command, Encoding, Reply, recall};
+use tercet_engine::{Command, Effect, Encoding, Reply, query};
 use tercet_model::limits::{
     MAX_BATCH_MESSAGES, MAX_SESSION_STATE_BYTES, MAX_SETTLED_MESSAGES, MAX_TRANSACTION_BYTES,
     REQUEST_TIMEOUT,
@@ -92,9 +91,10 @@ impl Session {
         let home = match self.draft_input(&transaction, &mut draft, deadline).await? {
             Some(shard) => shard,
             None => {
-                let shards = broker.cluster.queue_shards();
                 let caller = request.map(|it| ProducerSequence { sequence: 0, ..it });
-                Arc::clone(&shards[broker.in_turn(shards.len() as u32, caller) as usize])
+                broker.cluster.shard(
+                    broker.cluster.map().first_queue_shard(|count| broker.in_turn(count, caller)),
+                )?
             }
         };
         let reply = match (self.draft_output(&transaction, &mut draft, deadline).await, request) {
@@ -111,16 +111,21 @@ impl Session {
             // The original of a retry may have filled a target, and must not pass for refused.
             (Err(refusal), Some(request)) if !refusal.kind().is_transient() => {
                 home.catch_up(deadline).await?;
-                home.read(|table| recall(table, None, request))?.ok_or(refusal)?
+                home.ask(query::recall(None, request)).await?.ok_or(refusal)?
             }
             (Err(refusal), _) => return Err(refusal),
         };
         let Reply::Posted(parcels) = reply else { return Err(unexpected(reply)) };
         let until = deadline.min(Instant::now() + ARRIVAL_PATIENCE);
         for (target, number) in parcels {
-            let arrival = broker.cluster.shard(target)?.read_when(|table| {
-                Ok(outbox::has_arrived(table, home.id(), number)?.then_some(()))
-            });
+            let arrival = async {
+                let target = broker.cluster.shard(target)?;
+                let mut arrivals = target.watch(Effect::ParcelArrived(home.id()));
+                while !target.ask(query::has_arrived(home.id(), number)).await? {
+                    _ = arrivals.changed().await;
+                }
+                Ok::<_, Error>(())
+            };
             _ = timeout_at(until, arrival).await;
         }
         Ok(())
@@ -160,7 +165,7 @@ impl Session {
                     return Err(Error::new(ErrorKind::BatchTooLarge, message));
                 }
                 let key = note(broker.queue_of_session(found.entity(), &session.session)?);
-                let elsewhere = broker.bytes_elsewhere(&found.topic.entity, key.partition)?;
+                let elsewhere = broker.bytes_elsewhere(&found.topic.entity, key.partition).await?;
                 let len = state.as_ref().map(|state| state.len() as u32);
                 draft.push(
                     Step::SetState(key, session.clone().into(), len, elsewhere),
@@ -185,6 +190,6 @@ impl Session {
                  group's checkpoint",
             )
         })?;
-        input.map(|(_, shard)| broker.cluster.shard(shard).cloned()).transpose()
+        input.map(|(_, shard)| broker.cluster.shard(shard)).transpose()
     }
 }

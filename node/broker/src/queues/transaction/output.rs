@@ -7,7 +7,7 @@ use bytes::Bytes;
 use itertools::Itertools;
 use tercet_engine::outbox::Target;
 use tercet_engine::transaction::Step;
-use tercet_engine::{Encoding, hubs, queues};
+use tercet_engine::{Encoding, query};
 use tercet_model::{
     EntityKind, EntityName, EntityPath, Error, Message, PartitionId, ProducerSequence, Result,
     partition_for_key,
@@ -65,12 +65,14 @@ impl Session {
 
         for (partition, messages) in parcels {
             let Queue { shard, key } = broker.queue(entity, partition)?;
-            let elsewhere = broker.bytes_elsewhere(entity, partition)?;
-            let check = || shard.read(|table| queues::require_room(table, key, size, elsewhere));
-            if check().is_err() {
+            let elsewhere = broker.bytes_elsewhere(entity, partition).await?;
+            let check = || shard.ask(query::require_room(key, size, elsewhere));
+            if check().await.is_err() {
                 broker.find_settled(&path, Some(entity.id), deadline).await?;
                 shard.catch_up(deadline).await?;
-                check().map_err(|error| Error::new(error.kind(), format!("{path}: {error}")))?;
+                check()
+                    .await
+                    .map_err(|error| Error::new(error.kind(), format!("{path}: {error}")))?;
             }
             for parcel in messages.chunks(found.safe_batch_messages()) {
                 if entity.kind == EntityKind::Topic {
@@ -106,11 +108,7 @@ impl Session {
             let mut steps = Vec::new();
             for (id, events) in parcels {
                 let shard = broker.partition(&hub, id)?.shard;
-                let exists = || shard.read(|table| hubs::offsets(table, hub.id, id));
-                if exists().is_err() {
-                    shard.catch_up(deadline).await?;
-                    exists()?;
-                }
+                shard.confirm(query::offsets(hub.id, id), deadline).await?;
                 steps.push((
                     Step::Send(shard.id(), Target::Hub(hub.id, id), encoding, events.len() as u32),
                     events,

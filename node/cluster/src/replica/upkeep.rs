@@ -8,7 +8,7 @@ use std::time::Duration;
 use openraft::{Instant as _, LogIdOptionExt};
 use tokio::time::{Instant, sleep};
 
-use super::Shard;
+use super::Replica;
 use crate::raft::{Metrics, blocking};
 
 const ROUND: Duration = Duration::from_millis(250);
@@ -24,13 +24,13 @@ const ROUNDS_KEPT: usize = 12;
 /// written while a snapshot travels, or it would need another.
 const CATCHING_UP_FACTOR: u64 = 4;
 /// Well over the time that an election takes.
-const CUT_OFF_AFTER: Duration = Duration::from_secs(4);
+pub(crate) const CUT_OFF_AFTER: Duration = Duration::from_secs(4);
 
 /// Returns only with the fault that has stopped the replica.
-pub(super) async fn run(shard: &Shard) -> String {
+pub(super) async fn run(replica: &Replica) -> String {
     let now = Instant::now();
     let mut upkeep = Upkeep {
-        shard,
+        replica,
         last_checkpoint: now,
         last_contact: now,
         last_term_led: None,
@@ -45,7 +45,7 @@ pub(super) async fn run(shard: &Shard) -> String {
 }
 
 struct Upkeep<'a> {
-    shard: &'a Shard,
+    replica: &'a Replica,
     last_checkpoint: Instant,
     last_contact: Instant,
     last_term_led: Option<u64>,
@@ -55,12 +55,11 @@ struct Upkeep<'a> {
 
 impl Upkeep<'_> {
     async fn round(&mut self) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
-        let Shard { raft, store, watchers, .. } = self.shard;
+        let Replica { raft, store, .. } = self.replica;
         let (store, now) = (Arc::clone(store), Instant::now());
         let has_garbage = blocking(move || store.maintain(now.into_std())).await?;
-        watchers.forget_unwatched();
 
-        let metrics = self.shard.metrics();
+        let metrics = self.replica.metrics();
         metrics.running_state.clone()?;
         self.note_contact(&metrics);
         self.note_leader(&metrics);
@@ -69,7 +68,7 @@ impl Upkeep<'_> {
             raft.trigger().snapshot().await?;
         }
         let first_kept = self.first_entry_to_keep(&metrics);
-        self.shard.first_kept.store(first_kept, Ordering::Relaxed);
+        self.replica.first_kept.store(first_kept, Ordering::Relaxed);
         if first_kept > metrics.purged.next_index() {
             raft.trigger().purge_log(first_kept - 1).await?;
         }
@@ -78,8 +77,8 @@ impl Upkeep<'_> {
 
     fn is_checkpoint_due(&self, metrics: &Metrics, has_garbage: bool) -> bool {
         let patience = if has_garbage { CHECKPOINT_FOR_SPACE_AFTER } else { CHECKPOINT_AFTER };
-        let weight = self.shard.store.log().weight_from(metrics.snapshot.next_index());
-        let max_weight = CHECKPOINT_WEIGHT.min(self.shard.config.catch_up_size);
+        let weight = self.replica.store.log().weight_from(metrics.snapshot.next_index());
+        let max_weight = CHECKPOINT_WEIGHT.min(self.replica.config.catch_up_size);
         metrics.last_applied > metrics.snapshot
             && (weight >= max_weight || self.last_checkpoint.elapsed() >= patience)
     }
@@ -93,12 +92,12 @@ impl Upkeep<'_> {
         let answered = metrics.heartbeat.iter().flat_map(|times| times.values());
         let mut answered = answered.map(|time| time.is_some_and(|at| at.elapsed() < CUT_OFF_AFTER));
         let all_answer = metrics.heartbeat.is_some() && answered.all(|recently| recently);
-        let budget = self.shard.config.catch_up_size.saturating_mul(if all_answer {
+        let budget = self.replica.config.catch_up_size.saturating_mul(if all_answer {
             CATCHING_UP_FACTOR
         } else {
             1
         });
-        let over_budget = self.shard.store.log().last_over(budget);
+        let over_budget = self.replica.store.log().last_over(budget);
         let affordable = over_budget.map_or(0, |index| index + 1);
         wanted.max(affordable).min(metrics.snapshot.next_index())
     }
@@ -106,7 +105,7 @@ impl Upkeep<'_> {
     fn note_leader(&mut self, metrics: &Metrics) {
         let term = metrics.current_term;
         if metrics.state.is_leader() && self.last_term_led.replace(term) != Some(term) {
-            tracing::info!(shard = %self.shard.id, term, "leading");
+            tracing::info!(shard = %self.replica.shard, term, "leading");
         }
     }
 
@@ -119,12 +118,12 @@ impl Upkeep<'_> {
         if contact.is_some_and(|at| at.elapsed() < 4 * ROUND) {
             self.last_contact = Instant::now();
         }
-        let is_alone = self.shard.config.members.len() == 1;
+        let is_alone = metrics.membership_config.voter_ids().eq([self.replica.id]);
         let is_cut_off = !is_alone && self.last_contact.elapsed() >= CUT_OFF_AFTER;
-        let was_cut_off = self.shard.is_cut_off.swap(is_cut_off, Ordering::AcqRel);
+        let was_cut_off = self.replica.is_cut_off.swap(is_cut_off, Ordering::AcqRel);
         if is_cut_off && !was_cut_off {
-            tracing::warn!(shard = %self.shard.id, "out of touch with the other nodes");
-            self.shard.watchers.wake_all();
+            tracing::warn!(shard = %self.replica.shard, "out of touch with the other nodes");
+            self.replica.watchers.wake_all();
         }
     }
 }

@@ -1,0 +1,35 @@
+//! Adding and removing nodes and shards. Each call returns once the change is recorded; replicas
+//! move afterwards.
+
+use tercet_model::{NodeId, Result};
+
+use crate::{Member, Session, deadline};
+
+impl Session {
+    /// Takes in the node that runs at `peer_address`.
+    pub async fn add_node(&self, peer_address: &str) -> Result<Member> {
+        self.grant.require_cluster()?;
+        self.broker.cluster.add_node(peer_address, deadline()).await
+    }
+
+    pub async fn drain_node(&self, id: NodeId, may_lose_a_zone: bool) -> Result<()> {
+        self.grant.require_cluster()?;
+        self.broker.cluster.redraw(deadline(), |map| map.drain_node(id, may_lose_a_zone)).await
+    }
+
+    pub async fn remove_node(&self, id: NodeId) -> Result<()> {
+        self.grant.require_cluster()?;
+        self.broker.cluster.redraw(deadline(), |map| map.remove_node(id)).await
+    }
+
+    /// How many shards there are for hubs, and also for queues and topics.
+    pub async fn shard_count(&self) -> Result<u32> {
+        self.grant.require_cluster()?;
+        Ok(self.broker.cluster.current_map(deadline()).await?.shard_count())
+    }
+
+    pub async fn raise_shard_count(&self, count: u32) -> Result<()> {
+        self.grant.require_cluster()?;
+        self.broker.cluster.redraw(deadline(), |map| map.grow_to(count)).await
+    }
+}

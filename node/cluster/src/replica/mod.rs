@@ -1,0 +1,126 @@
+//! This node's replica of one Raft group.
+
+mod founding;
+mod lead;
+mod read;
+mod steward;
+mod upkeep;
+
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, OnceLock};
+
+use openraft::async_runtime::WatchReceiver;
+use tercet_model::{Error, Result, ShardId};
+use tercet_store::Store;
+
+pub(crate) use self::upkeep::CUT_OFF_AFTER;
+use crate::peer::{Peers, ShardNetwork};
+use crate::raft::{self, LeaderId, Machine, Metrics, Raft, RaftLog, ReplicaId, blocking};
+use crate::shard::{Watchers, no_majority};
+use crate::{Cluster, Config};
+
+pub(crate) struct Replica {
+    pub shard: ShardId,
+    pub id: ReplicaId,
+    pub raft: Raft,
+    pub store: Arc<Store>,
+    config: Arc<Config>,
+    peers: Arc<Peers>,
+    watchers: Arc<Watchers>,
+    /// It has not heard from a majority or a leader for a while, so it may be stale.
+    is_cut_off: AtomicBool,
+    /// The first entry that the log should keep. Replication may hold the purge back for a while.
+    first_kept: Arc<AtomicU64>,
+    fault: OnceLock<String>,
+}
+
+impl Replica {
+    pub(crate) async fn start(
+        cluster: &Cluster,
+        shard: ShardId,
+        store: Store,
+        watchers: Arc<Watchers>,
+    ) -> Result<Self, String> {
+        let (config, peers) = (Arc::clone(cluster.config()), Arc::clone(&cluster.peers));
+        let id = ReplicaId::new(config.node, store.log().incarnation());
+        let (store, first_kept) = (Arc::new(store), Arc::<AtomicU64>::default());
+        let network =
+            ShardNetwork { shard, peers: Arc::clone(&peers), first_kept: Arc::clone(&first_kept) };
+        let machine = Machine::new(Arc::clone(&store), Arc::clone(&watchers));
+        let raft = Raft::new(id, raft::settings(), network, RaftLog(Arc::clone(&store)), machine);
+        Ok(Self {
+            shard,
+            id,
+            raft: raft.await.map_err(|error| error.to_string())?,
+            store,
+            config,
+            peers,
+            watchers,
+            is_cut_off: AtomicBool::new(false),
+            first_kept,
+            fault: OnceLock::new(),
+        })
+    }
+
+    /// Keeps the replica and its group in order, until the replica fails.
+    pub(crate) async fn run(&self, cluster: &Cluster) {
+        let fault = tokio::select! {
+            fault = upkeep::run(self) => fault,
+            never = steward::run(cluster, self) => match never {},
+        };
+        tracing::error!(shard = %self.shard, fault, "this node's replica has stopped");
+        self.fault.get_or_init(|| fault);
+        self.watchers.wake_all();
+        _ = self.raft.shutdown().await;
+    }
+
+    /// Stops it, and saves its state so that the next start has nothing to replay.
+    pub(crate) async fn stop(&self) {
+        _ = self.raft.shutdown().await;
+        let store = Arc::clone(&self.store);
+        if self.fault().is_none()
+            && let Err(error) = blocking(move || store.checkpoint()).await
+        {
+            tracing::warn!(shard = %self.shard, %error, "cannot save the state");
+        }
+    }
+
+    /// Why the replica has stopped, if it has.
+    pub(crate) fn fault(&self) -> Option<&str> {
+        self.fault.get().map(String::as_str)
+    }
+
+    pub(crate) fn metrics(&self) -> Metrics {
+        self.raft.metrics().borrow_watched().clone()
+    }
+
+    pub(crate) fn known_leader(&self) -> Option<LeaderId> {
+        let server = self.raft.server_metrics();
+        let server = server.borrow_watched();
+        server.current_leader.filter(|_| self.fault().is_none()).map(|_| server.vote.leader_id)
+    }
+
+    /// Whether it takes itself for the leader. A hint, not a fence.
+    pub(crate) fn is_leader(&self) -> bool {
+        self.known_leader().is_some_and(|leader| leader.node_id == self.id)
+    }
+
+    /// Whether it runs and takes itself for a voter. A replica gets its vote once it has caught up.
+    pub(crate) fn votes(&self) -> bool {
+        let server = self.raft.server_metrics();
+        let server = server.borrow_watched();
+        self.fault().is_none() && server.membership_config.voter_ids().any(|id| id == self.id)
+    }
+
+    pub(crate) fn require_leader(&self) -> Result<LeaderId> {
+        self.require_running()?;
+        self.known_leader().ok_or_else(|| no_majority(self.shard))
+    }
+
+    pub(crate) fn require_running(&self) -> Result<()> {
+        self.fault().map_or(Ok(()), |fault| {
+            let (id, node) = (self.shard, self.config.node);
+            Err(Error::unavailable(format!("shard {id} has stopped on node {node}: {fault}")))
+        })
+    }
+}

@@ -1,0 +1,168 @@
+//! Opens, runs and deletes this node's replica of a shard, as the map says.
+
+use std::convert::Infallible;
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tercet_engine::map::{Map, ShardKind};
+use tercet_model::limits::REQUEST_TIMEOUT;
+use tercet_store::{Options, Store};
+use tokio::time::{Instant, sleep};
+
+use super::Shard;
+use crate::raft::blocking;
+use crate::replica::Replica;
+use crate::{Cluster, OpenError};
+
+/// For the tails of the hubs' logs together. Followers and tailing readers are served from there.
+const HUB_CACHE_BYTES: u64 = 72 << 20;
+const QUEUE_CACHE_BYTES: u64 = 60 << 20;
+/// The catalog's entries are few and small.
+const CATALOG_CACHE_BYTES: u64 = 4 << 20;
+const CATALOG_SEGMENT_SIZE: u64 = 4 << 20;
+const ROUND: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy)]
+pub(crate) struct Supervisor<'a> {
+    cluster: &'a Cluster,
+    shard: &'a Shard,
+}
+
+impl<'a> Supervisor<'a> {
+    pub(crate) fn new(cluster: &'a Cluster, shard: &'a Shard) -> Self {
+        Self { cluster, shard }
+    }
+
+    /// Opens the replica, if this node should have one or still has. Its map may be out of date.
+    pub(crate) async fn start(self) -> Result<(), OpenError> {
+        if self.is_wanted(&self.cluster.map()) || self.path().exists() {
+            let (shard, path) = (self.shard.id, self.path());
+            self.open().await.map_err(|cause| OpenError::Replica { shard, path, cause })?;
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn run(self) -> Infallible {
+        let tidy = async {
+            loop {
+                sleep(ROUND).await;
+                self.shard.watchers.forget_unwatched();
+            }
+        };
+        tokio::select! {
+            never = self.follow_the_map() => never,
+            never = self.shard.follow_on_demand(self.cluster) => never,
+            never = tidy => never,
+        }
+    }
+
+    async fn follow_the_map(self) -> Infallible {
+        let (shard, mut maps) = (self.shard.id, self.cluster.directory.watch());
+        loop {
+            if let Some(replica) = self.shard.replica() {
+                let run = async {
+                    replica.run(self.cluster).await;
+                    std::future::pending().await
+                };
+                tokio::select! {
+                    () = run => {}
+                    () = self.dismissal() => {}
+                }
+                if let Err(error) = self.close(replica).await {
+                    tracing::warn!(%shard, %error, "cannot delete a replica that has moved away");
+                }
+            }
+            _ = maps.wait_for(|map| self.is_wanted(map)).await.map(drop);
+            if let Err(cause) = self.open().await {
+                tracing::error!(%shard, cause, "cannot open a replica; will retry");
+                sleep(REQUEST_TIMEOUT).await;
+            }
+        }
+    }
+
+    /// Returns once the catalog has committed that the group does without this node.
+    async fn dismissal(self) {
+        let (node, mut maps) = (self.cluster.config().node, self.cluster.directory.watch());
+        loop {
+            let map = Arc::clone(&maps.borrow_and_update());
+            let is_leaving =
+                map.placement(self.shard.id).is_none_or(|it| !it.voters.contains(&node));
+            if std::mem::replace(&mut self.shard.local.write().is_leaving, is_leaving) != is_leaving
+            {
+                self.shard.watchers.wake_all();
+            }
+            if self.is_wanted(&map) {
+                _ = maps.changed().await;
+                continue;
+            }
+            match self.cluster.current_map(Instant::now() + REQUEST_TIMEOUT).await {
+                Ok(map) if map.version > 0 && !self.is_wanted(&map) => return,
+                _ => sleep(ROUND).await,
+            }
+        }
+    }
+
+    async fn open(self) -> Result<(), String> {
+        let (path, options, Shard { id, watchers, .. }) = (self.path(), self.options(), self.shard);
+        let store = blocking(move || Store::open(&path, &options)).await;
+        let store = store.map_err(|error| error.to_string())?;
+        let replica = Replica::start(self.cluster, *id, store, Arc::clone(watchers)).await?;
+        self.shard.local.write().replica = Some(Arc::new(replica));
+        watchers.wake_all();
+        Ok(())
+    }
+
+    async fn close(self, replica: Arc<Replica>) -> io::Result<()> {
+        self.shard.local.write().replica = None;
+        self.shard.watchers.wake_all();
+        _ = replica.raft.shutdown().await;
+        let mut store = Arc::clone(&replica.store);
+        drop(replica);
+        // Reads under way hold it for a moment longer.
+        let store = loop {
+            store = match Arc::try_unwrap(store) {
+                Ok(store) => break store,
+                Err(shared) => shared,
+            };
+            sleep(super::RETRY_PAUSE).await;
+        };
+        let (path, disk) = (self.path(), Arc::clone(&self.cluster.config().seams.disk));
+        blocking(move || {
+            drop(store);
+            Store::destroy(&path, &*disk)
+        })
+        .await?;
+        tracing::info!(shard = %self.shard.id, "deleted a replica that has moved away");
+        Ok(())
+    }
+
+    fn options(self) -> Options {
+        let (config, map) = (self.cluster.config(), self.cluster.map());
+        let kind = map.placement(self.shard.id).map_or(ShardKind::Queues, |it| it.kind);
+        let held =
+            map.placements().filter(|&(id, it)| it.kind == kind && map.holds(config.node, id));
+        let (cache_bytes, max_segment_size) = match kind {
+            ShardKind::Catalog => (CATALOG_CACHE_BYTES, CATALOG_SEGMENT_SIZE),
+            ShardKind::Hubs => (HUB_CACHE_BYTES, u64::MAX),
+            ShardKind::Queues => (QUEUE_CACHE_BYTES, u64::MAX),
+        };
+        // A node that is being filled has yet to be given its share.
+        let share = (map.shard_count() as usize * map.copies).div_ceil(map.nodes.len());
+        Options {
+            disk: Arc::clone(&config.seams.disk),
+            segment_size: config.segment_size.min(max_segment_size),
+            cache_bytes: cache_bytes / held.count().max(share) as u64,
+            state_memory: self.cluster.state_memory.clone(),
+        }
+    }
+
+    fn is_wanted(self, map: &Map) -> bool {
+        map.holds(self.cluster.config().node, self.shard.id)
+    }
+
+    fn path(self) -> PathBuf {
+        self.cluster.data_dir.shard_path(self.shard.id)
+    }
+}
