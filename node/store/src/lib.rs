@@ -45,7 +45,7 @@ pub use disk::{BLOCK, Disk, DiskFile, LocalDisk};
 pub use health::Flaw;
 pub use log::{Entry, Log, LogId, Outline, Vote};
 pub use scrub::Scrubbed;
-pub use segment::{Excerpt, Payload, checksum};
+pub use segment::{AlignedBuffer, Excerpt, Payload, checksum};
 pub use snapshot::{Chunk, IncomingSnapshot, OutgoingSnapshot};
 pub use state::{Applied, MemoryBudget, Row, Rows, Transaction, View};
 pub use store::{Holder, Options, Store};

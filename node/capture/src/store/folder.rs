@@ -9,7 +9,7 @@
 //! its name.
 
 use std::fs::{self, File, Permissions};
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind};
 use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -19,6 +19,7 @@ use parking_lot::Mutex;
 use tempfile::NamedTempFile;
 use walkdir::WalkDir;
 
+use super::appender::Appender;
 use super::threads::{self, Place, Threads};
 use super::{Entry, Source};
 use crate::format::{self, Seal};
@@ -28,9 +29,6 @@ use crate::{Cause, Presence};
 pub(crate) const STAGING: &str = ".staging";
 
 const SWEEP_INTERVAL: Duration = Duration::from_secs(10);
-
-/// Syncing a large file in one go would hold up the Raft log's syncs if both share a disk.
-const MAX_UNSYNCED_BYTES: usize = 16 << 20;
 
 #[derive(Debug)]
 pub(crate) struct Folder {
@@ -67,7 +65,8 @@ impl Folder {
         if self.is_time_to_sweep() {
             sweep(&staging);
         }
-        Ok(Staged { folder: self, path, file: Some((file, place)), unsynced_bytes: 0 })
+        let appender = Appender::new(file.as_file())?;
+        Ok(Staged { folder: self, path, file: Some((file, place)), appender })
     }
 
     fn is_time_to_sweep(&self) -> bool {
@@ -86,7 +85,7 @@ pub(crate) struct Staged {
     path: PathBuf,
     /// Taken only to publish or discard it.
     file: Option<(NamedTempFile, Place)>,
-    unsynced_bytes: usize,
+    appender: Appender,
 }
 
 impl Staged {
@@ -99,21 +98,14 @@ impl Staged {
     }
 
     pub(super) fn write(mut self, bytes: &[u8]) -> io::Result<Self> {
-        let file = self.file.as_mut().expect("a staged file is open").0.as_file_mut();
-        file.write_all(bytes)?;
-        self.unsynced_bytes += bytes.len();
-        if self.unsynced_bytes >= MAX_UNSYNCED_BYTES {
-            file.sync_data()?;
-            uncache(file);
-            self.unsynced_bytes = 0;
-        }
+        let (file, _) = self.file.as_ref().expect("a staged file is open");
+        self.appender.append(file.as_file(), bytes)?;
         Ok(self)
     }
 
     pub(super) fn publish(mut self, seal: Seal) -> io::Result<Presence> {
         let (file, _place) = self.file.take().expect("a staged file is open");
-        file.as_file().sync_all()?;
-        uncache(file.as_file());
+        self.appender.finish(file.as_file())?;
         self.path.parent().map_or(Ok(()), fs::create_dir_all)?;
         match file.persist_noclobber(&self.path).map_err(io::Error::from) {
             Ok(_) => sync_folders(&self.path, &self.folder.root).map(|()| Presence::Ours),
@@ -132,13 +124,6 @@ impl Drop for Staged {
             _ = threads::spawn(|| drop(file));
         }
     }
-}
-
-/// Lets the next write use the same pages, instead of pushing everything else out of the page cache.
-fn uncache(_synced: &File) {
-    // Only a hint.
-    #[cfg(target_os = "linux")]
-    let _ = rustix::fs::fadvise(_synced, 0, None, rustix::fs::Advice::DontNeed);
 }
 
 /// Creates a folder and its missing ancestors, durably.

@@ -1,5 +1,6 @@
 //! Places that hold files, and show a file only when it is whole.
 
+mod appender;
 mod bucket;
 mod fault;
 mod folder;

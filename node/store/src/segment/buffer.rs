@@ -21,7 +21,7 @@ static POOL: Mutex<Vec<MmapMut>> = Mutex::new(Vec::new());
 
 /// Whole blocks that start on a block boundary.
 #[derive(Default)]
-pub(super) struct AlignedBuffer {
+pub struct AlignedBuffer {
     small: Vec<u8>,
     large: Option<MmapMut>,
     len: usize,
@@ -29,7 +29,7 @@ pub(super) struct AlignedBuffer {
 
 impl AlignedBuffer {
     /// Makes the buffer `len` bytes long, rounded up to whole blocks. Its content is arbitrary.
-    pub(super) fn reset(&mut self, len: usize) -> io::Result<&mut [u8]> {
+    pub fn reset(&mut self, len: usize) -> io::Result<&mut [u8]> {
         let len = len.next_multiple_of(BLOCK);
         match &self.large {
             Some(large) if large.len() >= len => {}

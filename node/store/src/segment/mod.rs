@@ -24,6 +24,7 @@ use std::ops::Range;
 use bytes::Bytes;
 use minicbor::{Decode, Encode};
 
+pub use buffer::AlignedBuffer;
 pub(crate) use folder::Folder;
 pub(crate) use note::Note;
 pub(crate) use payloads::{Patch, read_unverified, restore};
