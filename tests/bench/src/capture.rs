@@ -1,10 +1,12 @@
 //! Ingest at half its peak rate, with Avro capture to a folder on the nodes' own disk.
 
 use std::cell::Cell;
+use std::fmt;
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
+use itertools::Itertools;
 use tercet_client::{Capture, CaptureWindow, Client, HubUpdate, Switch};
 use tercet_workloads::{Report, Trial, Workload};
 use tokio::time::sleep;
@@ -25,8 +27,21 @@ pub(crate) struct Captured {
     /// Without capture.
     pub(crate) peak: Report,
     pub(crate) paced: Sample,
-    /// The greatest age that an event reached before it was in a file.
-    pub(crate) longest_lag: Duration,
+    /// For each second, the greatest age of an event that was in no file yet.
+    lags: Vec<Duration>,
+}
+
+impl Captured {
+    pub(crate) fn longest_lag(&self) -> Duration {
+        self.lags.iter().copied().max().unwrap_or_default()
+    }
+}
+
+impl fmt::Display for Captured {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let lags = self.lags.iter().map(Duration::as_secs_f64).format(" ");
+        write!(f, "{}; lag by the second: {lags:.1}", self.paced)
+    }
 }
 
 /// Fails unless every event ends up captured.
@@ -47,7 +62,7 @@ pub(crate) async fn keep_up(
 
     // The peak is that of a hub whose retention is at work, so this one must be such a hub too.
     trial.reach_retention().await?;
-    longest_lag(client, &hub, &Cell::new(false)).await?;
+    watch_lag(client, &hub, &Cell::new(false)).await?;
     let files = cluster.capture_root().join(TARGET);
     let written_before = bytes_under(&files)?;
 
@@ -56,17 +71,17 @@ pub(crate) async fn keep_up(
         let rate = peak.messages_per_second * SHARE_OF_PEAK;
         run::with_cpu(cluster, trial.pace(rate, duration)).await.inspect(|_| is_sending.set(false))
     };
-    let (paced, longest_lag) = tokio::try_join!(sending, longest_lag(client, &hub, &is_sending))?;
+    let (paced, lags) = tokio::try_join!(sending, watch_lag(client, &hub, &is_sending))?;
 
     let sent = paced.report.messages * workload.body_bytes() as u64;
     let written = bytes_under(&files)? - written_before;
     ensure!(written >= sent, "the files hold {written} bytes, but the bodies alone had {sent}");
-    Ok(Captured { peak, paced, longest_lag })
+    Ok(Captured { peak, paced, lags })
 }
 
 /// Watches until the sending is over and capture has caught up.
-async fn longest_lag(client: &Client, hub: &str, is_sending: &Cell<bool>) -> Result<Duration> {
-    let mut longest = Duration::ZERO;
+async fn watch_lag(client: &Client, hub: &str, is_sending: &Cell<bool>) -> Result<Vec<Duration>> {
+    let (started, mut lags) = (Instant::now(), Vec::new());
     loop {
         let mut is_done = !is_sending.get();
         for partition in client.partitions(hub).await? {
@@ -74,11 +89,13 @@ async fn longest_lag(client: &Client, hub: &str, is_sending: &Cell<bool>) -> Res
             if let Some(fault) = progress.fault {
                 bail!("capture is stuck: {fault}");
             }
-            longest = longest.max(progress.lag.time);
+            let second = started.elapsed().as_secs() as usize;
+            lags.resize(second + 1, Duration::ZERO);
+            lags[second] = progress.lag.time.max(lags[second]);
             is_done &= progress.next_offset == partition.end_offset;
         }
         if is_done {
-            return Ok(longest);
+            return Ok(lags);
         }
         sleep(POLL_INTERVAL).await;
     }

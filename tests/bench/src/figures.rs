@@ -90,7 +90,7 @@ pub(crate) fn of_capture(workload: Workload, run: &Captured, peak_memory_bytes: 
     let name = format!("captured {workload}");
     let (peak, paced) = (run.peak.messages_per_second, run.paced.report.messages_per_second);
     let rate = alone(&format!("{name} events/s"), paced, None);
-    let lag = run.longest_lag.as_secs_f64();
+    let lag = run.longest_lag().as_secs_f64();
     vec![
         Row { tercet_cpu: cpu(std::slice::from_ref(&run.paced)), ..rate },
         alone(&format!("{name}, % of peak"), 100.0 * paced / peak, Some(AtLeast(50.0))),

@@ -74,7 +74,8 @@ impl Harness {
             _ if !self.options.systems.contains(&Contender::Tercet) => Ok(Vec::new()),
             Benchmark::Endurance => self.endurance().await,
             Benchmark::Memory => self.memory().await,
-            Benchmark::Capture => self.capture().await,
+            Benchmark::Capture1k => self.capture(Workload::Ingest1k).await,
+            Benchmark::Capture100 => self.capture(Workload::Ingest100).await,
             Benchmark::Compaction => self.compaction().await,
         }
     }
@@ -148,19 +149,16 @@ impl Harness {
         Ok(vec![figures::of_memory(backlog, cluster.peak_memory_bytes()?)])
     }
 
-    async fn capture(&self) -> Result<Vec<Row>> {
-        let (duration, mut rows) = (seconds(self.options.capture_seconds), Vec::new());
+    async fn capture(&self, workload: Workload) -> Result<Vec<Row>> {
+        let duration = seconds(self.options.capture_seconds);
         // A disk may take a few seconds of writes twice as fast as it takes more.
         let sustained = Schedule { measured: duration, ..self.schedule() };
-        for workload in [Workload::Ingest1k, Workload::Ingest100] {
-            let peak = sample(&self.tercet().await?, workload, sustained).await?.report;
-            let cluster = self.tercet().await?;
-            let run = capture::keep_up(&cluster, workload, peak, duration);
-            let run = run::within(duration, run).await?;
-            eprintln!("captured {workload}, Tercet: {}", run.paced);
-            rows.extend(figures::of_capture(workload, &run, cluster.peak_memory_bytes()?));
-        }
-        Ok(rows)
+        let peak = sample(&self.tercet().await?, workload, sustained).await?.report;
+        let cluster = self.tercet().await?;
+        let run = capture::keep_up(&cluster, workload, peak, duration);
+        let run = run::within(duration, run).await?;
+        eprintln!("captured {workload}, Tercet: {run}");
+        Ok(figures::of_capture(workload, &run, cluster.peak_memory_bytes()?))
     }
 
     async fn compaction(&self) -> Result<Vec<Row>> {

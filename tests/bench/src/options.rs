@@ -49,7 +49,7 @@ pub(crate) struct Options {
     #[arg(long, value_name = "SIZE", default_value = "8GB")]
     pub(crate) memory_backlog: ByteSize,
 
-    /// How long `capture` measures each peak, and then has to keep up with half of it
+    /// How long the peak is measured for capture, and then how long that has to keep up with half
     #[arg(long, value_name = "N", default_value_t = 30)]
     pub(crate) capture_seconds: u32,
 
@@ -93,16 +93,20 @@ pub(crate) enum Benchmark {
     Start,
     Endurance,
     Memory,
-    Capture,
+    Capture1k,
+    Capture100,
     Compaction,
     Queues(QueueBenchmark),
 }
 
 static ALL_BENCHMARKS: LazyLock<Vec<Benchmark>> = LazyLock::new(|| {
-    use Benchmark::{Capture, Compaction, Endurance, Memory, Start};
+    use Benchmark::{Capture1k, Capture100, Compaction, Endurance, Memory, Start};
     let workloads = Workload::value_variants().iter().copied().map(Benchmark::Workload);
     let of_queues = QueueBenchmark::value_variants().iter().copied().map(Benchmark::Queues);
-    workloads.chain([Start, Endurance, Memory, Capture, Compaction]).chain(of_queues).collect()
+    workloads
+        .chain([Start, Endurance, Memory, Capture1k, Capture100, Compaction])
+        .chain(of_queues)
+        .collect()
 });
 
 impl ValueEnum for Benchmark {
@@ -119,9 +123,10 @@ impl ValueEnum for Benchmark {
             Self::Memory => {
                 ("memory", "Store a backlog in Tercet, read it back, and see what memory it took")
             }
-            Self::Capture => {
-                ("capture", "See whether Avro capture keeps up with half the peak ingest")
+            Self::Capture1k => {
+                ("capture-1k", "See whether Avro capture keeps up with half the peak of ingest-1k")
             }
+            Self::Capture100 => ("capture-100", "The same for ingest-100"),
             Self::Compaction => ("compaction", "Compact a partition that holds each key twice"),
         };
         Some(PossibleValue::new(name).help(help))
