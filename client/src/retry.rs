@@ -66,7 +66,8 @@ impl Retry {
             return Err(self.give_up(&failure));
         };
         // Another node would only forward to the busy one.
-        self.detours += usize::from(failure.kind() != ErrorKind::Busy);
+        self.detours +=
+            usize::from(!matches!(failure.kind(), ErrorKind::Busy | ErrorKind::DiskFull));
         tracing::debug!(%failure, ?delay, "retrying");
         self.previous = Some(failure);
         tokio::time::sleep(delay).await;

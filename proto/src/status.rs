@@ -25,7 +25,7 @@ pub fn to_status(error: Error) -> Status {
         OutOfSequence | Conflict => Code::Aborted,
         Unauthenticated => Code::Unauthenticated,
         PermissionDenied => Code::PermissionDenied,
-        Busy | Throttled => Code::ResourceExhausted,
+        Busy | Throttled | DiskFull => Code::ResourceExhausted,
         Unavailable => Code::Unavailable,
         OutcomeUnknown => Code::DeadlineExceeded,
         StorageFault => Code::DataLoss,

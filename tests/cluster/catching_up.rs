@@ -1,12 +1,6 @@
 //! A node that has missed too much, or lost everything, mends itself.
 
-use std::fs::File;
-use std::os::unix::fs::FileExt;
-
-use rustix::process::Signal;
-use tercet_model::ErrorKind::{HubNotFound, StorageFault};
-use tercet_model::Position::Earliest;
-use tercet_proto::v1::replica_status::State;
+use tercet_model::ErrorKind::HubNotFound;
 use tercet_proto::v1::{CreateHubRequest, GetHubRequest};
 use tercet_tests::{HubsRpc, wait_until};
 
@@ -103,41 +97,4 @@ async fn an_emptied_node_and_a_stale_one_do_not_outvote_the_only_full_copy() {
     cluster.restart_all().await;
     assert_eq!(hub.via(stale).send(write).await.unwrap().first_offset, 5);
     hub.assert_everywhere(&cluster, 0..6).await;
-}
-
-#[tokio::test]
-async fn a_leader_whose_copy_is_damaged_says_so_and_lets_a_sound_one_rebuild_the_third() {
-    let cluster = three_nodes_with_a_short_log().await;
-    let hub = TestHub::create(&cluster, "orders", 1).await;
-    hub.produce_large(0, 0..64).await;
-    let [damaged, emptied, _] = cluster.nodes() else { unreachable!() };
-    cluster.wait_for_status("every copy", |status| status.healthy).await;
-    // Empties its cache.
-    damaged.stop_with(Signal::TERM);
-    let segment = damaged.data_dir().join("shards/1/segments/000000000001.log");
-    let file = File::options().write(true).open(segment).unwrap();
-    // Within the first batch.
-    file.write_all_at(b"rot", 300_000).unwrap();
-    cluster.restart_all().await;
-
-    let mut reader = hub.via(damaged).open(hub.starting_at(Earliest)).await.unwrap();
-    let failure = loop {
-        match reader.advance().await {
-            Ok(has_more) => assert!(has_more, "the damage went unnoticed"),
-            Err(failure) => break failure,
-        }
-    };
-    assert_eq!(failure.kind(), StorageFault);
-    emptied.lose_disk();
-    emptied.restart();
-
-    let status = cluster.wait_for_status("the rebuild", |status| {
-        let shard = &status.shards[1];
-        let is_rebuilt = matches!(shard.replicas[1].state(), State::Leading | State::Following);
-        is_rebuilt && shard.leader.is_some_and(|leader| leader != damaged.id())
-    });
-    let status = status.await;
-    assert!(!status.healthy);
-    assert_mentions(&status.shards[1].replicas[0].fault, "000000000001.log");
-    assert_numbers(&hub.via(emptied).read_from(Earliest).await.numbers(0), 0..64);
 }

@@ -31,14 +31,15 @@ async fn a_folder_in_a_later_format_is_refused_and_left_alone() {
     let (node, hub) = (cluster.node(1), TestHub::create(&cluster, "orders", 1).await);
     hub.produce(0, 0..3).await;
     node.kill();
-    let file = node.data_dir().join("identity.toml");
-    let identity = fs::read_to_string(&file).unwrap();
+    let files = ["identity.toml", "identity.copy.toml"].map(|name| node.data_dir().join(name));
+    let write = |text: &str| files.iter().for_each(|file| fs::write(file, text).unwrap());
+    let identity = fs::read_to_string(&files[0]).unwrap();
     assert_mentions(&identity, "format = 1");
 
-    fs::write(&file, identity.replace("format = 1", "format = 999")).unwrap();
+    write(&identity.replace("format = 1", "format = 999"));
     assert_mentions(&refusal_of(node).await, "format 999");
 
-    fs::write(&file, identity).unwrap();
+    write(&identity);
     cluster.restart_all().await;
     hub.assert_everywhere(&cluster, 0..3).await;
 }
@@ -87,7 +88,15 @@ async fn the_example_configuration_lacks_only_a_key() {
     };
     assert_mentions(&refusal(text.clone()).await, "cluster.key");
 
-    let settings = ["threads", "shards", "segment_size", "catch_up_size"];
+    let settings = [
+        "threads",
+        "shards",
+        "segment_size",
+        "catch_up_size",
+        "reserve",
+        "max_size",
+        "scrub_interval",
+    ];
     let text = settings.iter().fold(text, |text, name| text.replace(&format!("# {name}"), name));
     let with_key = text.replace("key = \"\"", "key = \"0123456789abcdef\"");
     assert_mentions(&refusal(with_key).await, "the data folder");

@@ -36,4 +36,5 @@ mod producing;
 mod receive_command;
 mod retention;
 mod soak;
+mod storage;
 mod throttling;

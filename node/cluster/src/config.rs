@@ -9,6 +9,8 @@ use tercet_model::{AccessKey, NodeId, Timestamp};
 use tercet_store::{Disk, LocalDisk};
 use tonic::transport::{Channel, Endpoint};
 
+use crate::DiskCare;
+
 #[derive(Clone)]
 pub struct Config {
     pub name: String,
@@ -26,6 +28,7 @@ pub struct Config {
     pub segment_size: u64,
     /// How much log a shard keeps for a replica that is down. Beyond it, that gets a snapshot.
     pub catch_up_size: u64,
+    pub care: DiskCare,
     pub seams: Seams,
 }
 

@@ -13,6 +13,8 @@ use crate::Config;
 
 const FORMAT: u32 = 1;
 const IDENTITY: &str = "identity.toml";
+/// Rot in one cannot then pass for a wrong configuration.
+const IDENTITY_COPY: &str = "identity.copy.toml";
 const MAP: &str = "map";
 const SHARDS: &str = "shards";
 
@@ -21,10 +23,7 @@ const SHARDS: &str = "shards";
 pub enum OpenError {
     #[error("the data folder {path} {problem}")]
     Folder { path: PathBuf, problem: String },
-    #[error(
-        "cannot open this node's replica of shard {shard}: {cause}; if it is damaged and two other \
-         nodes are healthy, move {path} away and the node will rebuild it from them"
-    )]
+    #[error("cannot open this node's replica of shard {shard} in {path}: {cause}")]
     Replica { shard: ShardId, path: PathBuf, cause: String },
 }
 
@@ -96,15 +95,24 @@ impl DataDir {
             TryLockError::WouldBlock => refuse("is in use by another process".into()),
             TryLockError::Error(error) => unusable(error),
         })?;
-        match fs::read_to_string(path.join(IDENTITY)) {
-            Ok(stored) => {
-                identity.require_same(&stored, path.join(MAP).exists()).map_err(refuse)?
-            }
-            Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(unusable(error)),
-            Err(_) if path.join(SHARDS).exists() => {
+        let read = |name| match fs::read(path.join(name)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+            read => Some(read.map(|bytes| String::from_utf8_lossy(&bytes).into_owned())),
+        };
+        let check = |stored: io::Result<String>| {
+            let stored = stored.map_err(unusable)?;
+            identity.require_same(&stored, path.join(MAP).exists()).map_err(refuse)?;
+            Ok(stored)
+        };
+        match [IDENTITY, IDENTITY_COPY].map(|name| read(name).map(check)) {
+            [Some(Ok(_)), Some(Ok(_))] => {}
+            [Some(Ok(text)), _] => copy(path, IDENTITY_COPY, &text),
+            [_, Some(Ok(text))] => copy(path, IDENTITY, &text),
+            [Some(Err(refusal)), _] | [_, Some(Err(refusal))] => return Err(refusal),
+            [None, None] if path.join(SHARDS).exists() => {
                 return Err(refuse(format!("holds data but no {IDENTITY}; restore that file")));
             }
-            Err(_) => claim(path, identity).map_err(unusable)?,
+            [None, None] => claim(path, identity).map_err(unusable)?,
         }
         Ok(Self { path: path.to_owned(), _lock: lock })
     }
@@ -128,9 +136,17 @@ pub(crate) fn replace_file(path: &Path, content: &[u8]) -> io::Result<()> {
     LocalDisk.sync_folder(folder)
 }
 
+/// The node can run on the other copy, if its disk is too full for this one.
+fn copy(path: &Path, name: &str, identity: &str) {
+    if let Err(error) = replace_file(&path.join(name), identity.as_bytes()) {
+        tracing::warn!(%error, "cannot write {name}");
+    }
+}
+
 fn claim(path: &Path, identity: &Identity) -> io::Result<()> {
     let text = toml::to_string(identity).map_err(io::Error::other)?;
     replace_file(&path.join(IDENTITY), text.as_bytes())?;
+    copy(path, IDENTITY_COPY, &text);
     // Events are for the key's holders, not for every user of the machine.
     fs::DirBuilder::new().mode(0o700).create(path.join(SHARDS))?;
     LocalDisk.sync_folder(path)

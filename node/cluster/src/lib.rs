@@ -29,6 +29,7 @@ mod raft;
 mod replica;
 mod shard;
 mod status;
+mod volume;
 
 pub use config::{Clock, Config, Network, Seams};
 pub use data_dir::OpenError;
@@ -38,3 +39,4 @@ pub use shard::{Pending, Shard};
 pub use status::{ClusterStatus, NodeStatus, Problem, ReplicaState, ReplicaStatus, ShardStatus};
 pub use tercet_engine::map::Member;
 pub use tercet_store::{Excerpt, checksum};
+pub use volume::DiskCare;

@@ -19,6 +19,7 @@ use crate::data_dir::{DataDir, Identity};
 use crate::map::{Attendance, Directory};
 use crate::peer::Peers;
 use crate::shard::Supervisor;
+use crate::volume::Volume;
 use crate::{Config, OpenError, Shard};
 
 /// For all RocksDB instances together.
@@ -34,6 +35,7 @@ pub struct Cluster {
     pub(crate) heard: broadcast::Sender<Bytes>,
     pub(crate) state_memory: MemoryBudget,
     pub(crate) data_dir: DataDir,
+    pub(crate) volume: Arc<Volume>,
     catalog: Arc<Shard>,
     /// By id. It grows with the map.
     shards: RwLock<Vec<Arc<Shard>>>,
@@ -56,12 +58,14 @@ impl Cluster {
             heard: broadcast::Sender::new(GOSSIP_BACKLOG),
             state_memory: MemoryBudget::new(STATE_BYTES),
             data_dir,
+            volume: Arc::new(Volume::new()),
             shards: RwLock::new(vec![Arc::clone(&catalog)]),
             catalog,
             is_stopping: AtomicBool::new(false),
         });
         let shards = cluster.shards();
         try_join_all(shards.iter().map(|shard| Supervisor::new(&cluster, shard).start())).await?;
+        cluster.measure_room().await;
         Ok(cluster)
     }
 
@@ -85,6 +89,7 @@ impl Cluster {
             served = Arc::clone(&self).serve_peers(connections) => served,
             () = self.each_shard().for_each_concurrent(None, supervise) => Ok(()),
             () = self.keep_the_map() => Ok(()),
+            never = self.watch_the_disk() => match never {},
         }
     }
 

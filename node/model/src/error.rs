@@ -146,12 +146,15 @@ pub enum ErrorKind {
     /// What the request was to change is no longer as the caller read it.
     #[n(27)]
     Conflict,
+    /// Too many of the disks that would store it are nearly full.
+    #[n(28)]
+    DiskFull,
 }
 
 impl ErrorKind {
     /// Whether the same request may succeed later or on another node.
     pub fn is_transient(self) -> bool {
-        use ErrorKind::{Busy, OutcomeUnknown, StorageFault, Throttled, Unavailable};
-        matches!(self, Busy | Throttled | Unavailable | OutcomeUnknown | StorageFault)
+        use ErrorKind::{Busy, DiskFull, OutcomeUnknown, StorageFault, Throttled, Unavailable};
+        matches!(self, Busy | Throttled | DiskFull | Unavailable | OutcomeUnknown | StorageFault)
     }
 }

@@ -141,6 +141,7 @@ fn cluster_config(config: &Config, file: PathBuf) -> tercet_cluster::Config {
         data_dir: config.data_dir.clone(),
         segment_size: storage.segment_size.map_or(Defaults::DEFAULT_SEGMENT_SIZE, |size| size.0),
         catch_up_size: storage.catch_up_size.map_or(Defaults::DEFAULT_CATCH_UP_SIZE, |size| size.0),
+        care: storage.care().expect("the configuration has been checked"),
         seams: Seams::default(),
     }
 }

@@ -35,7 +35,7 @@ pub(crate) async fn final_answer<Stub: Clone, R: Clone, T>(
     wait_for("a final answer", async || {
         let answer = method(&mut stub.clone(), request.clone()).await;
         match answer.map_err(error_of) {
-            // Transient too, but no story damages a disk.
+            // Transient too, but no story expects one to pass.
             Err(error) if error.kind() == ErrorKind::StorageFault => Some(Err(error)),
             Err(error) if error.kind().is_transient() => {
                 eprintln!("retrying after: {error}");

@@ -6,6 +6,7 @@
 mod forward;
 mod gossip;
 mod greeting;
+mod mend;
 mod network;
 mod news;
 mod reads;

@@ -22,6 +22,7 @@ use tonic::Status;
 use super::wire::{self, AppendRequest, Target, TransferRequest, required};
 use super::{Client, Peers, Traffic, promptly, replicate, snapshot};
 use crate::raft::{ReplicaId, SnapshotData, Types, Vote};
+use crate::replica::{Mender, Rooms};
 
 type Called<T> = Result<T, RPCError<Types>>;
 
@@ -30,6 +31,8 @@ pub(crate) struct ShardNetwork {
     pub peers: Arc<Peers>,
     /// The first entry that the shard's upkeep wants the log to keep.
     pub first_kept: Arc<AtomicU64>,
+    pub mender: Mender,
+    pub rooms: Arc<Rooms>,
 }
 
 impl RaftNetworkFactory<Types> for ShardNetwork {
@@ -41,6 +44,8 @@ impl RaftNetworkFactory<Types> for ShardNetwork {
             target,
             peers: Arc::clone(&self.peers),
             first_kept: Arc::clone(&self.first_kept),
+            mender: self.mender.clone(),
+            rooms: Arc::clone(&self.rooms),
             is_for_heartbeats: false,
         }
     }
@@ -54,6 +59,8 @@ pub(crate) struct Link {
     target: Target,
     peers: Arc<Peers>,
     first_kept: Arc<AtomicU64>,
+    mender: Mender,
+    rooms: Arc<Rooms>,
     is_for_heartbeats: bool,
 }
 
@@ -74,9 +81,11 @@ impl Link {
         &self,
         request: AppendEntriesRequest<Types>,
     ) -> Result<AppendResult<Types>, Status> {
-        let request = AppendRequest::new(self.target, request);
+        let needs_all = self.rooms.needs_all();
+        let request = AppendRequest { needs_all, ..AppendRequest::new(self.target, request) };
         let response = promptly(self.client(Traffic::Control)?.heartbeat(request)).await?;
         self.peers.time.hear(self.node(), Timestamp(response.now));
+        self.rooms.hear(ReplicaId(self.target.replica), response.room());
         response.into_result()
     }
 
@@ -85,6 +94,9 @@ impl Link {
         request: VoteRequest<Types>,
         trial: bool,
     ) -> Result<VoteResponse<Types>, Status> {
+        if self.mender.store.log().doubt().is_some() {
+            return Err(Status::unavailable("this replica may lack what it has confirmed"));
+        }
         let request = wire::VoteRequest {
             target: Some(self.target),
             trial,
@@ -166,7 +178,7 @@ impl NetSnapshot<Types> for Link {
     ) -> Result<SnapshotResponse<Types>, StreamingError<Types>> {
         let client = self.client(Traffic::Snapshot).map_err(unreachable)?;
         tokio::select! {
-            sent = snapshot::send(client, self.target, vote, snapshot) => {
+            sent = snapshot::send(client, &self.mender, self.target, vote, snapshot) => {
                 Ok(SnapshotResponse::new(sent.map_err(unreachable)?))
             }
             closed = cancel => Err(closed.into()),

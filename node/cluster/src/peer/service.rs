@@ -23,8 +23,8 @@ use super::wire::peer_server::{Peer, PeerServer};
 use super::wire::snapshot_request::Step;
 use super::wire::{self, Target, required};
 use super::{
-    APPEND_PATH, MAX_FRAME, MAX_MESSAGE, PING_INTERVAL, PING_TIMEOUT, SIGNATURE, WINDOW, news,
-    reads, salutation, snapshot,
+    APPEND_PATH, MAX_FRAME, MAX_MESSAGE, PING_INTERVAL, PING_TIMEOUT, SIGNATURE, WINDOW, mend,
+    news, reads, salutation, snapshot,
 };
 use crate::raft::ReplicaId;
 use crate::replica::Replica;
@@ -91,11 +91,14 @@ impl Service {
     ) -> impl Stream<Item = Result<wire::AppendResponse, Status>> {
         try_stream! {
             let Some(first) = requests.message().await? else { return };
-            let raft = self.replica(first.target)?.raft.clone();
+            let (raft, rooms) = self.replica(first.target).map(|it| (it.raft.clone(), Arc::clone(&it.rooms)))?;
+            let fits = move |request: &wire::AppendRequest| {
+                !rooms.is_left_behind() || request.entries.iter().all(|entry| entry.payload.is_none())
+            };
             // A request that cannot be used ends the stream, and the leader starts over.
             let requests = futures::stream::iter([Ok(first)]).chain(requests);
-            let requests = tokio_stream::StreamExt::map_while(requests, |request| {
-                request.and_then(AppendEntriesRequest::try_from).ok()
+            let requests = tokio_stream::StreamExt::map_while(requests, move |request| {
+                AppendEntriesRequest::try_from(request.ok().filter(&fits)?).ok()
             });
             for await result in raft.stream_append(requests) {
                 yield result.map_err(failed)?.into();
@@ -132,9 +135,11 @@ impl Peer for Service {
         request: Request<wire::AppendRequest>,
     ) -> Answer<wire::AppendResponse> {
         let request = request.into_inner();
-        let raft = &self.replica(request.target)?.raft;
-        let result = raft.append_entries(request.try_into()?).await.map_err(failed)?;
-        Ok(Response::new(wire::AppendResponse { now: self.0.now().0, ..result.into() }))
+        let (replica, needs_all) = (self.replica(request.target)?, request.needs_all);
+        let result = replica.raft.append_entries(request.try_into()?).await.map_err(failed)?;
+        replica.rooms.set_needs_all(needs_all);
+        let (now, room) = (self.0.now().0, replica.rooms.own().into());
+        Ok(Response::new(wire::AppendResponse { now, room, ..result.into() }))
     }
 
     async fn request_vote(
@@ -142,7 +147,11 @@ impl Peer for Service {
         request: Request<wire::VoteRequest>,
     ) -> Answer<wire::VoteResponse> {
         let wire::VoteRequest { target, trial, vote, last, transfer_from } = request.into_inner();
-        let raft = &self.replica(target)?.raft;
+        let replica = self.replica(target)?;
+        if !replica.may_support(last.map(Into::into)) {
+            return Err(failed("the candidate may lack what this replica has confirmed"));
+        }
+        let raft = &replica.raft;
         let request = openraft::raft::VoteRequest {
             vote: required(vote)?,
             last_log_id: last.map(Into::into),
@@ -207,6 +216,19 @@ impl Peer for Service {
     async fn follow(&self, request: Request<wire::FollowRequest>) -> Answer<Answers<wire::News>> {
         let shard = self.0.shard(ShardId(request.into_inner().shard)).map_err(failed)?;
         Ok(Response::new(news::publish(shard).boxed()))
+    }
+
+    async fn fetch_copies(
+        &self,
+        request: Request<wire::CopiesRequest>,
+    ) -> Answer<wire::CopiesResponse> {
+        let shard = self.0.shard(ShardId(request.get_ref().shard)).map_err(failed)?;
+        mend::copies(&shard, request.into_inner()).await.map(Response::new)
+    }
+
+    async fn find_log_end(&self, request: Request<wire::LogEndRequest>) -> Answer<wire::LogEnd> {
+        let shard = self.0.shard(ShardId(request.get_ref().shard)).map_err(failed)?;
+        mend::log_end(&shard).map(Response::new)
     }
 
     async fn greet(&self, request: Request<wire::Greeting>) -> Answer<wire::Greeting> {

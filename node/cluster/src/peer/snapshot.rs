@@ -9,7 +9,7 @@ use openraft::type_config::alias::SnapshotOf;
 use openraft::{LogIdOptionExt, Snapshot};
 use tercet_store::{Chunk, IncomingSnapshot, OutgoingSnapshot};
 use tokio::sync::mpsc;
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Status, Streaming};
 
@@ -18,15 +18,17 @@ use super::wire::snapshot_request::{self, End, KeptPayload, Row, Start, Step};
 use super::wire::snapshot_response::Step as Answer;
 use super::wire::{SnapshotRequest, SnapshotResponse, Target, required};
 use crate::raft::{SnapshotData, Types, Vote, blocking, snapshot_meta};
-use crate::replica::Replica;
+use crate::replica::{Mender, Replica};
 
 /// Leaves the disk and the network room for clients, yet outruns what they can write to a shard.
 const BYTES_PER_SECOND: f64 = 1e9;
+const WAIT_FOR_ROOM: Duration = Duration::from_secs(3);
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Returns the receiver's vote, once it has installed the snapshot or found it out of date.
 pub(super) async fn send(
     mut client: Client,
+    mender: &Mender,
     target: Target,
     vote: Vote,
     snapshot: SnapshotOf<Types, SnapshotData>,
@@ -52,18 +54,19 @@ pub(super) async fn send(
             _ => Err(out_of_turn()),
         }
     };
-    Ok(tokio::try_join!(installed, send_chunks(outgoing, lacks_from, steps))?.0)
+    Ok(tokio::try_join!(installed, send_chunks(mender, outgoing, lacks_from, steps))?.0)
 }
 
 async fn send_chunks(
+    mender: &Mender,
     mut snapshot: OutgoingSnapshot,
     lacks_from: u64,
     steps: mpsc::Sender<SnapshotRequest>,
 ) -> Result<(), Status> {
     loop {
-        let (started, chunk) =
-            (Instant::now(), blocking(move || Ok((snapshot.next_chunk(lacks_from)?, snapshot))));
-        let (chunk, rest) =
+        let started = Instant::now();
+        let chunk = mender.read(snapshot, move |_, snapshot| snapshot.next_chunk(lacks_from));
+        let (rest, chunk) =
             chunk.await.inspect_err(|error| tracing::error!(%error, "cannot read a snapshot"))?;
         let Some(chunk) = chunk else { return push(&steps, Step::End(End {})).await };
         snapshot = rest;
@@ -109,6 +112,8 @@ pub(super) fn receive(
                 Step::End(End {}) => break,
                 Step::Start(_) => Err(out_of_turn()),
             }?;
+            let (roomy, chunk) = await_room(&replica, incoming, chunk).await?;
+            incoming = roomy;
             incoming = blocking(move || incoming.add(chunk).map(|()| incoming)).await?;
         }
         let entries = meta.last_log_id.next_index();
@@ -120,6 +125,25 @@ pub(super) fn receive(
         }
         yield SnapshotResponse { step: Some(Answer::Installed(response.vote.into())) };
     }
+}
+
+/// On a full disk, frees what the snapshot shows to be dead. If that is not enough, a later snapshot
+/// may show more.
+async fn await_room(
+    replica: &Replica,
+    mut incoming: IncomingSnapshot,
+    chunk: Chunk,
+) -> Result<(IncomingSnapshot, Chunk), Status> {
+    if chunk.payloads.is_empty() || replica.rooms.takes_snapshot() {
+        return Ok((incoming, chunk));
+    }
+    let both = blocking(move || incoming.make_room(&chunk).map(|()| (incoming, chunk))).await?;
+    sleep(WAIT_FOR_ROOM).await;
+    replica
+        .rooms
+        .takes_snapshot()
+        .then_some(both)
+        .ok_or_else(|| Status::unavailable("the disk is full"))
 }
 
 impl From<Chunk> for snapshot_request::Chunk {

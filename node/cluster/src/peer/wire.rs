@@ -80,6 +80,7 @@ impl AppendRequest {
             previous: request.prev_log_id.map(Into::into),
             committed: request.leader_commit.map(Into::into),
             entries: entries.collect(),
+            needs_all: false,
         }
     }
 }
@@ -113,7 +114,7 @@ impl From<AppendResult<Types>> for AppendResponse {
                 hint: hint.into_iter().flat_map(|hint| hint.log_ids).map(Into::into).collect(),
             }),
         };
-        Self { outcome: Some(outcome), now: 0 }
+        Self { outcome: Some(outcome), ..Self::default() }
     }
 }
 

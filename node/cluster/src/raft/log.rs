@@ -3,17 +3,17 @@
 use std::fmt::Debug;
 use std::io;
 use std::ops::{Bound, RangeBounds};
-use std::sync::Arc;
 
 use openraft::storage::{IOFlushed, RaftLogStorage};
 use openraft::{LogIdOptionExt, LogState, RaftLogReader};
-use tercet_store::{Holder, Store};
+use tercet_store::{Holder, Log};
 use tokio::sync::oneshot;
 
 use super::{
-    Attachment, Entry, LogId, Types, Vote, decode_entry, encode_entry, leader_id, load_payloads,
-    raft_id, stored_id,
+    Attachment, Entry, LogId, Types, Vote, decode_entry, encode_entry, leader_id, raft_id,
+    stored_id,
 };
+use crate::replica::Mender;
 
 /// Entries are replicated in requests of about this weight.
 const REQUEST_WEIGHT: u64 = 1 << 20;
@@ -21,12 +21,16 @@ const REQUEST_WEIGHT: u64 = 1 << 20;
 const MAX_QUEUED_BYTES: usize = 32 << 20;
 
 #[derive(Clone)]
-pub(crate) struct RaftLog(pub Arc<Store>);
+pub(crate) struct RaftLog(pub Mender);
 
 impl RaftLog {
+    fn log(&self) -> &Log {
+        self.0.store.log()
+    }
+
     async fn sync(&self) -> io::Result<()> {
         let (sender, receiver) = oneshot::channel();
-        self.0.log().when_synced(|result| _ = sender.send(result));
+        self.log().when_synced(|result| _ = sender.send(result));
         receiver.await.map_err(io::Error::other)?
     }
 }
@@ -47,7 +51,7 @@ impl RaftLogReader<Types> for RaftLog {
             Bound::Excluded(&end) => end,
             Bound::Unbounded => u64::MAX,
         };
-        let outlines = self.0.log().outlines(start..end, u64::MAX).into_iter();
+        let outlines = self.log().outlines(start..end, u64::MAX).into_iter();
         outlines
             .map(|outline| {
                 let attachment =
@@ -59,10 +63,10 @@ impl RaftLogReader<Types> for RaftLog {
 
     /// Serves replication.
     async fn limited_get_log_entries(&mut self, start: u64, end: u64) -> io::Result<Vec<Entry>> {
-        let outlines = self.0.log().outlines(start..end, REQUEST_WEIGHT);
+        let outlines = self.log().outlines(start..end, REQUEST_WEIGHT);
         let with_payload = outlines.iter().filter(|outline| outline.payload_len.is_some());
         let indexes = with_payload.map(|outline| outline.id.index).collect();
-        let mut payloads = load_payloads(&self.0, Holder::Log, indexes).await?.into_iter();
+        let mut payloads = self.0.payloads(Holder::Log, indexes).await?.into_iter();
         // A payload is gone only if a new leader has truncated the log, and then openraft discards
         // whatever this read returns.
         let entries = outlines.into_iter().map_while(|outline| {
@@ -74,7 +78,7 @@ impl RaftLogReader<Types> for RaftLog {
     }
 
     async fn read_vote(&mut self) -> io::Result<Option<Vote>> {
-        Ok(self.0.log().vote().map(|vote| Vote {
+        Ok(self.log().vote().map(|vote| Vote {
             leader_id: leader_id(vote.term, vote.leader),
             committed: vote.committed,
         }))
@@ -85,7 +89,7 @@ impl RaftLogStorage<Types> for RaftLog {
     type LogReader = Self;
 
     async fn get_log_state(&mut self) -> io::Result<LogState<Types>> {
-        let log = self.0.log();
+        let log = self.log();
         Ok(LogState {
             last_purged_log_id: log.purged().map(raft_id),
             last_log_id: log.last().map(raft_id),
@@ -99,7 +103,10 @@ impl RaftLogStorage<Types> for RaftLog {
     async fn save_vote(&mut self, vote: &Vote) -> io::Result<()> {
         let Vote { leader_id, committed } = *vote;
         let (term, leader) = (leader_id.term, leader_id.node_id.0);
-        self.0.log().save_vote(tercet_store::Vote { term, leader, committed });
+        self.log().save_vote(tercet_store::Vote { term, leader, committed });
+        self.sync().await?;
+        // Recovery may drop a damaged last write, and no peer could give a vote back.
+        self.log().repeat_mark();
         self.sync().await
     }
 
@@ -107,7 +114,7 @@ impl RaftLogStorage<Types> for RaftLog {
     where
         I: IntoIterator<Item = Entry, IntoIter: Send> + Send,
     {
-        if self.0.log().queued_bytes() > MAX_QUEUED_BYTES {
+        if self.log().queued_bytes() > MAX_QUEUED_BYTES {
             self.sync().await?;
         }
         let entries = entries.into_iter().map(|entry| {
@@ -115,17 +122,17 @@ impl RaftLogStorage<Types> for RaftLog {
             let (body, payload) = encode_entry(entry);
             tercet_store::Entry { id, body, payload }
         });
-        self.0.log().append(entries, |result| callback.io_completed(result));
+        self.log().append(entries, |result| callback.io_completed(result));
         Ok(())
     }
 
     async fn truncate_after(&mut self, last: Option<LogId>) -> io::Result<()> {
-        self.0.log().truncate(last.next_index());
+        self.log().truncate(last.next_index());
         Ok(())
     }
 
     async fn purge(&mut self, last: LogId) -> io::Result<()> {
-        self.0.log().purge(stored_id(last));
+        self.log().purge(stored_id(last));
         Ok(())
     }
 }

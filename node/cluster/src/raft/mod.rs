@@ -15,7 +15,6 @@ use openraft::type_config::alias::{EntryOf, MembershipOf, StoredMembershipOf};
 use openraft::{EmptyNode, SnapshotPolicy};
 use tercet_engine::Reply;
 use tercet_model::{NodeId, Result};
-use tercet_store::{Holder, Payload, Store};
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
 pub(crate) use self::entry::{Attachment, Proposal, decode_entry, encode_entry, snapshot_meta};
@@ -90,6 +89,8 @@ pub(crate) fn settings() -> Arc<openraft::Config> {
         enable_pre_vote: Some(true),
         // A restarted leader would unseat its successor.
         enable_leader_restore: Some(false),
+        // A follower may drop a write that it had confirmed; `replica::doubt` makes that safe.
+        allow_log_reversion: Some(true),
         backoff: Some("10ms 20ms ...200ms".into()),
         // The shard's upkeep decides these by bytes; openraft can only count entries.
         snapshot_policy: SnapshotPolicy::Never,
@@ -107,19 +108,6 @@ pub(crate) async fn blocking<T: Send + 'static>(
     tercet_threads::spawn_blocking(tercet_threads::Need::Disk, call).await?
 }
 
-/// Payloads from memory if they are all there, otherwise from disk.
-pub(crate) async fn load_payloads(
-    store: &Arc<Store>,
-    holder: Holder,
-    indexes: Vec<u64>,
-) -> io::Result<Vec<Option<Payload>>> {
-    if let Some(cached) = store.cached_payloads(holder, &indexes) {
-        return Ok(cached.into_iter().map(Some).collect());
-    }
-    let store = Arc::clone(store);
-    blocking(move || store.payloads(holder, &indexes)).await
-}
-
 pub(crate) fn leader_id(term: u64, leader: u64) -> LeaderId {
     LeaderId { term, node_id: ReplicaId(leader) }
 }
@@ -128,6 +116,6 @@ fn stored_id(id: LogId) -> tercet_store::LogId {
     tercet_store::LogId { term: id.leader_id.term, leader: id.leader_id.node_id.0, index: id.index }
 }
 
-fn raft_id(id: tercet_store::LogId) -> LogId {
+pub(crate) fn raft_id(id: tercet_store::LogId) -> LogId {
     LogId::new(leader_id(id.term, id.leader), id.index)
 }

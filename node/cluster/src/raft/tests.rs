@@ -69,7 +69,7 @@ impl StoreBuilder<Types, RaftLog, WithTransfer, TempDir> for Builder {
         };
         let store = Arc::new(Store::open(folder.path(), &options).unwrap());
         let machine = Machine::new(Arc::clone(&store), Arc::default());
-        Ok((folder, RaftLog(Arc::clone(&store)), WithTransfer(machine, store)))
+        Ok((folder, RaftLog(Arc::clone(&store).into()), WithTransfer(machine, store)))
     }
 }
 

@@ -18,14 +18,16 @@ const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(3);
 impl Round<'_> {
     /// The lead belongs with the map's choice. It does not stay with a replica that is leaving, or with
     /// one that is damaged: a leader must be able to send every event to a replica that lacks it.
+    /// Nor does it stay on a disk that is fuller than another.
     pub(super) async fn pass_the_lead(&self) {
         let (map, own) = (self.cluster.map(), self.replica.id);
         let Some(placement) = map.placement(self.replica.shard) else { return };
         let must_yield =
             !placement.voters.contains(&own.node()) || self.replica.store.damage().is_some();
         let is_heir = |voter: ReplicaId| {
-            (voter.node() == placement.leader
-                || must_yield && placement.voters.contains(&voter.node()))
+            let room = self.replica.room_of(voter).cmp(&self.replica.room_of(own));
+            (voter.node() == placement.leader && room.is_le()
+                || (must_yield || room.is_lt()) && placement.voters.contains(&voter.node()))
                 && self.keeps_up(voter)
         };
         if self.transfer(is_heir).await == Some(false) {

@@ -1,8 +1,12 @@
 //! This node's replica of one Raft group.
 
+mod doubt;
 mod founding;
 mod lead;
+mod mend;
 mod read;
+mod rooms;
+mod scrub;
 mod steward;
 mod upkeep;
 
@@ -13,6 +17,9 @@ use openraft::async_runtime::WatchReceiver;
 use tercet_model::{Error, Result, ShardId};
 use tercet_store::Store;
 
+use self::doubt::Floor;
+pub(crate) use self::mend::{Mender, copies};
+pub(crate) use self::rooms::Rooms;
 pub(crate) use self::upkeep::CUT_OFF_AFTER;
 use crate::peer::{Peers, ShardNetwork};
 use crate::raft::{self, LeaderId, Machine, Metrics, Raft, RaftLog, ReplicaId, blocking};
@@ -24,6 +31,9 @@ pub(crate) struct Replica {
     pub id: ReplicaId,
     pub raft: Raft,
     pub store: Arc<Store>,
+    pub mender: Mender,
+    pub rooms: Arc<Rooms>,
+    floor: Floor,
     config: Arc<Config>,
     peers: Arc<Peers>,
     watchers: Arc<Watchers>,
@@ -44,15 +54,25 @@ impl Replica {
         let (config, peers) = (Arc::clone(cluster.config()), Arc::clone(&cluster.peers));
         let id = ReplicaId::new(config.node, store.log().incarnation());
         let (store, first_kept) = (Arc::new(store), Arc::<AtomicU64>::default());
-        let network =
-            ShardNetwork { shard, peers: Arc::clone(&peers), first_kept: Arc::clone(&first_kept) };
+        let mender = Mender { store: Arc::clone(&store), group: Some((shard, Arc::clone(&peers))) };
+        let rooms = Arc::new(Rooms::new(Arc::clone(&cluster.volume)));
+        let network = ShardNetwork {
+            shard,
+            peers: Arc::clone(&peers),
+            first_kept: Arc::clone(&first_kept),
+            mender: mender.clone(),
+            rooms: Arc::clone(&rooms),
+        };
         let machine = Machine::new(Arc::clone(&store), Arc::clone(&watchers));
-        let raft = Raft::new(id, raft::settings(), network, RaftLog(Arc::clone(&store)), machine);
+        let raft = Raft::new(id, raft::settings(), network, RaftLog(mender.clone()), machine);
         Ok(Self {
             shard,
             id,
             raft: raft.await.map_err(|error| error.to_string())?,
+            floor: Floor::new(&store),
             store,
+            mender,
+            rooms,
             config,
             peers,
             watchers,
@@ -66,6 +86,8 @@ impl Replica {
     pub(crate) async fn run(&self, cluster: &Cluster) {
         let fault = tokio::select! {
             fault = upkeep::run(self) => fault,
+            ruin = scrub::run(cluster, self) => ruin,
+            never = doubt::run(cluster, self) => match never {},
             never = steward::run(cluster, self) => match never {},
         };
         tracing::error!(shard = %self.shard, fault, "this node's replica has stopped");

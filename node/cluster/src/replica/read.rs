@@ -1,7 +1,6 @@
 //! Reading this node's replica.
 
 use std::io;
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use bytes::Bytes;
@@ -13,7 +12,7 @@ use tercet_store::{Excerpt, Holder};
 use tokio::time::{Instant, timeout_at};
 
 use super::Replica;
-use crate::raft::{LogId, Reader, blocking, load_payloads};
+use crate::raft::{LogId, Reader};
 use crate::shard::no_majority;
 
 impl Replica {
@@ -54,7 +53,7 @@ impl Replica {
 
     /// The payloads that rows name by `indexes`; `None` for one that has been released since.
     pub(crate) async fn payloads(&self, indexes: Vec<u64>) -> Result<Vec<Option<Bytes>>> {
-        let payloads = load_payloads(&self.store, Holder::State, indexes).await;
+        let payloads = self.mender.payloads(Holder::State, indexes).await;
         let payloads = payloads.map_err(|error| self.unreadable(&error))?;
         Ok(payloads.into_iter().map(|payload| Some(payload?.bytes().clone())).collect())
     }
@@ -64,8 +63,8 @@ impl Replica {
         if let Some(cached) = self.store.cached_excerpts(&excerpts) {
             return Ok(cached.into_iter().map(Some).collect());
         }
-        let store = Arc::clone(&self.store);
-        blocking(move || store.excerpts(&excerpts)).await.map_err(|error| self.unreadable(&error))
+        let read = self.mender.read(excerpts, |store, excerpts| store.excerpts(excerpts)).await;
+        read.map(|(_, parts)| parts).map_err(|error| self.unreadable(&error))
     }
 
     fn unreadable(&self, error: &io::Error) -> Error {

@@ -9,7 +9,8 @@ use openraft::{Instant as _, LogIdOptionExt};
 use tokio::time::{Instant, sleep};
 
 use super::Replica;
-use crate::raft::{Metrics, blocking};
+use crate::peer::wire::Room;
+use crate::raft::{Metrics, ReplicaId, blocking};
 
 const ROUND: Duration = Duration::from_millis(250);
 /// Bounds what a restart replays, and what the log holds in memory.
@@ -34,6 +35,7 @@ pub(super) async fn run(replica: &Replica) -> String {
         last_checkpoint: now,
         last_contact: now,
         last_term_led: None,
+        room: Room::Ample,
         applied: VecDeque::new(),
     };
     loop {
@@ -49,6 +51,7 @@ struct Upkeep<'a> {
     last_checkpoint: Instant,
     last_contact: Instant,
     last_term_led: Option<u64>,
+    room: Room,
     /// How many entries had been applied in each of the last rounds, oldest first.
     applied: VecDeque<u64>,
 }
@@ -63,7 +66,8 @@ impl Upkeep<'_> {
         metrics.running_state.clone()?;
         self.note_contact(&metrics);
         self.note_leader(&metrics);
-        if self.is_checkpoint_due(&metrics, has_garbage) {
+        let is_short = self.note_room(&metrics);
+        if self.is_checkpoint_due(&metrics, has_garbage || is_short) {
             self.last_checkpoint = now;
             raft.trigger().snapshot().await?;
         }
@@ -86,12 +90,21 @@ impl Upkeep<'_> {
     fn first_entry_to_keep(&mut self, metrics: &Metrics) -> u64 {
         self.applied.push_back(metrics.last_applied.next_index());
         let recent = if self.applied.len() > ROUNDS_KEPT { self.applied.pop_front() } else { None };
-        let followers = metrics.replication.iter().flat_map(|matched| matched.values());
-        let wanted =
-            followers.map(|matched| matched.next_index()).fold(recent.unwrap_or(0), u64::min);
-        let answered = metrics.heartbeat.iter().flat_map(|times| times.values());
-        let mut answered = answered.map(|time| time.is_some_and(|at| at.elapsed() < CUT_OFF_AFTER));
-        let all_answer = metrics.heartbeat.is_some() && answered.all(|recently| recently);
+        let answers = |id: &ReplicaId| {
+            let answered = metrics.heartbeat.as_ref().and_then(|times| *times.get(id)?);
+            *id == self.replica.id || answered.is_some_and(|at| at.elapsed() < CUT_OFF_AFTER)
+        };
+        // A full disk keeps nothing for a follower that is down. A full follower needs a snapshot,
+        // which frees before it fills.
+        let is_awaited = |id: &ReplicaId| {
+            (self.room == Room::Ample || answers(id))
+                && !self.replica.rooms.leaves_behind(self.replica.room_of(*id))
+        };
+        let followers = || metrics.replication.iter().flatten().filter(|(id, _)| is_awaited(id));
+        let wanted = followers()
+            .map(|(_, matched)| matched.next_index())
+            .fold(recent.unwrap_or(0), u64::min);
+        let all_answer = metrics.heartbeat.is_some() && followers().all(|(id, _)| answers(id));
         let budget = self.replica.config.catch_up_size.saturating_mul(if all_answer {
             CATCHING_UP_FACTOR
         } else {
@@ -100,6 +113,20 @@ impl Upkeep<'_> {
         let over_budget = self.replica.store.log().last_over(budget);
         let affordable = over_budget.map_or(0, |index| index + 1);
         wanted.max(affordable).min(metrics.snapshot.next_index())
+    }
+
+    /// Says whether any voter is known to be short of room.
+    fn note_room(&mut self, metrics: &Metrics) -> bool {
+        let Replica { rooms, watchers, .. } = self.replica;
+        if std::mem::replace(&mut self.room, rooms.own()) != self.room {
+            // Its readers may have to turn to the leader, or back.
+            watchers.wake_all();
+        }
+        if !metrics.state.is_leader() {
+            return self.room > Room::Ample;
+        }
+        rooms.set_needs_all(self.replica.majority_room(metrics) >= Room::Spent);
+        metrics.membership_config.voter_ids().any(|id| self.replica.room_of(id) > Room::Ample)
     }
 
     fn note_leader(&mut self, metrics: &Metrics) {

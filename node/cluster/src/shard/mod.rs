@@ -3,6 +3,7 @@
 mod admission;
 mod read;
 mod remote;
+mod revival;
 mod supervisor;
 mod watchers;
 mod write;
@@ -17,6 +18,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use self::admission::Admission;
 use self::remote::Remote;
+use self::revival::Mishap;
 pub(crate) use self::supervisor::Supervisor;
 pub(crate) use self::watchers::Watchers;
 pub use self::write::Pending;
@@ -48,6 +50,8 @@ struct Local {
     replica: Option<Arc<Replica>>,
     /// The group may drop it at any moment, and would not tell it so.
     is_leaving: bool,
+    mishap: Option<Mishap>,
+    is_rebuilding: bool,
 }
 
 impl Shard {
@@ -92,9 +96,9 @@ impl Shard {
 
     /// This node's replica, if it is the one to serve this node's requests. The catalog's always is.
     fn serving(&self) -> Option<Arc<Replica>> {
-        let Local { replica, is_leaving } = &*self.local.read();
+        let Local { replica, is_leaving, .. } = &*self.local.read();
         let serves = |replica: &&Arc<Replica>| {
-            self.id == ShardId::CATALOG || !is_leaving && replica.votes() || replica.is_leader()
+            self.id == ShardId::CATALOG || !is_leaving && replica.keeps_up() || replica.is_leader()
         };
         replica.as_ref().filter(serves).cloned()
     }

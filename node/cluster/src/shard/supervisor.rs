@@ -8,10 +8,11 @@ use std::time::Duration;
 
 use tercet_engine::map::{Map, ShardKind};
 use tercet_model::limits::REQUEST_TIMEOUT;
-use tercet_store::{Options, Store};
+use tercet_store::{Options, Store, is_damage};
 use tokio::time::{Instant, sleep};
 
 use super::Shard;
+use super::revival::{Backoff, Mishap};
 use crate::raft::blocking;
 use crate::replica::Replica;
 use crate::{Cluster, OpenError};
@@ -26,8 +27,8 @@ const ROUND: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy)]
 pub(crate) struct Supervisor<'a> {
-    cluster: &'a Cluster,
-    shard: &'a Shard,
+    pub(super) cluster: &'a Cluster,
+    pub(super) shard: &'a Shard,
 }
 
 impl<'a> Supervisor<'a> {
@@ -38,8 +39,15 @@ impl<'a> Supervisor<'a> {
     /// Opens the replica, if this node should have one or still has. Its map may be out of date.
     pub(crate) async fn start(self) -> Result<(), OpenError> {
         if self.is_wanted(&self.cluster.map()) || self.path().exists() {
-            let (shard, path) = (self.shard.id, self.path());
-            self.open().await.map_err(|cause| OpenError::Replica { shard, path, cause })?;
+            match self.open().await {
+                Err(error) if is_damage(&error) || error.kind() == io::ErrorKind::StorageFull => {
+                    self.note(error.into());
+                }
+                opened => opened.map_err(|error| {
+                    let (shard, path, cause) = (self.shard.id, self.path(), error.to_string());
+                    OpenError::Replica { shard, path, cause }
+                })?,
+            }
         }
         Ok(())
     }
@@ -54,30 +62,33 @@ impl<'a> Supervisor<'a> {
         tokio::select! {
             never = self.follow_the_map() => never,
             never = self.shard.follow_on_demand(self.cluster) => never,
+            never = self.clear_away() => never,
             never = tidy => never,
         }
     }
 
     async fn follow_the_map(self) -> Infallible {
-        let (shard, mut maps) = (self.shard.id, self.cluster.directory.watch());
+        let (mut maps, mut backoff) = (self.cluster.directory.watch(), Backoff::default());
         loop {
             if let Some(replica) = self.shard.replica() {
-                let run = async {
-                    replica.run(self.cluster).await;
-                    std::future::pending().await
-                };
                 tokio::select! {
-                    () = run => {}
+                    () = replica.run(self.cluster) => {}
                     () = self.dismissal() => {}
                 }
                 if let Err(error) = self.close(replica).await {
+                    let shard = self.shard.id;
                     tracing::warn!(%shard, %error, "cannot delete a replica that has moved away");
                 }
             }
-            _ = maps.wait_for(|map| self.is_wanted(map)).await.map(drop);
-            if let Err(cause) = self.open().await {
-                tracing::error!(%shard, cause, "cannot open a replica; will retry");
-                sleep(REQUEST_TIMEOUT).await;
+            if let Some(mishap) = self.shard.mishap() {
+                self.convalesce(&mishap, &mut backoff).await;
+            }
+            // One that has stopped may still be a member, whatever the map says.
+            if !self.path().exists() {
+                _ = maps.wait_for(|map| self.is_wanted(map)).await.map(drop);
+            }
+            if let Err(error) = self.open().await {
+                self.note(error.into());
             }
         }
     }
@@ -104,17 +115,22 @@ impl<'a> Supervisor<'a> {
         }
     }
 
-    async fn open(self) -> Result<(), String> {
+    async fn open(self) -> io::Result<()> {
         let (path, options, Shard { id, watchers, .. }) = (self.path(), self.options(), self.shard);
-        let store = blocking(move || Store::open(&path, &options)).await;
-        let store = store.map_err(|error| error.to_string())?;
-        let replica = Replica::start(self.cluster, *id, store, Arc::clone(watchers)).await?;
-        self.shard.local.write().replica = Some(Arc::new(replica));
+        let store = blocking(move || Store::open(&path, &options)).await?;
+        let replica = Replica::start(self.cluster, *id, store, Arc::clone(watchers)).await;
+        self.shard.local.write().replica = Some(Arc::new(replica.map_err(io::Error::other)?));
+        self.shard.local.write().mishap = None;
         watchers.wake_all();
         Ok(())
     }
 
+    /// Deletes the replica, unless it has stopped by a fault.
     async fn close(self, replica: Arc<Replica>) -> io::Result<()> {
+        if let Some(fault) = replica.fault() {
+            let ruin = replica.store.ruin();
+            self.note(Mishap { cause: ruin.unwrap_or(fault).to_owned(), is_ruin: ruin.is_some() });
+        }
         self.shard.local.write().replica = None;
         self.shard.watchers.wake_all();
         _ = replica.raft.shutdown().await;
@@ -128,12 +144,16 @@ impl<'a> Supervisor<'a> {
             };
             sleep(super::RETRY_PAUSE).await;
         };
-        let (path, disk) = (self.path(), Arc::clone(&self.cluster.config().seams.disk));
         blocking(move || {
             drop(store);
-            Store::destroy(&path, &*disk)
+            Ok(())
         })
         .await?;
+        if self.shard.mishap().is_some() {
+            return Ok(());
+        }
+        let (path, disk) = (self.path(), Arc::clone(&self.cluster.config().seams.disk));
+        blocking(move || Store::destroy(&path, &*disk)).await?;
         tracing::info!(shard = %self.shard.id, "deleted a replica that has moved away");
         Ok(())
     }
@@ -162,7 +182,7 @@ impl<'a> Supervisor<'a> {
         map.holds(self.cluster.config().node, self.shard.id)
     }
 
-    fn path(self) -> PathBuf {
+    pub(super) fn path(self) -> PathBuf {
         self.cluster.data_dir.shard_path(self.shard.id)
     }
 }

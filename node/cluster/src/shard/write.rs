@@ -67,7 +67,7 @@ impl Shard {
         let admission = self.admit(command, payload.as_ref(), deadline).await?;
         let leader = self.persist(deadline, async || self.require_leader()).await?;
         if let Some(replica) = self.replica().filter(|replica| replica.id == leader.node_id) {
-            return Ok(self.append(&replica, leader.term, command, payload, admission).await);
+            return self.append(&replica, leader.term, command, payload, admission).await;
         }
         let outcome = self.forwarder.forward(leader, command, payload, admission);
         Ok(Pending { shard: self.id, route: Route::Forwarded(outcome) })
@@ -99,7 +99,7 @@ impl Shard {
         deadline: Instant,
     ) -> Result<Pending> {
         let admission = self.admit(command, payload.as_ref(), deadline).await?;
-        Ok(self.append(replica, term, command, payload, admission).await)
+        self.append(replica, term, command, payload, admission).await
     }
 
     /// Passes on the lead, and waits a little for the commands that are under way through this node.
@@ -143,13 +143,16 @@ impl Shard {
         command: &Command,
         payload: Option<Payload>,
         admission: OwnedSemaphorePermit,
-    ) -> Pending {
+    ) -> Result<Pending> {
+        if payload.is_some() {
+            replica.require_room(command)?;
+        }
         let proposal = Proposal::new(self.now(), command, payload);
         let (outcome, receiver) = oneshot::channel();
         let responder = Responder { outcome, _admission: admission };
         // If Raft has stopped, it drops the responder, and the outcome is unknown.
         let leader = LeaderId { term, node_id: replica.id };
         _ = replica.raft.write(proposal).with_leader(leader).responder(responder).await;
-        Pending { shard: self.id, route: Route::Local(receiver) }
+        Ok(Pending { shard: self.id, route: Route::Local(receiver) })
     }
 }

@@ -13,7 +13,7 @@ use tokio::time::{Instant, sleep};
 
 pub use self::problems::Problem;
 use crate::Cluster;
-use crate::peer::wire::{ReplicaReport, Report};
+use crate::peer::wire::{ReplicaReport, Report, Room};
 
 const ELECTION_PATIENCE: Duration = Duration::from_secs(3);
 const ELECTION_POLL: Duration = Duration::from_millis(10);
@@ -38,6 +38,8 @@ pub struct NodeStatus {
     pub is_draining: bool,
     /// Its copy of the catalog is current, so it can serve clients.
     pub is_current: bool,
+    /// The space that is left, if its disk is nearly full.
+    pub scant_bytes: Option<u64>,
 }
 
 #[derive(Clone, Debug)]
@@ -80,7 +82,7 @@ impl ClusterStatus {
     pub fn is_healthy(&self) -> bool {
         let is_well = |replica: &ReplicaStatus| replica.is_current() && replica.damage.is_none();
         self.is_available()
-            && self.nodes.iter().all(|node| node.is_current)
+            && self.nodes.iter().all(|node| node.is_current && node.scant_bytes.is_none())
             && self.shards.iter().flat_map(|shard| &shard.replicas).all(is_well)
     }
 }
@@ -90,7 +92,12 @@ impl ShardStatus {
         let report = |node| reports.get(&node).and_then(|report| report.as_ref().ok());
         let replica = |node| {
             let is_leaving = placement.leaving.contains(&node);
-            ReplicaStatus::new(node, is_leaving, report(node).map(|report| report.replica(id)))
+            let status =
+                ReplicaStatus::new(node, is_leaving, report(node).map(|it| it.replica(id)));
+            match report(node).and_then(|report| report.out_of_service.get(&id.0)).cloned() {
+                Some(fault) => ReplicaStatus { state: ReplicaState::Stopped { fault }, ..status },
+                None => status,
+            }
         };
         let terms = placement.holders().filter_map(|node| Some(report(node)?.replica(id)?.term));
         let (kind, term) = (placement.kind, terms.max().unwrap_or(0));
@@ -169,6 +176,10 @@ impl ClusterStatus {
                 member: member.clone(),
                 silence: report.err().cloned(),
                 is_draining: map.draining.contains(&member.id),
+                scant_bytes: report
+                    .ok()
+                    .filter(|it| it.room() > Room::Ample)
+                    .map(|it| it.free_bytes),
                 is_current: catalog.is_some_and(|catalog| catalog.current),
             }
         };

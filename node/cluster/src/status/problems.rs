@@ -68,12 +68,20 @@ fn of_node(status: &ClusterStatus, node: &NodeStatus) -> Vec<Problem> {
         )];
     }
 
-    let mut problems = Vec::new();
+    let mut problems = Vec::from_iter(node.scant_bytes.map(|bytes| {
+        let summary = format!("The disk of node {id} is nearly full: {} MiB are left.", bytes >> 20);
+        let advice = "Receive, purge, shorten retention or enlarge the disk. Sends are refused while \
+                      two of a shard's three disks are full.";
+        Problem::new(summary, advice)
+    }));
     for (shard, replica) in replicas() {
         if let ReplicaState::Stopped { fault } = &replica.state {
             let summary =
                 format!("Node {id} has stopped its replica of shard {}: {fault}.", shard.id);
-            problems.push(Problem::new(summary, "Fix the cause, then restart the node."));
+            problems.push(Problem::new(
+                summary,
+                "Check its disk. The node opens or rebuilds the replica as soon as it can.",
+            ));
         } else if let Some(damage) = &replica.damage {
             let summary = format!("Node {id} has damaged data in shard {}: {damage}.", shard.id);
             problems.push(Problem::new(summary, "Check its disk. Other nodes serve their copies."));

@@ -1,5 +1,6 @@
 //! What a node says of its own replicas.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::join_all;
@@ -8,6 +9,7 @@ use tercet_model::ShardId;
 use tokio::time::Instant;
 
 use crate::peer::wire::{ReplicaReport, Report};
+use crate::volume::Space;
 use crate::{Cluster, Shard};
 
 /// A replica counts as current if it can catch up in this time.
@@ -16,17 +18,22 @@ const PROBE_TIMEOUT: Duration = Duration::from_millis(500);
 impl Cluster {
     pub(crate) async fn report(&self, probe: bool) -> Report {
         let replicas = join_all(self.shards().iter().map(|shard| report(shard, probe))).await;
+        let Space { free_bytes, room } = self.volume.space();
+        let mishap = |shard: &Arc<Shard>| Some((shard.id.0, shard.mishap()?.cause));
         Report {
             replicas: replicas.into_iter().flatten().collect(),
             map: Some((&*self.map()).into()),
             stopping: self.is_stopping(),
+            free_bytes,
+            room: room.into(),
+            out_of_service: self.shards().iter().filter_map(mishap).collect(),
         }
     }
 }
 
 async fn report(shard: &Shard, probe: bool) -> Option<ReplicaReport> {
     let replica = shard.replica()?;
-    let is_probed = probe && (replica.votes() || shard.id == ShardId::CATALOG);
+    let is_probed = probe && (replica.keeps_up() || shard.id == ShardId::CATALOG);
     let current = is_probed && shard.catch_up(Instant::now() + PROBE_TIMEOUT).await.is_ok();
     let metrics = replica.metrics();
     let voter_sets = metrics.committed_membership_config.get_joint_config();
@@ -42,5 +49,8 @@ async fn report(shard: &Shard, probe: bool) -> Option<ReplicaReport> {
         disk_bytes: replica.store.disk_bytes(),
         damage: replica.store.damage(),
         fault: replica.fault().map(str::to_owned),
+        ruined: replica.store.ruin().is_some(),
+        mended: replica.store.mended(),
+        rebuilding: shard.is_rebuilding(),
     })
 }
