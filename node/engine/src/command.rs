@@ -21,6 +21,9 @@ pub struct Stamp {
     /// That of the leader which made the entry.
     pub term: u64,
     pub now: Timestamp,
+    /// That of the rules under which it was made. A replica that replays it later must do the same as
+    /// those that applied it then.
+    pub version: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]

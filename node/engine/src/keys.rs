@@ -46,6 +46,11 @@ pub(crate) fn caller(caller: Caller) -> Key<CallerRow> {
     Key::tagged(4).and(encode(&caller))
 }
 
+/// How many producers and callers the shard remembers.
+pub(crate) fn remembered() -> Key<u64> {
+    Key::tagged(15)
+}
+
 pub(crate) fn catalog_totals() -> Key<Totals> {
     Key::tagged(16)
 }

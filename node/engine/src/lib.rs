@@ -25,6 +25,7 @@ pub mod hubs;
 mod intents;
 mod keys;
 pub mod map;
+mod memory;
 pub mod outbox;
 pub mod query;
 pub mod queues;

@@ -1,14 +1,14 @@
 //! Makes retries exact: a request that comes again is carried out once, and never out of order.
 
 use minicbor::{Decode, Encode};
-use tercet_model::limits::{PRODUCER_MEMORY, PRODUCER_WINDOW};
+use tercet_model::limits::PRODUCER_WINDOW;
 use tercet_model::{Error, ErrorKind, ProducerSequence, Result, Timestamp};
 
 use crate::context::Context;
 use crate::queues::QueueKey;
 use crate::table::Table;
 use crate::timers::Timer;
-use crate::{Reply, keys};
+use crate::{Reply, keys, memory};
 
 /// What came of a caller's latest requests, oldest first, by sequence number.
 #[derive(Encode, Decode)]
@@ -99,7 +99,7 @@ pub(crate) fn once(
     replies.require_turn(request)?;
     let (reply, heard) = (work(cx)?, cx.now());
     if replies.last().is_none() {
-        Timer::Caller(caller).set(cx.table, heard + PRODUCER_MEMORY);
+        memory::begin(cx.table, cx.stamp, Timer::Caller(caller))?;
     }
     replies.record(request.sequence, reply.clone());
     keys::caller(caller).put(cx.table, &CallerRow { replies, heard });
@@ -108,9 +108,9 @@ pub(crate) fn once(
 
 pub(crate) fn on_caller_due(cx: &mut Context<'_>, caller: Caller) -> Result<()> {
     let key = keys::caller(caller);
-    match key.get(cx.table)?.map(|row| row.heard + PRODUCER_MEMORY) {
-        Some(expiry) if expiry > cx.now() => Timer::Caller(caller).set(cx.table, expiry),
-        _ => key.delete(cx.table),
+    let heard = key.get(cx.table)?.map(|row| row.heard);
+    if memory::ends(cx.table, cx.stamp.now, Timer::Caller(caller), heard)? {
+        key.delete(cx.table);
     }
     Ok(())
 }

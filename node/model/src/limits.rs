@@ -37,6 +37,10 @@ pub const MAX_NAME_LEN: usize = 256;
 pub const PRODUCER_WINDOW: usize = 16;
 /// How long a partition remembers a silent producer.
 pub const PRODUCER_MEMORY: Duration = Duration::from_secs(7 * 24 * 3600);
+/// How many producers and senders a shard remembers for that long.
+pub const REMEMBERED_PRODUCERS: u64 = 100_000;
+/// How long it remembers further ones.
+pub const CROWDED_PRODUCER_MEMORY: Duration = Duration::from_mins(15);
 /// How long a node works on a request before it gives up.
 pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 

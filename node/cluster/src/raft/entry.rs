@@ -57,13 +57,14 @@ impl Proposal {
         Self { body, attachment: payload.into() }
     }
 
-    pub(super) fn open(&self) -> io::Result<(Timestamp, Command)> {
+    /// The version of its rules, its time and its command.
+    pub(super) fn open(&self) -> io::Result<(u32, Timestamp, Command)> {
         let Stamped { version, now, command } =
             decode(&self.body[1..]).map_err(io::Error::other)?;
         if version > VERSION {
             return Err(io::Error::other("an entry comes from a later version; upgrade this node"));
         }
-        Ok((now, command))
+        Ok((version, now, command))
     }
 }
 

@@ -58,8 +58,8 @@ impl Machine {
             EntryPayload::Normal(proposal) => work = Some(proposal.open()?),
         }
         self.store.apply(self.applied(Some(log_id)), |transaction| {
-            let Some((now, command)) = work else { return Ok(Ok(Reply::Done)) };
-            let stamp = Stamp { index: log_id.index, term: log_id.leader_id.term, now };
+            let Some((version, now, command)) = work else { return Ok(Ok(Reply::Done)) };
+            let stamp = Stamp { index: log_id.index, term: log_id.leader_id.term, now, version };
             match tercet_engine::apply(&mut Writer(transaction), stamp, command, effects) {
                 Err(fault) if fault.kind() == ErrorKind::StorageFault => {
                     Err(io::Error::other(fault))

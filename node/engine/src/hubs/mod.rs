@@ -145,7 +145,7 @@ impl PartitionRow {
 
 pub(crate) fn append(
     table: &mut dyn TableMut,
-    Stamp { index, now, .. }: Stamp,
+    stamp @ Stamp { index, now, .. }: Stamp,
     append: Append,
     effects: &mut Vec<Effect>,
 ) -> Result<Receipt> {
@@ -158,7 +158,7 @@ pub(crate) fn append(
     let first_offset = partition.end_offset;
     let receipt = Receipt { partition: id, first_offset, event_count, enqueued: now };
     if let Some(sequence) = producer
-        && let Some(original) = producers::admit(table, hub, sequence, receipt)?
+        && let Some(original) = producers::admit(table, stamp, hub, sequence, receipt)?
     {
         return Ok(original);
     }

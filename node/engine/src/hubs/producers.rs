@@ -1,13 +1,12 @@
 //! What a partition remembers of its producers, so that their retries are exact.
 
-use tercet_model::limits::PRODUCER_MEMORY;
 use tercet_model::{Error, HubId, PartitionId, ProducerSequence, Receipt, Result, Timestamp};
 
 use super::PartitionRow;
-use crate::keys;
 use crate::requests::{Recent, out_of_sequence};
 use crate::table::{Table, TableMut};
 use crate::timers::Timer;
+use crate::{Stamp, keys, memory};
 
 /// A producer's latest batches in one partition.
 pub(crate) type ProducerRow = Recent<Receipt>;
@@ -33,6 +32,7 @@ pub fn has_stored(
 /// Returns the first receipt if the batch is a repeat. Otherwise records `receipt` for it.
 pub(super) fn admit(
     table: &mut dyn TableMut,
+    stamp: Stamp,
     hub: HubId,
     request: ProducerSequence,
     receipt: Receipt,
@@ -48,8 +48,7 @@ pub(super) fn admit(
     }
     recent.require_turn(request)?;
     if recent.last().is_none() {
-        Timer::Producer(hub, receipt.partition, request.producer)
-            .set(table, receipt.enqueued + PRODUCER_MEMORY);
+        memory::begin(table, stamp, Timer::Producer(hub, receipt.partition, request.producer))?;
     }
     recent.record(request.sequence, receipt);
     key.put(table, &recent);
@@ -64,12 +63,9 @@ pub(crate) fn on_producer_due(
     producer: u64,
 ) -> Result<()> {
     let key = keys::producer(hub, partition, producer);
-    let last = key.get(table)?.and_then(|recent| recent.last().copied());
-    match last.map(|receipt| receipt.enqueued + PRODUCER_MEMORY) {
-        Some(expiry) if expiry > now => {
-            Timer::Producer(hub, partition, producer).set(table, expiry)
-        }
-        _ => key.delete(table),
+    let heard = key.get(table)?.and_then(|recent| Some(recent.last()?.enqueued));
+    if memory::ends(table, now, Timer::Producer(hub, partition, producer), heard)? {
+        key.delete(table);
     }
     Ok(())
 }

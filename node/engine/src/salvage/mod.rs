@@ -71,7 +71,7 @@ impl<S: Shards> Salvage<'_, S> {
 
     /// Applies a command without a payload, at the shard's own time.
     fn apply(&mut self, shard: ShardId, command: Command) -> Result<Reply> {
-        let stamp = Stamp { index: 0, term: 0, now: Timestamp(0) };
+        let stamp = Stamp { index: 0, term: 0, now: Timestamp(0), version: crate::VERSION };
         self.shards.change(shard, |table| crate::apply(table, stamp, command, &mut Vec::new()))
     }
 

@@ -2,7 +2,9 @@ use std::time::Duration;
 
 use tercet_engine::groups::Action;
 use tercet_engine::{Command, Intent};
-use tercet_model::limits::{PRODUCER_MEMORY, PRODUCER_WINDOW};
+use tercet_model::limits::{
+    CROWDED_PRODUCER_MEMORY, PRODUCER_MEMORY, PRODUCER_WINDOW, REMEMBERED_PRODUCERS,
+};
 use tercet_model::{
     Capture, Compaction, ErrorKind, GroupId, MaxAge, MaxBytes, ProducerSequence, Retention,
     Timestamp,
@@ -60,7 +62,23 @@ fn a_producer_is_forgotten_only_after_a_long_silence() {
 
     let rows = shard.rows.len();
     shard.wait(PRODUCER_MEMORY / 2);
-    assert_eq!(shard.rows.len(), rows - 2, "its row and its timer are gone");
+    assert_eq!(shard.rows.len(), rows - 3, "its row, its timer and the count are gone");
+}
+
+#[test]
+fn in_a_crowd_further_producers_are_forgotten_soon_and_the_first_ones_are_not() {
+    let mut shard = Replica::with_partition(FOR_EVER);
+    let first_of = |producer| Some(ProducerSequence { producer, sequence: 1, previous: None });
+    let store = |shard: &mut Replica, producer| {
+        shard.append(1, 10, first_of(producer)).unwrap().first_offset
+    };
+    let further = REMEMBERED_PRODUCERS;
+    (0..=further).for_each(|producer| assert_eq!(store(&mut shard, producer), producer));
+
+    shard.wait(CROWDED_PRODUCER_MEMORY / 2);
+    assert_eq!(store(&mut shard, further), further);
+    shard.wait(CROWDED_PRODUCER_MEMORY);
+    assert_eq!([store(&mut shard, 0), store(&mut shard, further)], [0, further + 1]);
 }
 
 #[test]

@@ -92,7 +92,12 @@ impl Replica {
     /// Applies a command in its stored form, and checks that a refusal changes only the clock.
     pub(crate) fn apply(&mut self, command: Command) -> Result<Reply> {
         self.index += 1;
-        let stamp = Stamp { index: self.index, term: self.term, now: self.now };
+        let stamp = Stamp {
+            index: self.index,
+            term: self.term,
+            now: self.now,
+            version: tercet_engine::VERSION,
+        };
         self.log.iter_mut().for_each(|log| log.push((stamp, command.clone())));
         let state = |replica: &Self| {
             (
