@@ -16,7 +16,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use futures::future::{join_all, select_all};
-use tercet_client::Client;
+use tercet_client::{Client, ClusterStatus};
 use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
 
@@ -35,8 +35,8 @@ pub(crate) struct Args {
     /// The folder for the cluster's settings, data and logs; the same one brings the cluster back
     #[arg(long, default_value = ".tercet")]
     dir: PathBuf,
-    /// How many nodes a new cluster has [default: 3]
-    #[arg(long, value_parser = PossibleValuesParser::new(["1", "3"]).try_map(|n| n.parse::<u32>()))]
+    /// How many nodes a new cluster has, over three zones [default: 3]
+    #[arg(long, value_parser = PossibleValuesParser::new(["1", "3", "6", "9"]).try_map(|n| n.parse::<u32>()))]
     nodes: Option<u32>,
     /// Give a new cluster any free ports, instead of 5672 and up
     #[arg(long)]
@@ -74,14 +74,20 @@ async fn attend(folder: &Folder, nodes: &mut [NodeProcess]) -> Result<()> {
 }
 
 async fn wait_until_ready(folder: &Folder, cluster: &ClusterFile) -> Result<()> {
-    if let Ok(outcome) = timeout(USUAL_START, wait_until_healthy(cluster)).await {
+    if let Ok(outcome) = timeout(USUAL_START, wait_until(cluster, |it| it.healthy)).await {
         return outcome;
     }
     note(format_args!("still waiting for the nodes; their logs are in {folder}"));
-    wait_until_healthy(cluster).await
+    // A node that was added by hand is not started here, and may stay away.
+    let is_enough =
+        |it: &ClusterStatus| it.healthy || it.available && it.nodes.len() > cluster.nodes.len();
+    wait_until(cluster, is_enough).await
 }
 
-async fn wait_until_healthy(cluster: &ClusterFile) -> Result<()> {
+async fn wait_until(
+    cluster: &ClusterFile,
+    condition: impl Fn(&ClusterStatus) -> bool,
+) -> Result<()> {
     // A client that found a port closed would back off for longer than the start takes.
     for node in &cluster.nodes {
         while TcpStream::connect(&node.client).await.is_err() {
@@ -89,7 +95,7 @@ async fn wait_until_healthy(cluster: &ClusterFile) -> Result<()> {
         }
     }
     let client = Client::connect(&cluster.connection_string).await?;
-    while !client.status().await?.healthy {
+    while !condition(&client.status().await?) {
         sleep(POLL_INTERVAL).await;
     }
     Ok(())

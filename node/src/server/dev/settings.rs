@@ -86,7 +86,7 @@ fn create(folder: &Folder, args: &Args) -> Result<Vec<Reservation>> {
         let peer = reserve_new(FIRST_PEER_PORT + index, args)?;
         nodes.push(NodeConfig {
             id,
-            zone: id.to_string(),
+            zone: (index % 3 + 1).to_string(),
             client: format!("{LOOPBACK}:{}", client.port),
             peer: format!("{LOOPBACK}:{}", peer.port),
         });
