@@ -1,11 +1,17 @@
 //! Adding, draining and removing nodes, and stopping them in turn.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
 
 use rustix::process::Signal;
 use serde_json::json;
+use tercet_client::{Client, ClientOptions, ConnectionString, Connector, Position};
+use tercet_faults::{Options, RETRY_DEADLINES, Workload, check};
 use tercet_proto::v1::ClusterStatus;
 use tercet_tests::{Cluster, wait_until};
+use tonic::transport::channel::Change;
+use tonic::transport::{Channel, Endpoint};
 
 use crate::support::*;
 
@@ -36,8 +42,7 @@ async fn remove_node(cluster: &mut Cluster, id: u32, options: &str) {
 }
 
 fn connection_to(cluster: &Cluster, id: u32) -> String {
-    let mut connection: tercet_client::ConnectionString =
-        cluster.connection_string().parse().unwrap();
+    let mut connection: ConnectionString = cluster.connection_string().parse().unwrap();
     connection.endpoints = vec![cluster.node(id).address().to_owned()];
     connection.to_string()
 }
@@ -90,7 +95,7 @@ async fn a_cluster_grows_from_one_node_to_nine_and_shrinks_again_under_load() {
 
     load.assert_nothing_lost_or_repeated(&cluster).await;
     assert_eq!(numbers_of(&queue.take(100).await), Vec::from_iter(0..100));
-    let read = later.via(cluster.node(9)).read_from(tercet_client::Position::Earliest).await;
+    let read = later.via(cluster.node(9)).read_from(Position::Earliest).await;
     assert_numbers(&read.numbers(2), 0..5);
 }
 
@@ -139,6 +144,42 @@ async fn a_founder_that_loses_its_disk_rejoins_the_cluster_that_it_has_grown_int
     cluster.kill_all();
     cluster.restart_all().await;
     hub.assert_everywhere(&cluster, 0..5).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn every_promise_is_kept_through_a_node_that_has_no_replica() {
+    let mut cluster = three_nodes().await;
+    add_node(&mut cluster, 4, "4").await;
+    run(&cluster, "node drain 4").await;
+
+    // Whichever node a client dials, it gets node 4 until the real endpoint is put in its place.
+    let gateway = Endpoint::from_shared(format!("http://{}", cluster.node(4).address())).unwrap();
+    let (dialled, diversions) = std::sync::mpsc::channel();
+    let connector: Connector = Arc::new(move |endpoint| {
+        let (channel, changes) = Channel::balance_channel(2);
+        changes.try_send(Change::Insert((), gateway.clone())).unwrap();
+        dialled.send((changes, endpoint)).unwrap();
+        channel
+    });
+    let (connection, mut clients) = (connection_to(&cluster, 4).parse().unwrap(), Vec::new());
+    for retry_deadline in RETRY_DEADLINES {
+        let options = ClientOptions { retry_deadline };
+        clients
+            .push(Client::connect_through(&connection, options, connector.clone()).await.unwrap());
+    }
+    let workload = Workload::start(&clients, Options::default()).await.unwrap();
+    assert!(workload.expect_progress(Duration::from_secs(3)).await);
+    cluster.node(1).kill();
+    assert!(workload.expect_progress(Duration::from_secs(3)).await);
+    cluster.restart_all().await;
+
+    let diversions: Vec<_> = diversions.try_iter().collect();
+    for (changes, endpoint) in &diversions {
+        // Some of the channels have been dropped.
+        _ = changes.send(Change::Insert((), endpoint.clone())).await;
+    }
+    run(&cluster, "node remove 4").await;
+    assert_eq!(check(&workload.finish().await), []);
 }
 
 #[tokio::test]

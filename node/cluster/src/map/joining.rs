@@ -30,7 +30,7 @@ impl Cluster {
         }
         Err(Error::invalid(format!(
             "first add the new node to `cluster.nodes` in the configuration of node {}, which would \
-             otherwise found a second cluster if it lost its disk; no restart is needed",
+             otherwise found a second cluster if it lost its disk",
             self.config().node
         )))
     }

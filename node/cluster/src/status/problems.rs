@@ -20,7 +20,12 @@ impl Problem {
 /// The worst first.
 pub(super) fn of(status: &ClusterStatus, map: &Map) -> Vec<Problem> {
     let of_nodes = status.nodes.iter().flat_map(|node| of_node(status, node));
-    outage(status).into_iter().chain(of_nodes).chain(too_few_zones(map)).collect()
+    outage(status)
+        .into_iter()
+        .chain(of_nodes)
+        .chain(too_few_zones(map))
+        .chain(shared_zone(status, map))
+        .collect()
 }
 
 fn outage(status: &ClusterStatus) -> Option<Problem> {
@@ -110,6 +115,17 @@ fn too_few_zones(map: &Map) -> Option<Problem> {
         let summary = "The cluster has only two zones, and stops if either fails.".to_owned();
         Problem::new(summary, "Add a node in a third zone with `tercet node add`.")
     })
+}
+
+/// It comes of giving a node the zone of another.
+fn shared_zone(status: &ClusterStatus, map: &Map) -> Option<Problem> {
+    let is_crowded = |shard: &&ShardStatus| {
+        let staying = shard.replicas.iter().filter(|replica| !replica.is_leaving);
+        !staying.map(|replica| &map.nodes[&replica.node].zone).all_unique()
+    };
+    let shards = named(status.shards.iter().filter(is_crowded))?;
+    let summary = format!("One zone has two replicas of {shards}, so losing it could lose data.");
+    Some(Problem::new(summary, "Correct the nodes' zones, or add a node in another zone."))
 }
 
 /// Such as "shard 1" or "shards 1, 4".
