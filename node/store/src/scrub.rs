@@ -106,6 +106,8 @@ impl Store {
                 }
             }
             Err(error) if is_damage(&error) && id != folder.log_end().0 => {}
+            // A restart would not find what is confirmed from now on, so the store must stop.
+            Err(error) if is_damage(&error) => self.keeper.lock().restore(|_| Err(error))?,
             Err(error) => return Err(error),
         }
         self.verify(&self.log().locations_in(id))

@@ -58,10 +58,11 @@ fn rot_in_the_state_is_found_behind_its_caches() {
 }
 
 #[test]
-fn the_loss_of_the_segment_being_written_is_found() {
-    let rig = Rig::new();
+fn the_loss_of_the_segment_being_written_stops_the_store() {
+    let mut rig = Rig::new();
     rig.write(&history(3, 100));
     rig.disk.lose(FIRST);
     assert!(rig.scrub().is_err());
     assert!(rig.store().ruin().unwrap().contains(FIRST));
+    assert!(rig.maintain_after(0).is_err());
 }
