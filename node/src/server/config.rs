@@ -220,5 +220,9 @@ nodes = [{ id = 1, zone = "a", client = "localhost:5672", peer = "localhost:7672
         assert!(refusal("0123456789", "").contains("cluster.key"));
         assert!(refusal(":7672", "").contains("HOST:PORT"));
         assert!(refusal(":7672", ":5672").contains("twice"));
+        let storage = |keys| refusal("[cluster]", &format!("storage = {{ {keys} }}\n[cluster]"));
+        assert!(storage(r#"scrub_interval = "often""#).contains("storage.scrub_interval"));
+        assert!(storage(r#"scrub_interval = "0s""#).contains("between 1 second and 1 year"));
+        assert!(storage(r#"max_size = "1 GiB", reserve = "2 GiB""#).contains("storage.reserve"));
     }
 }

@@ -33,6 +33,7 @@ mod keeper;
 mod log;
 mod mend;
 mod pins;
+mod read;
 mod scratch;
 mod scrub;
 mod segment;

@@ -1,6 +1,6 @@
 //! A file's bytes, and which of them a loss of power may take back.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rand::RngExt;
 use rand::rngs::SmallRng;
@@ -12,6 +12,8 @@ const SECTOR: usize = 512;
 #[derive(Default)]
 pub(crate) struct Content {
     pub bytes: Vec<u8>,
+    /// The offsets of the blocks that cannot be read until they are written again.
+    pub spoilt: BTreeSet<usize>,
     /// By offset, what each block that was written since the last sync held before.
     overwritten: BTreeMap<usize, Vec<u8>>,
 }
@@ -19,6 +21,7 @@ pub(crate) struct Content {
 impl Content {
     pub(crate) fn write(&mut self, blocks: &[u8], offset: usize) {
         for (block, offset) in blocks.chunks(BLOCK).zip((offset..).step_by(BLOCK)) {
+            self.spoilt.remove(&offset);
             let place = &mut self.bytes[offset..][..BLOCK];
             if place != block {
                 self.overwritten.entry(offset).or_insert_with(|| place.to_vec());

@@ -88,6 +88,13 @@ impl TestDisk {
         change(&mut platter.files[file].bytes)
     }
 
+    /// Makes reads of the block that holds `offset` fail, as a bad sector does.
+    pub fn spoil(&self, name: impl AsRef<Path>, offset: usize) {
+        let platter = &mut *self.0.lock();
+        let (_, &file) = platter.names.iter().find(|(path, _)| path.ends_with(&name)).unwrap();
+        platter.files[file].spoilt.insert(offset - offset % tercet_store::BLOCK);
+    }
+
     pub fn lose(&self, name: impl AsRef<Path>) {
         self.0.lock().names.retain(|path, _| !path.ends_with(&name));
     }

@@ -10,6 +10,8 @@ use tercet_store::{BLOCK, Disk, DiskFile};
 use crate::content::Content;
 use crate::{TestDisk, name_of};
 
+const EIO: i32 = 5;
+
 /// Each path's place in [`Platter::files`].
 type Names = BTreeMap<PathBuf, usize>;
 
@@ -133,6 +135,10 @@ impl DiskFile for TestFile {
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
         assert_aligned(buffer, offset);
         let mut platter = self.disk.call()?;
+        let wanted = offset as usize..offset as usize + buffer.len();
+        if platter.files[self.file].spoilt.range(wanted).next().is_some() {
+            return Err(io::Error::from_raw_os_error(EIO));
+        }
         let mut rest = platter.files[self.file].bytes.get(offset as usize..).unwrap_or_default();
         let read = io::Read::read(&mut rest, buffer)?;
         platter.bytes_read += read;

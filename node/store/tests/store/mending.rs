@@ -91,6 +91,17 @@ fn another_term_s_payload_is_no_copy() {
 }
 
 #[test]
+fn a_block_that_cannot_be_read_is_written_anew() {
+    let entries = history(20);
+    let (rig, peer) = (replica(&entries), replica(&entries));
+    let (name, at) = rig.find(&entries[3]);
+    rig.disk.spoil(name, at);
+    assert_eq!(Flaw::behind(&rig.live().unwrap_err()).len(), 1);
+    mend(&rig, &[&peer]);
+    assert_eq!(rig.live().unwrap(), live_after(&entries));
+}
+
+#[test]
 fn a_cold_segment_that_is_lost_is_filled_again() {
     let entries = history(50);
     let (mut rig, peer) = (replica(&entries), replica(&entries));
