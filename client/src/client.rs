@@ -149,7 +149,8 @@ impl Client {
         let (mut retry, mut in_doubt) = (self.retry(), false);
         loop {
             let link = self.router.pick(shard.into(), retry.detours());
-            match link.within(retry.attempt_timeout(), call(link.clone(), request.clone())).await {
+            let attempt = link.within(retry.attempt_timeout(), call(link.clone(), request.clone()));
+            match self.router.unless_silent(shard, &link, attempt).await {
                 Ok(response) => return Ok(response.into_inner()),
                 Err(failure) => {
                     in_doubt |= leaves_doubt(&failure);

@@ -26,7 +26,7 @@ impl Client {
         self.read(request, async |node, request| node.cluster().get_status(request).await).await
     }
 
-    /// The node in `zone`. The error for a zone that the cluster lacks names those that it has.
+    /// A node in `zone`. The error for a zone that the cluster lacks names those that it has.
     pub fn node_in(&self, zone: &str) -> Result<NodeId> {
         self.router.node_in(zone)
     }

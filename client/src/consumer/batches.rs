@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use futures::Stream;
 use futures::future::try_join_all;
 use itertools::Itertools;
-use tercet_model::{Hub, NodeId, Offset, PartitionId, Position, Result, shard_of};
+use tercet_model::{Hub, Offset, PartitionId, Position, Result, shard_of};
 use tercet_proto::v1::ConsumeResponse;
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
@@ -48,7 +49,7 @@ struct Plan {
     client: Client,
     hub: Hub,
     options: ConsumeOptions,
-    home: Option<NodeId>,
+    zone: Option<Arc<str>>,
 }
 
 impl Plan {
@@ -56,7 +57,11 @@ impl Plan {
         let by_shard = partitions.into_group_map_by(|&id| shard_of(&self.hub.shards, id));
         let readers = by_shard.into_iter().map(|(shard, partitions)| {
             let cursors = Cursors::new(&self.hub, partitions, &self.options);
-            Reader::new(self.client.clone(), Destination { shard, home: self.home }, cursors)
+            Reader::new(
+                self.client.clone(),
+                Destination { shard, zone: self.zone.clone() },
+                cursors,
+            )
         });
         readers.collect()
     }
@@ -64,7 +69,7 @@ impl Plan {
 
 impl BatchConsumer {
     pub(super) async fn start(client: Client, hub: Hub, options: ConsumeOptions) -> Result<Self> {
-        let home = options.zone.as_deref().map(|zone| client.node_in(zone)).transpose()?;
+        let zone = client.router.zone(options.zone.as_deref())?;
         let partitions = match &options.partitions[..] {
             [] => (0..hub.partition_count).collect(),
             named => named.to_vec(),
@@ -73,7 +78,7 @@ impl BatchConsumer {
         let follows_growth = options.partitions.is_empty() && !options.stop_at_end;
         let group = options.group.clone().unwrap_or_default();
         let checkpointer = Checkpointer::new(client.clone(), hub.clone(), group);
-        let mut plan = Plan { client, hub, options, home };
+        let mut plan = Plan { client, hub, options, zone };
         let mut readers = plan.readers(partitions.into_iter());
         let openings = try_join_all(readers.iter_mut().map(Reader::open)).await?;
         // All that an added partition holds is newer than this consumer.

@@ -47,7 +47,7 @@ pub struct ConsumeOptions {
     /// no level, a lower or the same one end with [`NotOwner`](crate::ErrorKind::NotOwner), as this
     /// one does in its turn.
     pub owner_level: Option<i64>,
-    /// Read from this zone's node, and from the others only while it is down.
+    /// Read from this zone's replicas, and from the others only while they are down.
     pub zone: Option<String>,
 }
 

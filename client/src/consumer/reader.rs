@@ -1,7 +1,7 @@
 //! Reads one shard's partitions over a `Consume` stream, and opens another when it breaks.
 //!
 //! Any node serves reads, but the stream follows the leader: it has new events first, and a node
-//! that is cut off from it has none. A reader with a zone follows that zone's node instead.
+//! that is cut off from it has none. A reader with a zone follows that zone's replica instead.
 
 use futures::future::BoxFuture;
 use tercet_framing::Incoming;
@@ -84,9 +84,9 @@ impl Reader {
         let stream = match &mut self.stream {
             Some(stream) => stream,
             None => {
-                let link = self.client.router.pick(self.destination, retry.detours());
+                let link = self.client.router.pick(self.destination.clone(), retry.detours());
                 let mut outdone =
-                    Box::pin(self.client.router.better_elsewhere(self.destination, &link));
+                    Box::pin(self.client.router.better_elsewhere(self.destination.clone(), &link));
                 let opening =
                     link.within(retry.attempt_timeout(), link.consume(self.cursors.request()));
                 let responses = tokio::select! {

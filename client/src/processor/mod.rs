@@ -20,7 +20,7 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use tercet_model::limits::DEFAULT_SESSION_TIMEOUT;
-use tercet_model::{Error, ErrorKind, Hub, NodeId, Position, Result};
+use tercet_model::{Error, ErrorKind, Hub, Position, Result};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
@@ -45,7 +45,7 @@ pub struct ProcessorOptions {
     pub session_timeout: Duration,
     /// How often [marks](Partition::mark) become checkpoints. Default: 1 second.
     pub checkpoint_interval: Duration,
-    /// Read from this zone's node, and from the others only while it is down.
+    /// Read from this zone's replicas, and from the others only while they are down.
     pub zone: Option<String>,
     /// Send heartbeats from a thread of their own. Otherwise they are a task, which a handler that
     /// blocks can delay. Default: yes.
@@ -99,8 +99,8 @@ struct Setup {
     hub: Hub,
     group: String,
     options: ProcessorOptions,
-    /// The node in the zone of the options.
-    home: Option<NodeId>,
+    /// That of the options.
+    zone: Option<Arc<str>>,
 }
 
 impl Client {
@@ -111,9 +111,9 @@ impl Client {
         group: &str,
         options: ProcessorOptions,
     ) -> Result<Processor> {
-        let home = options.zone.as_deref().map(|zone| self.node_in(zone)).transpose()?;
+        let zone = self.router.zone(options.zone.as_deref())?;
         let (client, hub, group) = (self.clone(), self.hub(hub).await?, group.to_owned());
-        Ok(Processor(Arc::new(Setup { client, hub, group, options, home })))
+        Ok(Processor(Arc::new(Setup { client, hub, group, options, zone })))
     }
 }
 

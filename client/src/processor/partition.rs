@@ -34,12 +34,12 @@ pub struct Partition {
 
 impl Partition {
     pub(super) fn new(tenure: Arc<Tenure>, client: Client) -> Self {
-        let (Setup { hub, home, .. }, owned) = (&*tenure.setup, tenure.ownership);
+        let (Setup { hub, zone, .. }, owned) = (&*tenure.setup, tenure.ownership);
         let start = owned.checkpoint.map_or(Position::Earliest, Position::Offset);
         let options = ConsumeOptions { start, ..ConsumeOptions::default() };
         let cursors = Cursors::new(hub, vec![owned.partition], &options);
         let destination =
-            Destination { shard: shard_of(&hub.shards, owned.partition), home: *home };
+            Destination { shard: shard_of(&hub.shards, owned.partition), zone: zone.clone() };
         let reader = Reader::new(client, destination, cursors);
         let responses =
             stream::unfold(reader, async |mut reader| Some((reader.next().await, reader)));

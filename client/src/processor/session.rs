@@ -59,11 +59,12 @@ impl<'a> Session<'a> {
         // The node may hold the call for one interval.
         let mut limit = 2 * interval;
         let mut retry = Retry::new(Duration::MAX);
+        let (router, shard) = (&self.client.router, self.setup.hub.group_shard());
         loop {
-            let link =
-                self.client.router.pick(self.setup.hub.group_shard().into(), retry.detours());
-            let sent = Instant::now();
-            match link.within(limit, link.members().heartbeat(request.clone())).await {
+            let link = router.pick(shard.into(), retry.detours());
+            let (sent, mut members) = (Instant::now(), link.members());
+            let attempt = link.within(limit, members.heartbeat(request.clone()));
+            match router.unless_silent(shard, &link, attempt).await {
                 Ok(assignment) => return Ok((assignment.into_inner(), sent)),
                 Err(failure) => retry.pause(failure).await?,
             }

@@ -181,12 +181,12 @@ impl Pump {
         link: &Link,
         mut stream: Incoming<ReceiveResponse>,
     ) -> Result<Ending> {
-        while let Some(response) =
-            link.within(ATTEMPT_TIMEOUT, stream.message()).await.map_err(mid_stream)?
-        {
+        loop {
+            let next = link.within(ATTEMPT_TIMEOUT, stream.message());
+            let next = self.client.router.unless_silent(self.shard, link, next).await;
+            let Some(response) = next.map_err(mid_stream)? else { return Ok(Ending::Drained) };
             self.take_in(response);
         }
-        Ok(Ending::Drained)
     }
 
     fn take_in(&mut self, response: ReceiveResponse) {

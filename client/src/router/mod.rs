@@ -1,23 +1,22 @@
 //! Which node to call.
 //!
-//! Any node takes any call, so a stale view costs a hop and never an error. A background task
-//! keeps the [`view`] fresh by probing every node, which also closes their circuit breakers. The
-//! answers set the [`clock`].
+//! Any node takes any call, so a stale view costs a hop and never an error. The [`prober`] keeps
+//! the [`view`] fresh, which also closes the nodes' circuit breakers. The answers set the [`clock`].
 
 mod clock;
+mod prober;
 mod view;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::join_all;
+use futures::StreamExt;
 use futures::stream::FuturesUnordered;
-use futures::{FutureExt, StreamExt};
 use itertools::Itertools;
 use tercet_model::{ConnectionString, Error, NodeId, Result, ShardId};
 use tercet_proto::v1::Topology;
 use tokio::sync::watch;
-use tokio::time::{Instant, MissedTickBehavior, interval_at};
+use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
 use self::clock::Clock;
@@ -26,19 +25,20 @@ use crate::dialer::Dialer;
 use crate::link::{Link, STREAM_WINDOW_BYTES};
 
 const FIRST_PROBE_TIMEOUT: Duration = Duration::from_secs(5);
-const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
-const PROBE_INTERVAL: Duration = Duration::from_secs(1);
+/// How long a stream stays with a node that it took because the best one failed it.
+const DETOUR: Duration = Duration::from_secs(1);
 
-/// Where a call is best served: at `home` while that node is fit, and else by the shard's leader.
-#[derive(Clone, Copy)]
+/// Where a call is best served: by the shard's replica in `zone` while that is fit, and else by its
+/// leader.
+#[derive(Clone)]
 pub(crate) struct Destination {
     pub shard: ShardId,
-    pub home: Option<NodeId>,
+    pub zone: Option<Arc<str>>,
 }
 
 impl From<ShardId> for Destination {
     fn from(shard: ShardId) -> Self {
-        Self { shard, home: None }
+        Self { shard, zone: None }
     }
 }
 
@@ -70,13 +70,18 @@ impl Router {
 
     fn watching(view: View, clock: Arc<Clock>) -> Self {
         let (publisher, view) = watch::channel(view);
-        let prober = AbortOnDropHandle::new(tokio::spawn(keep_probing(publisher, clock.clone())));
+        let prober = AbortOnDropHandle::new(tokio::spawn(prober::run(publisher, clock.clone())));
         Self { view, clock, _prober: Arc::new(prober) }
     }
 
-    /// The node in `zone`.
+    /// A node in `zone`.
     pub(crate) fn node_in(&self, zone: &str) -> Result<NodeId> {
         self.view.borrow().node_in(zone)
+    }
+
+    /// For a [`Destination`]. Fails unless the cluster has that zone.
+    pub(crate) fn zone(&self, name: Option<&str>) -> Result<Option<Arc<str>>> {
+        name.map(|name| self.node_in(name).map(|_| name.into())).transpose()
     }
 
     pub(crate) fn zone_of(&self, node: NodeId) -> Option<String> {
@@ -88,26 +93,57 @@ impl Router {
     pub(crate) fn pick(&self, destination: Destination, detours: usize) -> Link {
         let view = self.view.borrow();
         let mut links = view.links().collect_vec();
-        links.rotate_left(view.best(destination).unwrap_or(0));
+        let best = view.best(&destination).map(Link::address);
+        let first = links.iter().position(|link| Some(link.address()) == best);
+        links.rotate_left(first.unwrap_or(0));
         if links.iter().any(|link| link.is_up()) {
             links.retain(|link| link.is_up());
         }
         links[detours % links.len()].clone()
     }
 
-    /// Resolves when a later round of probes finds a better node for `destination` than `link`'s.
+    /// Resolves when a stream to `destination` should leave `link` for a better one.
     pub(crate) fn better_elsewhere(
         &self,
         destination: Destination,
         link: &Link,
     ) -> impl Future<Output = ()> + use<> {
+        let (passed_over, since) = (self.view.borrow().best(&destination).cloned(), Instant::now());
+        self.other_is_best(destination, link, move |link, best| {
+            let is_news = passed_over.as_ref().is_none_or(|it| it.address() != best.address());
+            is_news || !link.is_up() || since.elapsed() >= DETOUR
+        })
+    }
+
+    /// Awaits a `call` over `link`, unless that node is found silent while another can take it.
+    /// A mere change of leader leaves the call alone, since ending it would put it in doubt.
+    pub(crate) async fn unless_silent<T>(
+        &self,
+        shard: ShardId,
+        link: &Link,
+        call: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        tokio::select! {
+            biased;
+            outcome = call => outcome,
+            () = self.other_is_best(shard.into(), link, |link, _| !link.is_up()) => Err(link.silence()),
+        }
+    }
+
+    /// Resolves when later probes show a best link other than `link`, and the two meet `condition`.
+    fn other_is_best<F: Fn(&Link, &Link) -> bool>(
+        &self,
+        destination: Destination,
+        link: &Link,
+        condition: F,
+    ) -> impl Future<Output = ()> + use<F> {
         let (mut view, link) = (self.view.clone(), link.clone());
         view.mark_unchanged();
         async move {
+            let is_better =
+                move |best: &Link| best.address() != link.address() && condition(&link, best);
             while view.changed().await.is_ok() {
-                let view = view.borrow();
-                let best = view.best(destination).and_then(|index| view.links().nth(index));
-                if best.is_some_and(|best| best.address() != link.address()) {
+                if view.borrow().best(&destination).is_some_and(&is_better) {
                     return;
                 }
             }
@@ -135,25 +171,4 @@ async fn first_answer(seeds: &[Link], clock: &Clock) -> Result<(usize, Topology)
         let causes = failures.iter().join("; ");
         Error::unavailable(format!("no node answers ({causes}); check that the cluster is running"))
     }))
-}
-
-async fn keep_probing(view: watch::Sender<View>, clock: Arc<Clock>) {
-    let mut rounds = interval_at(Instant::now() + PROBE_INTERVAL, PROBE_INTERVAL);
-    rounds.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    loop {
-        rounds.tick().await;
-        let links = view.borrow().links().cloned().collect_vec();
-        let (up, down) = links.iter().enumerate().partition(|(_, link)| link.is_up());
-        // News of a leader does not wait for a node that is known to be silent.
-        let learn =
-            probe_all(up, &clock).map(|answers| view.send_modify(|view| view.learn(&answers)));
-        tokio::join!(learn, probe_all(down, &clock));
-    }
-}
-
-async fn probe_all(links: Vec<(usize, &Link)>, clock: &Clock) -> Vec<(usize, Topology)> {
-    let probes =
-        links.iter().map(|(_, link)| clock.set_by(link.probe(PROBE_TIMEOUT))).collect_vec();
-    let answers = links.iter().zip(join_all(probes).await);
-    answers.filter_map(|(&(index, _), answer)| Some((index, answer.ok()?))).collect()
 }

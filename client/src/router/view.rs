@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 use tercet_model::{Error, NodeId, Result, ShardId};
-use tercet_proto::v1::Topology;
+use tercet_proto::v1::{Node, Topology};
 
 use super::Destination;
 use crate::dialer::Dialer;
@@ -12,12 +12,13 @@ use crate::link::{Link, STREAM_WINDOW_BYTES};
 
 #[derive(Clone)]
 pub(super) struct View {
-    /// Never empty, and only ever appended to.
+    /// Never empty.
     routes: Vec<Route>,
-    zones: BTreeMap<NodeId, String>,
+    /// The endpoints of the connection string.
+    seeds: Vec<String>,
+    /// Those that any node listed in its latest answer, as of when some node last answered.
+    nodes: BTreeMap<NodeId, Node>,
     leaders: BTreeMap<ShardId, NodeId>,
-    /// By node, the leaders that it named when it last answered.
-    claims: BTreeMap<NodeId, BTreeMap<u32, u32>>,
     dialer: Dialer,
     stream_window_bytes: u32,
 }
@@ -27,15 +28,30 @@ struct Route {
     link: Link,
     /// Unknown for an endpoint of the connection string until it answers or is advertised.
     node: Option<NodeId>,
+    /// To the latest probe. It names leaders only for the shards that the node holds.
+    answer: Option<Topology>,
+}
+
+/// What the outcome of a probe has changed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum News {
+    None,
+    /// A node answers that did not.
+    Arrival,
+    /// A node has stopped answering, or names other leaders than before.
+    Upheaval,
 }
 
 impl View {
     pub(super) fn new(seeds: Vec<Link>, dialer: Dialer) -> Self {
         Self {
-            routes: seeds.into_iter().map(|link| Route { link, node: None }).collect(),
-            zones: BTreeMap::new(),
+            seeds: seeds.iter().map(|link| link.address().to_owned()).collect(),
+            routes: seeds
+                .into_iter()
+                .map(|link| Route { link, node: None, answer: None })
+                .collect(),
+            nodes: BTreeMap::new(),
             leaders: BTreeMap::new(),
-            claims: BTreeMap::new(),
             dialer,
             stream_window_bytes: STREAM_WINDOW_BYTES,
         }
@@ -44,7 +60,7 @@ impl View {
     /// Takes in the first answer, and puts the seed that gave it first.
     pub(super) fn start_from(&mut self, seed: usize, topology: Topology) {
         self.routes.swap(0, seed);
-        self.learn(&[(0, topology)]);
+        self.learn(&self.seeds[seed].clone(), Some(topology));
     }
 
     pub(super) fn reconnected(&self, stream_window_bytes: u32) -> Self {
@@ -61,59 +77,99 @@ impl View {
     }
 
     pub(super) fn node_in(&self, zone: &str) -> Result<NodeId> {
-        let found = self.zones.iter().find(|&(_, name)| name == zone);
-        found.map(|(&node, _)| node).ok_or_else(|| {
-            let zones = self.zones.values().unique().join(", ");
+        let found = self.nodes.iter().find(|(_, node)| node.zone == zone);
+        found.map(|(&id, _)| id).ok_or_else(|| {
+            let zones = self.nodes.values().map(|node| &node.zone).unique().join(", ");
             Error::invalid(format!("the cluster has no zone {zone:?}; its zones are {zones}"))
         })
     }
 
     pub(super) fn zone_of(&self, node: NodeId) -> Option<&str> {
-        self.zones.get(&node).map(String::as_str)
+        self.nodes.get(&node).map(|node| node.zone.as_str())
     }
 
-    /// The index of the best live link for a destination.
-    pub(super) fn best(&self, Destination { shard, home }: Destination) -> Option<usize> {
-        let leader = self.leaders.get(&shard).copied();
-        // A node that is cut off from its peers still answers probes, but has no new events.
-        let is_in_touch = |node: &NodeId| {
-            let claims = self.claims.get(node);
-            claims.is_none_or(|claims| claims.get(&shard.0).copied().map(NodeId) == leader)
+    /// The best live link for a destination.
+    pub(super) fn best(&self, Destination { shard, zone }: &Destination) -> Option<&Link> {
+        let leader = self.leaders.get(shard).copied();
+        let live = || self.routes.iter().filter(|route| route.link.is_up());
+        let near = || {
+            let zone_of = |route: &Route| self.zone_of(route.node?);
+            live().filter(move |route| zone.is_some() && zone_of(route) == zone.as_deref())
         };
-        home.filter(is_in_touch).into_iter().chain(leader).find_map(|node| self.live_route(node))
+        // A node that is cut off from its peers still answers probes, but has no new events.
+        let holder = near().find(|route| route.claim(*shard).is_some_and(|it| Some(it) == leader));
+        let best = holder
+            .or_else(|| near().find(|route| route.answer.is_none()))
+            .or_else(|| live().find(|route| leader.is_some() && route.node == leader));
+        best.map(|route| &route.link)
     }
 
-    fn live_route(&self, node: NodeId) -> Option<usize> {
-        self.routes.iter().position(|route| route.node == Some(node) && route.link.is_up())
+    /// Takes in what a probe of `address` has brought.
+    pub(super) fn learn(&mut self, address: &str, answer: Option<Topology>) -> News {
+        let Some(route) = self.route_to(address) else { return News::None };
+        let news = match (&route.answer, &answer) {
+            (None, None) => News::None,
+            (None, Some(_)) => News::Arrival,
+            (Some(old), Some(new)) if old.leaders == new.leaders => News::None,
+            (Some(_), _) => News::Upheaval,
+        };
+        route.node = answer.as_ref().map(|it| NodeId(it.this_node)).or(route.node);
+        route.answer = answer;
+
+        self.leaders = agreed_leaders(self.answers());
+        let listed = self.answers().flat_map(|answer| &answer.nodes);
+        let nodes: BTreeMap<_, _> = listed.map(|node| (NodeId(node.id), node.clone())).collect();
+        if nodes.is_empty() {
+            // The cluster may be back at an endpoint that was forgotten with its node.
+            self.seeds.clone().iter().for_each(|seed| self.add_route(seed, None));
+        } else {
+            self.follow(nodes);
+        }
+        news
     }
 
-    /// Takes in what the links at these indexes answered.
-    pub(super) fn learn(&mut self, answers: &[(usize, Topology)]) {
-        for (index, topology) in answers {
-            self.routes[*index].node = Some(NodeId(topology.this_node));
-            self.claims.insert(NodeId(topology.this_node), topology.leaders.clone());
-        }
-        for node in answers.iter().flat_map(|(_, topology)| &topology.nodes) {
-            self.zones.insert(NodeId(node.id), node.zone.clone());
-            self.advertise(NodeId(node.id), &node.address);
-        }
-        self.leaders = agreed_leaders(answers.iter().map(|(_, topology)| topology));
+    fn answers(&self) -> impl Iterator<Item = &Topology> {
+        self.routes.iter().filter_map(|route| route.answer.as_ref())
     }
 
-    fn advertise(&mut self, node: NodeId, address: &str) {
-        // An address that works is kept: behind NAT the advertised one may not.
-        if self.live_route(node).is_some() {
-            return;
+    /// Forgets the nodes and addresses that are gone, and finds a way to each node.
+    fn follow(&mut self, nodes: BTreeMap<NodeId, Node>) {
+        self.routes.retain(|Route { link, node, answer }| {
+            let is_current = |node: &Node| {
+                node.address == link.address() || self.seeds.iter().any(|it| it == link.address())
+            };
+            answer.is_some() || node.is_none_or(|id| nodes.get(&id).is_some_and(is_current))
+        });
+        for (&id, node) in &nodes {
+            // An address that works is kept: behind NAT the advertised one may not.
+            if !self.routes.iter().any(|route| route.node == Some(id) && route.link.is_up()) {
+                self.add_route(&node.address, Some(id));
+            }
         }
-        if let Some(route) = self.routes.iter_mut().find(|route| route.link.address() == address) {
-            route.node.get_or_insert(node);
+        self.nodes = nodes;
+    }
+
+    fn add_route(&mut self, address: &str, node: Option<NodeId>) {
+        if let Some(route) = self.route_to(address) {
+            route.node = route.node.or(node);
         } else if let Ok(link) = Link::new(address, &self.dialer, self.stream_window_bytes) {
-            self.routes.push(Route { link, node: Some(node) });
+            self.routes.push(Route { link, node, answer: None });
         }
+    }
+
+    fn route_to(&mut self, address: &str) -> Option<&mut Route> {
+        self.routes.iter_mut().find(|route| route.link.address() == address)
     }
 }
 
-/// For each shard, the leader that most nodes name: one that is cut off still names itself.
+impl Route {
+    /// The leader that the node has named for `shard`.
+    fn claim(&self, shard: ShardId) -> Option<NodeId> {
+        self.answer.as_ref()?.leaders.get(&shard.0).copied().map(NodeId)
+    }
+}
+
+/// For each shard, the leader that most nodes name: one that has just been deposed names itself.
 fn agreed_leaders<'a>(answers: impl Iterator<Item = &'a Topology>) -> BTreeMap<ShardId, NodeId> {
     let claims = answers.unique_by(|answer| answer.this_node).flat_map(|answer| &answer.leaders);
     let rising_support =
@@ -126,49 +182,4 @@ fn agreed_leaders<'a>(answers: impl Iterator<Item = &'a Topology>) -> BTreeMap<S
 }
 
 #[cfg(test)]
-mod tests {
-    use tercet_proto::v1::Node;
-
-    use super::*;
-
-    fn answer(this_node: u32, leaders: &[(u32, u32)]) -> Topology {
-        let node = |id| Node { id, zone: format!("z{id}"), address: format!("127.0.0.1:{id}") };
-        let (nodes, leaders) = ((1..=3).map(node).collect(), leaders.iter().copied().collect());
-        Topology { this_node, nodes, leaders, ..Topology::default() }
-    }
-
-    /// As node 2 tells it: node 3 leads shard 1.
-    fn view() -> View {
-        let connection = "Endpoint=sb://localhost:2;SharedAccessKeyName=n;SharedAccessKey=k";
-        let dialer = Dialer::new(&connection.parse().unwrap(), crate::dialer::over_tcp());
-        let seed = Link::new("localhost:2", &dialer, STREAM_WINDOW_BYTES).unwrap();
-        let mut view = View::new(vec![seed], dialer);
-        view.start_from(0, answer(2, &[(1, 3)]));
-        view
-    }
-
-    #[test]
-    fn a_deposed_leader_is_outvoted() {
-        let answers = [answer(3, &[(1, 3), (2, 1)]), answer(1, &[(1, 2)]), answer(2, &[(1, 2)])];
-        let expected = [(ShardId(1), NodeId(2)), (ShardId(2), NodeId(1))];
-        assert_eq!(agreed_leaders(answers.iter()), expected.into());
-    }
-
-    #[tokio::test]
-    async fn one_endpoint_teaches_the_others_and_keeps_its_own_address() {
-        let view = view();
-        let addresses = view.links().map(Link::address).collect_vec();
-        assert_eq!(addresses, ["localhost:2", "127.0.0.1:1", "127.0.0.1:3"]);
-        assert_eq!([1, 2].map(|shard| view.best(ShardId(shard).into())), [Some(2), None]);
-    }
-
-    #[tokio::test]
-    async fn a_zone_is_preferred_to_the_leader_unless_it_has_lost_touch() {
-        let mut view = view();
-        let near = Destination { shard: ShardId(1), home: view.node_in("z1").ok() };
-        assert_eq!(view.best(near), Some(1));
-        view.learn(&[(0, answer(2, &[(1, 3)])), (1, answer(1, &[]))]);
-        assert_eq!(view.best(near), Some(2));
-        assert!(view.node_in("z4").unwrap_err().message().ends_with("z1, z2, z3"));
-    }
-}
+mod tests;
