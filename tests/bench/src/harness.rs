@@ -18,7 +18,7 @@ use crate::run::{self, Sample, Schedule};
 use crate::servers::Servers;
 use crate::table::Row;
 use crate::tercet::TercetCluster;
-use crate::{capture, compaction};
+use crate::{capture, compaction, failover};
 
 /// From `statfs(2)`.
 const TMPFS_MAGIC: rustix::fs::FsWord = 0x0102_1994;
@@ -50,10 +50,7 @@ impl Harness {
             eprintln!("NATS is {}, version {}", nats.program.display(), nats.version);
         }
         let wants_rabbitmq = options.systems.contains(&Contender::Rabbitmq)
-            && options
-                .benchmarks
-                .iter()
-                .any(|it| matches!(it, Benchmark::Queues(it) if it.has_peers()));
+            && options.benchmarks.iter().any(|it| it.involves_rabbitmq());
         let rabbitmq = wants_rabbitmq.then(|| RabbitServer::find_or_install(&cache_dir)).flatten();
         options.systems.retain(|&system| system != Contender::Rabbitmq || rabbitmq.is_some());
         if cfg!(debug_assertions) {
@@ -70,8 +67,10 @@ impl Harness {
         match benchmark {
             Benchmark::Workload(workload) => self.compare(workload).await,
             Benchmark::Start => self.start().await,
+            Benchmark::Failover => failover::failover(self).await,
             Benchmark::Queues(benchmark) => benchmark.measure(self).await,
             _ if !self.options.systems.contains(&Contender::Tercet) => Ok(Vec::new()),
+            Benchmark::Restart => failover::restart(self).await,
             Benchmark::Endurance => self.endurance().await,
             Benchmark::Memory => self.memory().await,
             Benchmark::Capture1k => self.capture(Workload::Ingest1k).await,

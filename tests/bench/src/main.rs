@@ -5,6 +5,7 @@
 mod capture;
 mod ceiling;
 mod compaction;
+mod failover;
 mod figures;
 mod harness;
 mod nats;

@@ -91,6 +91,8 @@ pub(crate) enum Contender {
 pub(crate) enum Benchmark {
     Workload(Workload),
     Start,
+    Failover,
+    Restart,
     Endurance,
     Memory,
     Capture1k,
@@ -100,14 +102,22 @@ pub(crate) enum Benchmark {
 }
 
 static ALL_BENCHMARKS: LazyLock<Vec<Benchmark>> = LazyLock::new(|| {
-    use Benchmark::{Capture1k, Capture100, Compaction, Endurance, Memory, Start};
+    use Benchmark::{
+        Capture1k, Capture100, Compaction, Endurance, Failover, Memory, Restart, Start,
+    };
     let workloads = Workload::value_variants().iter().copied().map(Benchmark::Workload);
     let of_queues = QueueBenchmark::value_variants().iter().copied().map(Benchmark::Queues);
     workloads
-        .chain([Start, Endurance, Memory, Capture1k, Capture100, Compaction])
+        .chain([Start, Failover, Restart, Endurance, Memory, Capture1k, Capture100, Compaction])
         .chain(of_queues)
         .collect()
 });
+
+impl Benchmark {
+    pub(crate) fn involves_rabbitmq(self) -> bool {
+        matches!(self, Self::Failover) || matches!(self, Self::Queues(it) if it.has_peers())
+    }
+}
 
 impl ValueEnum for Benchmark {
     fn value_variants<'a>() -> &'a [Self] {
@@ -119,6 +129,8 @@ impl ValueEnum for Benchmark {
             Self::Workload(workload) => return workload.to_possible_value(),
             Self::Queues(benchmark) => return benchmark.to_possible_value(),
             Self::Start => ("start", "Time a new cluster from its launch to its first write"),
+            Self::Failover => ("failover", "Kill or freeze a leader, and see how long writes stop"),
+            Self::Restart => ("restart", "Time the restart of a node that stores 1 GB, and 8 GB"),
             Self::Endurance => ("endurance", "Count Tercet's elections in a minute of ingest-1k"),
             Self::Memory => {
                 ("memory", "Store a backlog in Tercet, read it back, and see what memory it took")

@@ -29,6 +29,11 @@ impl TercetCluster {
         Ok(Self { client: Client::connect(&cluster.connection_string()).await?, cluster })
     }
 
+    /// The processes, to do things to.
+    pub(crate) fn nodes(&self) -> &Cluster {
+        &self.cluster
+    }
+
     /// The folder at which relative capture targets start.
     pub(crate) fn capture_root(&self) -> PathBuf {
         self.cluster.dir().join("capture")

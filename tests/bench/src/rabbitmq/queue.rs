@@ -1,6 +1,6 @@
 //! Quorum queues, with persistent messages, confirms, and an acknowledgement for each message.
 //!
-//! Every client connects to the first node, which leads each queue that is declared there.
+//! A client connects to the first node, which leads each queue that is declared there.
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
@@ -32,7 +32,8 @@ const CONTENT_CLASS: &[u8] = &[0, 60, 0, 0];
 const PERSISTENT: &[u8] = &[0x10, 0, 2];
 
 pub(crate) struct QuorumQueues {
-    leader: SocketAddr,
+    node: SocketAddr,
+    follower: SocketAddr,
     /// Those that served earlier requests.
     idle_channels: RefCell<Vec<Channel>>,
 }
@@ -44,7 +45,7 @@ impl QuorumQueues {
         for &node in nodes {
             channels.push(retry(OPEN_TIMEOUT, async || Channel::open(node).await).await?);
         }
-        let client = Self { leader: nodes[0], idle_channels: RefCell::default() };
+        let client = Self { node: nodes[0], follower: nodes[1], idle_channels: RefCell::default() };
         client.create_queue("probe").await?;
         for &node in nodes {
             let look = async || {
@@ -57,11 +58,16 @@ impl QuorumQueues {
         Ok(client)
     }
 
+    /// A client of the second node.
+    pub(crate) fn through_follower(&self) -> Self {
+        Self { node: self.follower, idle_channels: RefCell::default(), ..*self }
+    }
+
     async fn call(&self, method: Method, arguments: &[&[u8]]) -> Result<Bytes> {
         let idle = self.idle_channels.borrow_mut().pop();
         let mut channel = match idle {
             Some(channel) => channel,
-            None => Channel::open(self.leader).await?,
+            None => Channel::open(self.node).await?,
         };
         let answer = channel.call(method, arguments).await?;
         self.idle_channels.borrow_mut().push(channel);
@@ -95,14 +101,14 @@ impl QueueSystem for QuorumQueues {
     }
 
     async fn queue_sender(&self, queue: &str) -> Result<Publisher> {
-        let mut channel = Channel::open(self.leader).await?;
+        let mut channel = Channel::open(self.node).await?;
         channel.call(Method::CONFIRM_SELECT, &[&[NO_FLAGS]]).await?;
         let target = [TICKET, &short_string(""), &short_string(queue), &[NO_FLAGS]].concat();
         Ok(Publisher { channel, target, sent: 0, batch_ends: VecDeque::new(), confirmed: 0 })
     }
 
     async fn queue_receiver(&self, queue: &str) -> Result<Consumer> {
-        let mut channel = Channel::open(self.leader).await?;
+        let mut channel = Channel::open(self.node).await?;
         let any_size = [0; 4];
         channel.call(Method::BASIC_QOS, &[&any_size, &PREFETCH.to_be_bytes(), &[NO_FLAGS]]).await?;
         let consume =
