@@ -77,7 +77,7 @@ impl Partition {
         Ok(plan)
     }
 
-    /// The whole batches that hold the `wanted` offsets, reading one step ahead.
+    /// The whole batches that hold the `wanted` offsets, reading a few megabytes ahead.
     pub(crate) fn scan(
         &self,
         mut wanted: Range<Offset>,
@@ -87,6 +87,6 @@ impl Partition {
                 yield self.plan_whole(&mut wanted).await;
             }
         };
-        plans.map(move |plan| async move { Ok(self.load(plan?).await?.1) }).buffered(2)
+        plans.map(move |plan| async move { Ok(self.load(plan?).await?.1) }).buffered(4)
     }
 }
