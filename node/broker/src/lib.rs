@@ -84,7 +84,7 @@ impl Broker {
 
     /// Verifies a shared access signature.
     pub fn authenticate(self: &Arc<Self>, token: &str) -> Result<Session> {
-        let grant = self.cluster.config().key.verify(token, self.cluster.now())?;
+        let grant = self.cluster.verify(token)?;
         Ok(Session { broker: Arc::clone(self), grant })
     }
 }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use tercet_engine::map::Member;
 use tercet_model::{AccessKey, NodeId, Timestamp};
@@ -62,6 +62,11 @@ impl Default for Seams {
 /// The wall clock. Intervals are measured by Tokio's.
 pub trait Clock: Send + Sync {
     fn now(&self) -> Timestamp;
+
+    /// How long the machine has been suspended in all, which Tokio's clock does not count.
+    fn time_asleep(&self) -> Duration {
+        Duration::ZERO
+    }
 }
 
 /// The way to other nodes. The way in is the stream given to [`Cluster::run`].
@@ -77,6 +82,14 @@ struct Host;
 impl Clock for Host {
     fn now(&self) -> Timestamp {
         SystemTime::now().into()
+    }
+
+    #[cfg(target_os = "linux")]
+    fn time_asleep(&self) -> Duration {
+        use rustix::time::{ClockId, clock_gettime};
+        let (awake, in_all) = (clock_gettime(ClockId::Monotonic), clock_gettime(ClockId::Boottime));
+        // Whole seconds hide the moment between the two readings.
+        Duration::from_secs((in_all - awake).tv_sec.max(0).cast_unsigned())
     }
 }
 

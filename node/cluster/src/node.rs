@@ -8,7 +8,7 @@ use futures::future::{join_all, try_join_all};
 use futures::{Stream, StreamExt, stream};
 use parking_lot::RwLock;
 use tercet_engine::map::{Map, ShardKind};
-use tercet_model::{Error, Result, ShardId, Timestamp};
+use tercet_model::{Error, Grant, Result, ShardId, Timestamp};
 use tercet_store::MemoryBudget;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::broadcast;
@@ -127,8 +127,21 @@ impl Cluster {
         self.directory.map()
     }
 
+    /// The cluster's time.
     pub fn now(&self) -> Timestamp {
-        self.config.seams.clock.now()
+        self.peers.time.now()
+    }
+
+    /// What `token` allows.
+    pub fn verify(&self, token: &str) -> Result<Grant> {
+        let verify = |now| self.config.key.verify(token, now);
+        if let Some(now) = self.peers.time.for_tokens() {
+            return verify(now);
+        }
+        verify(self.now()).or_else(|_| {
+            verify(Timestamp(0))?;
+            Err(Error::unavailable("the token has expired by this node's clock, which it has yet to compare with the others'"))
+        })
     }
 
     pub fn catalog(&self) -> &Arc<Shard> {

@@ -54,6 +54,7 @@ impl Cluster {
         loop {
             join_all(self.peers.nodes().into_iter().map(greet)).await;
             let (map, this_node) = (self.map(), self.config().this_node());
+            self.peers.time.review(map.nodes.keys().eq([&this_node.id]));
             if !map.nodes.contains_key(&this_node.id)
                 && !std::mem::replace(&mut has_explained, true)
             {

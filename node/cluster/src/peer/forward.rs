@@ -1,14 +1,17 @@
 //! Carries commands to a leader on another node, in order.
 
 use std::collections::VecDeque;
+use std::pin::pin;
 use std::sync::Arc;
+use std::time::Duration;
 
-use futures::StreamExt;
+use futures::{FutureExt, StreamExt};
 use parking_lot::Mutex;
 use tercet_engine::{Command, Reply, decode, encode};
 use tercet_model::{Result, ShardId};
 use tercet_store::Payload;
 use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
+use tokio::time::{sleep, timeout};
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::Status;
 
@@ -16,6 +19,10 @@ use super::wire::{ForwardRequest, Target};
 use super::{Peers, Traffic, promptly};
 use crate::raft::{LeaderId, Responder};
 use crate::shard::no_majority;
+
+/// A leader that shows no majority for this long has outlived its lease, and is being replaced.
+const PATIENCE: Duration = Duration::from_secs(1);
+const CHECK_PAUSE: Duration = Duration::from_millis(200);
 
 /// Admission bounds how many of these wait in the unbounded channels below.
 type Job = (ForwardRequest, Responder<Result<Reply>>);
@@ -70,7 +77,7 @@ async fn run_session(
     leader: LeaderId,
     mut queue: mpsc::UnboundedReceiver<Job>,
 ) {
-    _ = relay(&peers, leader, &mut queue).await;
+    _ = relay(&peers, shard, leader, &mut queue).await;
     queue.close();
     while let Some(unsent) = queue.recv().await {
         refuse(shard, unsent);
@@ -81,6 +88,7 @@ async fn run_session(
 /// are refused instead of left in doubt.
 async fn relay(
     peers: &Peers,
+    shard: ShardId,
     leader: LeaderId,
     queue: &mut mpsc::UnboundedReceiver<Job>,
 ) -> Result<(), Status> {
@@ -89,6 +97,7 @@ async fn relay(
     let mut responses = promptly(client.forward(UnboundedReceiverStream::new(outgoing))).await?;
     let mut unanswered = VecDeque::new();
     let mut is_open = true;
+    let mut lost = pin!(loses_the_lead(peers, shard, leader));
     while is_open || !unanswered.is_empty() {
         tokio::select! {
             biased;
@@ -98,6 +107,7 @@ async fn relay(
                 if let Some(Responder { outcome: sender, .. }) = unanswered.pop_front() {
                     _ = sender.send(outcome);
                 }
+                lost.set(loses_the_lead(peers, shard, leader));
             }
             job = queue.recv(), if is_open => match job {
                 Some((request, responder)) => {
@@ -106,7 +116,21 @@ async fn relay(
                 }
                 None => is_open = false,
             },
+            // Its time starts when it is first polled.
+            () = &mut lost, if !unanswered.is_empty() => break,
         }
     }
     Ok(())
+}
+
+/// Resolves once it is in vain to wait for the leader's answers. One that is only slow keeps proving
+/// that it leads.
+async fn loses_the_lead(peers: &Peers, shard: ShardId, leader: LeaderId) {
+    let next_proof = async || {
+        sleep(CHECK_PAUSE).await;
+        while peers.read_index(shard, leader.node_id).boxed().await.is_err() {
+            sleep(CHECK_PAUSE).await;
+        }
+    };
+    while timeout(PATIENCE, next_proof()).await.is_ok() {}
 }

@@ -7,6 +7,7 @@ use tercet_engine::map::{Map, Member};
 use tercet_engine::{decode, encode};
 use tercet_model::{NodeId, ShardId};
 use tercet_store::checksum;
+use tokio::time::Instant;
 use tonic::Status;
 
 use super::wire::{Greeting, InspectRequest, MapStamp, ReplicaReport, Report};
@@ -27,8 +28,10 @@ impl Peers {
     }
 
     async fn exchange_maps(&self, mut client: Client) -> Result<Member, Status> {
+        let asked = Instant::now();
         let theirs = promptly(client.greet(self.greeting(u64::MAX))).await?;
-        let member = decode(&theirs.member).map_err(refused)?;
+        let member: Member = decode(&theirs.member).map_err(refused)?;
+        self.time.hear(member.id, theirs.clock, asked);
         let ours = self.answer_greeting(theirs).await?;
         if ours.later_map.is_some() {
             promptly(client.greet(ours)).await?;
@@ -51,6 +54,7 @@ impl Peers {
         Greeting {
             member: encode(self.config.this_node()).into(),
             map: Some(MapStamp::from(&*map)),
+            clock: Some(self.time.reading()),
             later_map: (map.version > their_version).then(|| encode(&*map).into()),
         }
     }

@@ -16,13 +16,14 @@ use openraft::raft::{
 };
 use openraft::type_config::alias::SnapshotOf;
 use openraft::{EmptyNode, RaftNetworkFactory};
-use tercet_model::{NodeId, ShardId, Timestamp};
+use tercet_model::{NodeId, ShardId};
+use tokio::time::Instant;
 use tonic::Status;
 
 use super::wire::{self, AppendRequest, Target, TransferRequest, required};
 use super::{Client, Peers, Traffic, promptly, replicate, snapshot};
 use crate::raft::{ReplicaId, SnapshotData, Types, Vote};
-use crate::replica::{Mender, Rooms};
+use crate::replica::{Mender, Pace, Rooms};
 
 type Called<T> = Result<T, RPCError<Types>>;
 
@@ -33,6 +34,7 @@ pub(crate) struct ShardNetwork {
     pub first_kept: Arc<AtomicU64>,
     pub mender: Mender,
     pub rooms: Arc<Rooms>,
+    pub pace: Arc<Pace>,
 }
 
 impl RaftNetworkFactory<Types> for ShardNetwork {
@@ -46,6 +48,7 @@ impl RaftNetworkFactory<Types> for ShardNetwork {
             first_kept: Arc::clone(&self.first_kept),
             mender: self.mender.clone(),
             rooms: Arc::clone(&self.rooms),
+            pace: Arc::clone(&self.pace),
             is_for_heartbeats: false,
         }
     }
@@ -61,6 +64,7 @@ pub(crate) struct Link {
     first_kept: Arc<AtomicU64>,
     mender: Mender,
     rooms: Arc<Rooms>,
+    pace: Arc<Pace>,
     is_for_heartbeats: bool,
 }
 
@@ -77,6 +81,10 @@ impl Link {
         ReplicaId(self.target.replica).node()
     }
 
+    fn meter(&self) -> impl Fn(usize) + use<> {
+        self.pace.meter(ReplicaId(self.target.replica))
+    }
+
     async fn heartbeat(
         &self,
         request: AppendEntriesRequest<Types>,
@@ -84,7 +92,6 @@ impl Link {
         let needs_all = self.rooms.needs_all();
         let request = AppendRequest { needs_all, ..AppendRequest::new(self.target, request) };
         let response = promptly(self.client(Traffic::Control)?.heartbeat(request)).await?;
-        self.peers.time.hear(self.node(), Timestamp(response.now));
         self.rooms.hear(ReplicaId(self.target.replica), response.room());
         response.into_result()
     }
@@ -104,8 +111,9 @@ impl Link {
             last: request.last_log_id.map(Into::into),
             transfer_from: request.leadership_transfer_from.map(Into::into),
         };
+        let asked = Instant::now();
         let response = promptly(self.client(Traffic::Control)?.request_vote(request)).await?;
-        self.peers.time.hear(self.node(), Timestamp(response.now));
+        self.peers.time.hear(self.node(), response.clock, asked);
         let vote: Vote = required(response.vote)?;
         Ok(VoteResponse::new(vote, response.last.map(Into::into), response.granted))
     }
@@ -125,7 +133,8 @@ impl NetStreamAppend<Types> for Link {
             requests.then(|request| link.heartbeat(request)).boxed()
         } else {
             let transport = link.peers.transport(link.node(), Traffic::Log);
-            replicate::send(transport, link.target, &link.first_kept, requests).boxed()
+            replicate::send(transport, link.target, &link.first_kept, link.meter(), requests)
+                .boxed()
         };
         std::future::ready(Ok(results.map_err(unreachable).boxed())).boxed()
     }
@@ -178,7 +187,7 @@ impl NetSnapshot<Types> for Link {
     ) -> Result<SnapshotResponse<Types>, StreamingError<Types>> {
         let client = self.client(Traffic::Snapshot).map_err(unreachable)?;
         tokio::select! {
-            sent = snapshot::send(client, &self.mender, self.target, vote, snapshot) => {
+            sent = snapshot::send(client, &self.mender, self.target, vote, snapshot, self.meter()) => {
                 Ok(SnapshotResponse::new(sent.map_err(unreachable)?))
             }
             closed = cancel => Err(closed.into()),

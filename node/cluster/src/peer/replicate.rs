@@ -9,7 +9,7 @@ use futures::{Stream, StreamExt};
 use openraft::LogIdOptionExt;
 use openraft::raft::{AppendEntriesRequest, AppendResult};
 use prost::Message;
-use tokio::sync::{Semaphore, mpsc};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio::time::{Instant, MissedTickBehavior, interval, timeout_at};
 use tonic::Status;
 
@@ -29,14 +29,16 @@ const LAG_CHECK: Duration = Duration::from_secs(1);
 
 type Request = AppendEntriesRequest<Types>;
 
-/// Sends `requests` without waiting for their results, which it yields in order.
+/// Sends `requests` without waiting for their results, which it yields in order. Tells the `meter`
+/// the size of each that is answered.
 pub(super) fn send(
     transport: Result<Transport, Status>,
     target: Target,
     first_kept: &AtomicU64,
+    meter: impl Fn(usize) + Send,
     requests: impl Stream<Item = Request> + Send + Unpin + 'static,
 ) -> impl Stream<Item = Result<AppendResult<Types>, Status>> + Send {
-    let (sent, mut unanswered) = mpsc::unbounded_channel();
+    let (sent, mut unanswered) = mpsc::unbounded_channel::<Result<OwnedSemaphorePermit, _>>();
     let window = Arc::new(Semaphore::new(WINDOW_BYTES));
     let outgoing = stream! {
         for await request in with_commits_merged(requests) {
@@ -67,7 +69,9 @@ pub(super) fn send(
                 response = responses.message() => response,
             };
             let Some(response) = response? else { break };
-            drop(unanswered.try_recv());
+            if let Ok(Ok(room)) = unanswered.try_recv() {
+                meter(room.num_permits());
+            }
             let result = AppendResponse::into_result(response)?;
             next_needed = result.as_ref().map_or(next_needed, LogIdOptionExt::next_index);
             yield result;

@@ -91,7 +91,7 @@ impl Service {
     ) -> impl Stream<Item = Result<wire::AppendResponse, Status>> {
         try_stream! {
             let Some(first) = requests.message().await? else { return };
-            let (raft, rooms) = self.replica(first.target).map(|it| (it.raft.clone(), Arc::clone(&it.rooms)))?;
+            let (raft, rooms, _lifeline) = self.replica(first.target).map(|it| (it.raft.clone(), Arc::clone(&it.rooms), it.lifeline()))?;
             let fits = move |request: &wire::AppendRequest| {
                 !rooms.is_left_behind() || request.entries.iter().all(|entry| entry.payload.is_none())
             };
@@ -138,8 +138,8 @@ impl Peer for Service {
         let (replica, needs_all) = (self.replica(request.target)?, request.needs_all);
         let result = replica.raft.append_entries(request.try_into()?).await.map_err(failed)?;
         replica.rooms.set_needs_all(needs_all);
-        let (now, room) = (self.0.now().0, replica.rooms.own().into());
-        Ok(Response::new(wire::AppendResponse { now, room, ..result.into() }))
+        let room = replica.rooms.own().into();
+        Ok(Response::new(wire::AppendResponse { room, ..result.into() }))
     }
 
     async fn request_vote(
@@ -162,7 +162,7 @@ impl Peer for Service {
         Ok(Response::new(wire::VoteResponse {
             vote: Some(response.vote.into()),
             granted: response.vote_granted,
-            now: self.0.now().0,
+            clock: Some(self.0.peers.time.reading()),
             last: response.last_log_id.map(Into::into),
         }))
     }

@@ -32,6 +32,7 @@ pub(super) async fn send(
     target: Target,
     vote: Vote,
     snapshot: SnapshotOf<Types, SnapshotData>,
+    meter: impl Fn(usize),
 ) -> Result<Vote, Status> {
     let SnapshotData::Outgoing(outgoing) = snapshot.snapshot else {
         return Err(Status::internal("a received snapshot cannot be sent on"));
@@ -54,7 +55,7 @@ pub(super) async fn send(
             _ => Err(out_of_turn()),
         }
     };
-    Ok(tokio::try_join!(installed, send_chunks(mender, outgoing, lacks_from, steps))?.0)
+    Ok(tokio::try_join!(installed, send_chunks(mender, outgoing, lacks_from, steps, meter))?.0)
 }
 
 async fn send_chunks(
@@ -62,6 +63,7 @@ async fn send_chunks(
     mut snapshot: OutgoingSnapshot,
     lacks_from: u64,
     steps: mpsc::Sender<SnapshotRequest>,
+    meter: impl Fn(usize),
 ) -> Result<(), Status> {
     loop {
         let started = Instant::now();
@@ -72,6 +74,7 @@ async fn send_chunks(
         snapshot = rest;
         let step = Step::Chunk(chunk.into());
         let share = Duration::from_secs_f64(step.encoded_len() as f64 / BYTES_PER_SECOND);
+        meter(step.encoded_len());
         push(&steps, step).await?;
         sleep_until(started + share).await;
     }

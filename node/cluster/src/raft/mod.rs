@@ -10,6 +10,7 @@ mod tests;
 use std::fmt;
 use std::io;
 use std::sync::Arc;
+use std::time::Duration;
 
 use openraft::type_config::alias::{EntryOf, MembershipOf, StoredMembershipOf};
 use openraft::{EmptyNode, SnapshotPolicy};
@@ -80,12 +81,19 @@ impl<T: Send + 'static> openraft::raft::responder::Responder<Types, T> for Respo
     }
 }
 
+/// How long a majority's answer lets a leader take writes, and binds a follower to its leader.
+pub(crate) const LEASE: Duration = Duration::from_millis(800);
+
 pub(crate) fn settings() -> Arc<openraft::Config> {
+    let lease = LEASE.as_millis() as u64;
     let settings = openraft::Config {
         heartbeat_interval: 100,
         // A follower campaigns after the maximum plus a time drawn from this range.
-        election_timeout_min: 400,
-        election_timeout_max: 800,
+        election_timeout_min: lease / 2,
+        election_timeout_max: lease,
+        // A leader that hears nobody falls silent for this long, or its heartbeats would keep the
+        // others from electing one that works.
+        quorum_loss_probe_interval: Some(lease * 5 / 2),
         enable_pre_vote: Some(true),
         // A restarted leader would unseat its successor.
         enable_leader_restore: Some(false),

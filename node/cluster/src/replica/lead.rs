@@ -18,12 +18,13 @@ const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(3);
 impl Round<'_> {
     /// The lead belongs with the map's choice. It does not stay with a replica that is leaving, or with
     /// one that is damaged: a leader must be able to send every event to a replica that lacks it.
-    /// Nor does it stay on a disk that is fuller than another.
+    /// Nor does it stay on a disk that has stalled, or is fuller than another.
     pub(super) async fn pass_the_lead(&self) {
         let (map, own) = (self.cluster.map(), self.replica.id);
         let Some(placement) = map.placement(self.replica.shard) else { return };
-        let must_yield =
-            !placement.voters.contains(&own.node()) || self.replica.store.damage().is_some();
+        let must_yield = !placement.voters.contains(&own.node())
+            || self.replica.store.damage().is_some()
+            || self.replica.is_stalled();
         let is_heir = |voter: ReplicaId| {
             let room = self.replica.room_of(voter).cmp(&self.replica.room_of(own));
             (voter.node() == placement.leader && room.is_le()
@@ -44,7 +45,9 @@ impl Round<'_> {
         let reports = peers.inspect_all(heirs.iter().map(|heir| heir.node()).collect()).await;
         let is_fit = |heir: &ReplicaId| {
             let report = reports[&heir.node()].as_ref().ok().filter(|report| !report.stopping);
-            report.and_then(|report| report.replica(*shard)).is_some_and(|it| it.damage.is_none())
+            report
+                .and_then(|report| report.replica(*shard))
+                .is_some_and(|it| it.damage.is_none() && !it.stalled)
         };
         let heir = heirs.into_iter().find(is_fit)?;
         tracing::info!(%shard, node = %heir.node(), "handing over the lead");

@@ -4,21 +4,27 @@ mod doubt;
 mod founding;
 mod lead;
 mod mend;
+mod pace;
 mod read;
 mod rooms;
 mod scrub;
+mod stall;
 mod steward;
+mod succession;
 mod upkeep;
 
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, OnceLock};
 
+use openraft::Instant as _;
 use openraft::async_runtime::WatchReceiver;
 use tercet_model::{Error, Result, ShardId};
 use tercet_store::Store;
+use tokio::sync::Notify;
 
 use self::doubt::Floor;
 pub(crate) use self::mend::{Mender, copies};
+pub(crate) use self::pace::Pace;
 pub(crate) use self::rooms::Rooms;
 pub(crate) use self::upkeep::CUT_OFF_AFTER;
 use crate::peer::{Peers, ShardNetwork};
@@ -34,11 +40,15 @@ pub(crate) struct Replica {
     pub mender: Mender,
     pub rooms: Arc<Rooms>,
     floor: Floor,
+    pub pace: Arc<Pace>,
     config: Arc<Config>,
     peers: Arc<Peers>,
     watchers: Arc<Watchers>,
     /// It has not heard from a majority or a leader for a while, so it may be stale.
     is_cut_off: AtomicBool,
+    is_stalled: AtomicBool,
+    /// A stream of entries from a leader has ended.
+    stream_ended: Arc<Notify>,
     /// The first entry that the log should keep. Replication may hold the purge back for a while.
     first_kept: Arc<AtomicU64>,
     fault: OnceLock<String>,
@@ -56,13 +66,18 @@ impl Replica {
         let (store, first_kept) = (Arc::new(store), Arc::<AtomicU64>::default());
         let mender = Mender { store: Arc::clone(&store), group: Some((shard, Arc::clone(&peers))) };
         let rooms = Arc::new(Rooms::new(Arc::clone(&cluster.volume)));
+        let pace = Arc::<Pace>::default();
         let network = ShardNetwork {
             shard,
             peers: Arc::clone(&peers),
             first_kept: Arc::clone(&first_kept),
             mender: mender.clone(),
             rooms: Arc::clone(&rooms),
+            pace: Arc::clone(&pace),
         };
+        if let Ok(last_stamp) = store.read(|view| tercet_engine::clock(&raft::Reader(view))) {
+            peers.time.has_passed(last_stamp);
+        }
         let machine = Machine::new(Arc::clone(&store), Arc::clone(&watchers));
         let raft = Raft::new(id, raft::settings(), network, RaftLog(mender.clone()), machine);
         Ok(Self {
@@ -76,7 +91,10 @@ impl Replica {
             config,
             peers,
             watchers,
+            pace,
             is_cut_off: AtomicBool::new(false),
+            is_stalled: AtomicBool::new(false),
+            stream_ended: Arc::default(),
             first_kept,
             fault: OnceLock::new(),
         })
@@ -89,6 +107,9 @@ impl Replica {
             ruin = scrub::run(cluster, self) => ruin,
             never = doubt::run(cluster, self) => match never {},
             never = steward::run(cluster, self) => match never {},
+            never = self.watch_the_leader() => match never {},
+            never = self.watch_the_disk() => match never {},
+            never = self.set_the_pace() => match never {},
         };
         tracing::error!(shard = %self.shard, fault, "this node's replica has stopped");
         self.fault.get_or_init(|| fault);
@@ -116,10 +137,17 @@ impl Replica {
         self.raft.metrics().borrow_watched().clone()
     }
 
+    /// The leader, for as long as its lease runs. Requests then wait for the next one, instead of
+    /// going to a node that may never answer.
     pub(crate) fn known_leader(&self) -> Option<LeaderId> {
-        let server = self.raft.server_metrics();
-        let server = server.borrow_watched();
-        server.current_leader.filter(|_| self.fault().is_none()).map(|_| server.vote.leader_id)
+        let metrics = self.raft.metrics();
+        let metrics = metrics.borrow_watched();
+        let leader = metrics.current_leader.filter(|_| self.fault().is_none())?;
+        let contact =
+            if leader == self.id { metrics.last_quorum_acked } else { metrics.last_leader_contact };
+        let is_live = contact.is_some_and(|at| at.elapsed() < raft::LEASE)
+            || leader == self.id && metrics.membership_config.voter_ids().eq([self.id]);
+        is_live.then_some(metrics.vote.leader_id)
     }
 
     /// Whether it takes itself for the leader. A hint, not a fence.

@@ -121,11 +121,15 @@ impl Shard {
         payload: Option<&Payload>,
         deadline: Instant,
     ) -> Result<OwnedSemaphorePermit> {
-        let admitted = match payload {
-            Some(payload) => {
-                self.batch_admission.admit(command.payload_owner(), payload.bytes().len())
+        let admitted = async {
+            let Some(len) = payload.map(|payload| payload.bytes().len()) else {
+                return self.command_admission.admit(None, 0).await;
+            };
+            let admission = self.batch_admission.admit(command.payload_owner(), len).await?;
+            if let Some(replica) = self.replica() {
+                replica.pace.admit(len).await;
             }
-            None => self.command_admission.admit(None, 0),
+            Ok(admission)
         };
         timeout_at(deadline, admitted).await.unwrap_or_else(|_| {
             self.require_in_touch()?;

@@ -61,6 +61,8 @@ pub struct ReplicaStatus {
     pub disk_bytes: u64,
     /// Stored events that it cannot serve.
     pub damage: Option<String>,
+    /// Its disk is too slow for it to lead.
+    pub is_stalled: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -130,9 +132,9 @@ impl ReplicaStatus {
             Some(Some(ReplicaReport { current: true, votes: true, .. })) => ReplicaState::Following,
             Some(_) => ReplicaState::CatchingUp,
         };
-        let ReplicaReport { applied, disk_bytes, damage, .. } =
+        let ReplicaReport { applied, disk_bytes, damage, stalled, .. } =
             report.flatten().cloned().unwrap_or_default();
-        Self { node, state, is_leaving, applied, disk_bytes, damage }
+        Self { node, state, is_leaving, applied, disk_bytes, damage, is_stalled: stalled }
     }
 
     fn is_current(&self) -> bool {

@@ -92,6 +92,11 @@ fn of_node(status: &ClusterStatus, node: &NodeStatus) -> Vec<Problem> {
             problems.push(Problem::new(summary, "Check its disk. Other nodes serve their copies."));
         }
     }
+    if let Some(shards) = named(replicas().filter(|(_, it)| it.is_stalled).map(|(shard, _)| shard))
+    {
+        let summary = format!("The disk of node {id} takes over a second to write for {shards}.");
+        problems.push(Problem::new(summary, "Check it. Other nodes lead meanwhile, if they can."));
+    }
     let behind = replicas().filter(|(shard, it)| {
         shard.leader().is_some() && it.state == ReplicaState::CatchingUp && !it.is_leaving
     });

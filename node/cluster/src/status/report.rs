@@ -48,6 +48,7 @@ async fn report(shard: &Shard, probe: bool) -> Option<ReplicaReport> {
         applied: metrics.last_applied.next_index(),
         disk_bytes: replica.store.disk_bytes(),
         damage: replica.store.damage(),
+        stalled: replica.is_stalled(),
         fault: replica.fault().map(str::to_owned),
         ruined: replica.store.ruin().is_some(),
         mended: replica.store.mended(),
