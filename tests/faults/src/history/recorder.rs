@@ -8,6 +8,7 @@ use tercet_client::Error;
 use tokio::time::Instant;
 
 use super::{ActorId, Bounds, Fact, Flow, History, Operation, OperationId, Outcome};
+use crate::layout::Place;
 
 pub(crate) struct Recorder(Mutex<State>);
 
@@ -17,6 +18,8 @@ struct State {
     latest: Duration,
     /// When each flow last moved.
     flows: BTreeMap<Flow, Duration>,
+    /// No more than the messages that are yet to be settled.
+    backlogs: BTreeMap<Place, u32>,
 }
 
 impl State {
@@ -29,13 +32,42 @@ impl State {
     fn operation(&mut self, id: OperationId) -> &mut Operation {
         &mut self.history.operations[id.0 as usize]
     }
+
+    fn tally(&mut self, id: OperationId) {
+        let Self { history, flows, backlogs, .. } = self;
+        let operation = &history[id];
+        for fact in &operation.facts {
+            if operation.is_acknowledged() {
+                flows.extend(Flow::of(fact).map(|flow| (flow, operation.end)));
+            }
+            match *fact {
+                Fact::Put { place, .. } if operation.is_acknowledged() => {
+                    *backlogs.entry(place).or_default() += 1;
+                }
+                Fact::Use { grant, effect }
+                    if effect.is_final() && operation.refusal().is_none() =>
+                {
+                    if let [Fact::Saw { place, .. }, ..] = history[grant].facts[..] {
+                        backlogs.entry(place).and_modify(|count| *count = count.saturating_sub(1));
+                    }
+                }
+                _ => {}
+            }
+        }
+    }
 }
 
 impl Recorder {
     pub(crate) fn new(bounds: Bounds) -> Self {
         let (history, began) = (History { bounds, operations: Vec::new() }, Instant::now());
         let flows = Flow::all().map(|flow| (flow, Duration::ZERO)).collect();
-        Self(Mutex::new(State { history, began, latest: Duration::ZERO, flows }))
+        Self(Mutex::new(State {
+            history,
+            began,
+            latest: Duration::ZERO,
+            flows,
+            backlogs: BTreeMap::new(),
+        }))
     }
 
     pub(crate) fn now(&self) -> Duration {
@@ -63,10 +95,7 @@ impl Recorder {
         let end = state.now();
         let operation = state.operation(id);
         (operation.end, operation.outcome) = (end, failure.into());
-        if failure.is_none() {
-            let State { history, flows, .. } = &mut *state;
-            flows.extend(history[id].facts.iter().filter_map(Flow::of).map(|flow| (flow, end)));
-        }
+        state.tally(id);
     }
 
     /// Forgets what an operation has found.
@@ -76,6 +105,10 @@ impl Recorder {
 
     pub(crate) fn has_every_flow_moved_since(&self, time: Duration) -> bool {
         self.0.lock().flows.values().all(|&moved| moved > time)
+    }
+
+    pub(crate) fn backlog(&self, place: Place) -> u32 {
+        self.0.lock().backlogs.get(&place).copied().unwrap_or(0)
     }
 
     pub(crate) fn with_history<T>(&self, use_it: impl FnOnce(&History) -> T) -> T {

@@ -17,6 +17,8 @@ use crate::item::Item;
 use crate::layout::{Key, Place};
 
 const USUAL_BODY_BYTES: usize = 100;
+/// Senders slow down beyond this, so that a slow cluster gets no more than it can work off.
+const MAX_BACKLOG: u32 = 30;
 
 /// What the actors share.
 pub(super) struct Stage {
@@ -93,6 +95,15 @@ impl Actor {
     /// True once in `times`, until the workload ends.
     pub(super) fn strays(&mut self, times: u32) -> bool {
         self.rng.random_ratio(1, times) && !self.stage.ending.is_cancelled()
+    }
+
+    pub(super) fn has_room_in(&self, place: Place) -> bool {
+        Place::HUBS.contains(&place) || self.stage.recorder.backlog(place) < MAX_BACKLOG
+    }
+
+    /// True once in `times`, while there is room for what a transaction sends.
+    pub(super) fn transacts(&mut self, times: u32) -> bool {
+        self.rng.random_ratio(1, times) && self.has_room_in(Place::Invoices)
     }
 
     pub(super) fn key(&mut self) -> Key {

@@ -1,7 +1,6 @@
 //! The consumer group: members that come and go, and onlookers who read its checkpoints.
 
 use futures::FutureExt;
-use rand::RngExt;
 use tercet_client::{Error, ErrorKind, Partition, ProcessorOptions, Received, Result, limits};
 
 use super::actor::Actor;
@@ -67,7 +66,7 @@ impl Actor {
 
     async fn checkpoint(&mut self, partition: &mut Partition, facts: [Fact; 2]) -> Result<()> {
         let id = self.begin(facts);
-        if self.rng.random_ratio(1, 4) {
+        if self.transacts(4) {
             let transaction = self.transaction(id)?;
             return self.end(id, partition.commit(transaction).await);
         }

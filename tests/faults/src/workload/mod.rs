@@ -135,7 +135,13 @@ impl Workload {
 
     /// Stops sending, lets everything be received, and reads back from every zone. Call it once the
     /// faults have healed.
-    pub async fn finish(mut self) -> History {
+    pub async fn finish(self) -> History {
+        self.finish_through(&[]).await
+    }
+
+    /// Likewise, and looks into the queues through each of `pinned` too. A client asks the leader for
+    /// that, unless all its connections lead to one node.
+    pub async fn finish_through(mut self, pinned: &[Client]) -> History {
         let Stage { recorder, options, ending } = &*self.conductor.stage;
         ending.cancel();
         while let Some(ended) = self.senders.join_next().await {
@@ -146,7 +152,7 @@ impl Workload {
         // What is in an outbox is in no count, so only the checker can tell that nothing is.
         let mut pause = options.pace;
         loop {
-            let surveys = self.conductor.survey().await;
+            let surveys = self.conductor.survey(pinned).await;
             let violations = recorder.with_history(check);
             let may_pass = violations.iter().all(|violation| violation.rule.may_pass());
             if violations.is_empty() || !may_pass || Instant::now() > deadline {

@@ -88,7 +88,7 @@ impl Actor {
     }
 
     async fn handle(&mut self, place: Place, delivered: &Delivered) -> Result<()> {
-        if place == Place::Jobs && self.rng.random_ratio(1, 3) {
+        if place == Place::Jobs && self.transacts(3) {
             let id = self.begin([Fact::Use { grant: delivered.grant, effect: Effect::Complete }]);
             let mut transaction = self.transaction(id)?;
             transaction.complete(&delivered.message)?;

@@ -39,7 +39,11 @@ impl Actor {
         };
         let producer = self.record(start, []);
         while !self.stage.ending.is_cancelled() {
-            self.send_burst(&outlet, place, producer).await?;
+            let copies = if place == Place::News { Place::Invoices } else { place };
+            // Never quite still, which would look like a cluster that is.
+            if (self.has_room_in(place) && self.has_room_in(copies)) || self.strays(8) {
+                self.send_burst(&outlet, place, producer).await?;
+            }
             self.pause(paces).await;
         }
         Ok(())

@@ -48,7 +48,7 @@ impl Actor {
 
     async fn accept(&mut self, inbox: &Inbox) -> Result<Option<Held>> {
         let start = self.now();
-        let accepted = if self.strays(4) {
+        let accepted = if self.strays(3) {
             inbox.accept_session(self.key().text()).await.map(Some)
         } else {
             inbox.accept_next_session(self.stage.options.pace * PACES_FOR_SESSION).await
@@ -101,7 +101,7 @@ impl Actor {
     }
 
     async fn handle_in(&mut self, held: &Held, delivered: &Delivered) -> Result<()> {
-        if self.rng.random_ratio(1, 4) {
+        if self.transacts(4) {
             let (id, state) = self.begin_write(held);
             self.add(id, [Fact::Use { grant: delivered.grant, effect: Effect::Complete }]);
             let mut transaction = self.transaction(id)?;

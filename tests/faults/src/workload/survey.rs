@@ -5,7 +5,7 @@ use std::pin::pin;
 
 use futures::TryStreamExt;
 use itertools::Itertools;
-use tercet_client::{ConsumeOptions, Error, PeekOptions, Received, Result};
+use tercet_client::{Client, ConsumeOptions, Error, PeekOptions, Received, Result};
 use tokio::time::{Instant, sleep};
 
 use super::actor::Actor;
@@ -48,7 +48,7 @@ impl Actor {
     }
 
     /// Reads every place in every way, and returns the operations that did.
-    pub(super) async fn survey(&self) -> Vec<OperationId> {
+    pub(super) async fn survey(&self, pinned: &[Client]) -> Vec<OperationId> {
         let mut surveys = Vec::new();
         let zones = self.zones().await;
         for place in Place::HUBS {
@@ -70,7 +70,9 @@ impl Actor {
             surveys.push(self.take(Place::Events, Witness::Capture, read).await);
         }
         for place in Place::INBOXES {
-            surveys.push(self.take(place, Witness::Leftover, self.peek(place)).await);
+            for client in pinned.iter().chain([&self.client]) {
+                surveys.push(self.take(place, Witness::Leftover, self.peek(client, place)).await);
+            }
         }
         surveys
     }
@@ -104,8 +106,8 @@ impl Actor {
         Ok(facts)
     }
 
-    async fn peek(&self, place: Place) -> Result<Vec<Fact>> {
-        let main = self.client.inbox(self.stage.options.path_of(place)?).await?;
+    async fn peek(&self, client: &Client, place: Place) -> Result<Vec<Fact>> {
+        let main = client.inbox(self.stage.options.path_of(place)?).await?;
         let (dead_letters, mut facts) = (main.dead_letters(), Vec::new());
         for (inbox, by) in [(main, Witness::Leftover), (dead_letters, Witness::DeadLetter)] {
             let mut messages = inbox.peek(PeekOptions::default());
