@@ -29,6 +29,7 @@ mod members;
 mod membership;
 mod message_commands;
 mod messaging;
+mod mishaps;
 mod other_languages;
 mod processor;
 mod processor_crowd;

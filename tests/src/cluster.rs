@@ -2,11 +2,15 @@
 
 use std::net::UdpSocket;
 use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
 
 use rustix::process::Signal;
 use tempfile::TempDir;
+use tercet_client::{Client, ClientOptions};
 use tercet_model::{AccessKey, ConnectionString};
 use tercet_proto::v1::{ClusterStatus, GetStatusRequest};
+use tonic::transport::Endpoint;
 
 use crate::{Dev, Node, Token, wait_for};
 
@@ -52,6 +56,12 @@ impl Cluster {
         self.dir.path()
     }
 
+    /// That folder, which now outlasts the cluster.
+    pub fn keep_dir(&mut self) -> &Path {
+        self.dir.disable_cleanup(true);
+        self.dir()
+    }
+
     /// The `tercet dev` that started it.
     pub fn dev(&self) -> &Dev {
         &self.dev
@@ -60,6 +70,16 @@ impl Cluster {
     /// A connection string that names every node.
     pub fn connection_string(&self) -> String {
         self.connection.to_string()
+    }
+
+    /// A client that makes every call at `HOST:PORT`, whichever node it means to call.
+    pub async fn client_at(&self, address: &str, retry_deadline: Duration) -> Client {
+        let (address, options) = (format!("http://{address}"), ClientOptions { retry_deadline });
+        let endpoint = Endpoint::from_shared(address).expect("HOST:PORT");
+        let connector = Arc::new(move |_| endpoint.connect_lazy());
+        let connect =
+            || Client::connect_through(&self.connection, options.clone(), connector.clone());
+        wait_for("a connection", async || connect().await.ok()).await
     }
 
     /// The root key.

@@ -39,6 +39,11 @@ impl Node {
         self.id
     }
 
+    /// Its zone.
+    pub fn zone(&self) -> &str {
+        &self.entry.zone
+    }
+
     /// `HOST:PORT` of its client port.
     pub fn address(&self) -> &str {
         &self.entry.client
