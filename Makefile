@@ -2,7 +2,7 @@
 
 PYTHON_TOOLS = scripts/python-tools
 
-.PHONY: build run test lint format bench build-tools lint-tools
+.PHONY: build run test lint format bench soak build-tools lint-tools
 .NOTPARALLEL:
 
 # Leaves target/release/tercet.
@@ -33,6 +33,12 @@ format: lint-tools
 # ARGS go to the benchmark harness.
 bench: build
 	cargo run --release --locked --package tercet-bench -- $(ARGS)
+
+# Harms a cluster for MINUTES, and checks its promises. SEED repeats the faults of an earlier run.
+MINUTES = 30
+soak: build-tools
+	cargo build --release --locked --package tercet --package tercet-soak
+	exec target/release/tercet-soak --minutes $(MINUTES) $(if $(SEED),--seed $(SEED)) $(ARGS)
 
 build-tools:
 	@scripts/require cargo c++ libclang

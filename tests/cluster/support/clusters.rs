@@ -11,7 +11,7 @@ use tercet_tests::{Cluster, Node};
 use super::binary;
 
 /// Under `target/`, since `/tmp` is often memory.
-fn scratch_root() -> &'static Path {
+pub(crate) fn scratch_root() -> &'static Path {
     Path::new(env!("CARGO_TARGET_TMPDIR"))
 }
 
