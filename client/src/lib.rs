@@ -74,8 +74,8 @@ mod transaction;
 
 pub use address::Address;
 pub use admin::{
-    ClusterSettings, ClusterUpdate, Group, GroupMember, GroupProgress, HubSettings, Listing,
-    PartitionProgress,
+    ClusterSettings, ClusterUpdate, FrozenShard, Group, GroupMember, GroupProgress, HubSettings,
+    Listing, PartitionProgress,
 };
 pub use batch::EventBatch;
 pub use buffered::{BufferedProducer, BufferedSender, Unacknowledged};
@@ -109,7 +109,8 @@ pub use tercet_model::{
 pub use tercet_proto::v1::replica_status::State as ReplicaState;
 pub use tercet_proto::v1::shard_status::Kind as ShardKind;
 pub use tercet_proto::v1::{
-    ClusterStatus, Node, NodeStatus, Problem, ReplicaStatus, ShardStatus, StuckCapture,
+    ClusterStatus, Node, NodeStatus, Problem, ReplicaStatus, ShardChunk, ShardPosition,
+    ShardStatus, StuckCapture,
 };
 pub use token::sign_token;
 pub use transaction::Transaction;

@@ -10,6 +10,7 @@ use futures::{Stream, stream};
 use tercet_framing::Incoming;
 use tercet_model::{Error, ErrorKind, Result};
 use tercet_proto::path;
+use tercet_proto::v1::backups_client::BackupsClient;
 use tercet_proto::v1::cluster_client::ClusterClient;
 use tercet_proto::v1::entities_client::EntitiesClient;
 use tercet_proto::v1::hubs_client::HubsClient;
@@ -105,6 +106,10 @@ impl Link {
 
     pub(crate) fn cluster(&self) -> ClusterClient<Transport> {
         ClusterClient::new(self.transport.clone())
+    }
+
+    pub(crate) fn backups(&self) -> BackupsClient<Transport> {
+        BackupsClient::new(self.transport.clone()).max_decoding_message_size(MAX_RESPONSE_BYTES)
     }
 
     pub(crate) fn is_up(&self) -> bool {

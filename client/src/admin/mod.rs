@@ -1,5 +1,6 @@
 //! Managing the cluster, its hubs and their groups, and its queues, topics and subscriptions.
 
+mod backup;
 mod cluster;
 mod entities;
 mod groups;
@@ -11,6 +12,7 @@ use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use tercet_model::Result;
 
+pub use self::backup::FrozenShard;
 pub use self::cluster::{ClusterSettings, ClusterUpdate};
 pub use self::entities::Listing;
 pub use self::groups::{Group, GroupMember, GroupProgress, PartitionProgress};

@@ -11,6 +11,7 @@
 //!   when that copy proves wrong. So data flows while the catalog has no leader.
 
 mod admin;
+mod backup;
 mod chores;
 mod consume;
 mod duties;
@@ -44,6 +45,7 @@ use tercet_cluster::Cluster;
 pub use tercet_cluster::{
     ClusterStatus, NodeStatus, Problem, ReplicaState, ReplicaStatus, ShardStatus,
 };
+pub use tercet_cluster::{Freezer, Portion, Position, checksum};
 pub use tercet_engine::Encoding;
 use tercet_engine::Reply;
 pub use tercet_engine::groups::{Assignment, Member as GroupMember, Ownership};

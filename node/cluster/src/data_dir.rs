@@ -15,8 +15,10 @@ const FORMAT: u32 = 1;
 const IDENTITY: &str = "identity.toml";
 /// Rot in one cannot then pass for a wrong configuration.
 const IDENTITY_COPY: &str = "identity.copy.toml";
-const MAP: &str = "map";
-const SHARDS: &str = "shards";
+pub(crate) const MAP: &str = "map";
+pub(crate) const SHARDS: &str = "shards";
+/// Present until a restore is complete.
+pub(crate) const RESTORING: &str = "restoring";
 
 /// Why a node cannot start.
 #[derive(Debug, thiserror::Error)]
@@ -31,10 +33,10 @@ pub enum OpenError {
 #[derive(Debug, PartialEq, Eq, Deserialize, Serialize)]
 pub(crate) struct Identity {
     format: u32,
-    cluster: String,
+    pub cluster: String,
     node: u32,
     members: Vec<u32>,
-    shards: u32,
+    pub shards: u32,
 }
 
 impl Identity {
@@ -48,7 +50,18 @@ impl Identity {
         }
     }
 
-    fn require_same(&self, stored: &str, has_map: bool) -> Result<(), String> {
+    /// That of a folder which a node has used.
+    pub(crate) fn stored_in(path: &Path) -> Result<Self, OpenError> {
+        let read = |name| match fs::read_to_string(path.join(name)) {
+            Ok(stored) => Self::parse(&stored),
+            Err(error) => Err(format!("has no {name} that can be read: {error}")),
+        };
+        let stored = read(IDENTITY).or_else(|problem| read(IDENTITY_COPY).or(Err(problem)));
+        let identity = require_finished(path).and(stored);
+        identity.map_err(|problem| OpenError::Folder { path: path.to_owned(), problem })
+    }
+
+    fn parse(stored: &str) -> Result<Self, String> {
         #[derive(Deserialize)]
         struct Versioned {
             format: u32,
@@ -61,8 +74,11 @@ impl Identity {
                 "has format {format}, but this Tercet reads format {FORMAT}; use a later one"
             ));
         }
-        let Self { cluster, node, members, shards, .. } =
-            toml::from_str(stored).map_err(unreadable)?;
+        toml::from_str(stored).map_err(unreadable)
+    }
+
+    fn require_same(&self, stored: &str, has_map: bool) -> Result<(), String> {
+        let Self { cluster, node, members, shards, .. } = Self::parse(stored)?;
         let difference = if cluster != self.cluster {
             format!("belongs to cluster {cluster:?}, not {:?}", self.cluster)
         } else if node != self.node {
@@ -89,12 +105,8 @@ impl DataDir {
     pub(crate) fn open(path: &Path, identity: &Identity) -> Result<Self, OpenError> {
         let refuse = |problem| OpenError::Folder { path: path.to_owned(), problem };
         let unusable = |error: io::Error| refuse(format!("cannot be used: {error}"));
-        LocalDisk.create_folder(path).map_err(unusable)?;
-        let lock = File::open(path).map_err(unusable)?;
-        lock.try_lock().map_err(|error| match error {
-            TryLockError::WouldBlock => refuse("is in use by another process".into()),
-            TryLockError::Error(error) => unusable(error),
-        })?;
+        let lock = lock(path)?;
+        require_finished(path).map_err(refuse)?;
         let read = |name| match fs::read(path.join(name)) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => None,
             read => Some(read.map(|bytes| String::from_utf8_lossy(&bytes).into_owned())),
@@ -126,6 +138,27 @@ impl DataDir {
     }
 }
 
+/// Keeps other processes out of a folder, which is created if it is missing.
+pub(crate) fn lock(path: &Path) -> Result<File, OpenError> {
+    let locked = || -> Result<File, TryLockError> {
+        let folder = LocalDisk.create_folder(path).and_then(|()| File::open(path));
+        let folder = folder.map_err(TryLockError::Error)?;
+        folder.try_lock().map(|()| folder)
+    };
+    let problem = |error| match error {
+        TryLockError::WouldBlock => "is in use by another process".into(),
+        TryLockError::Error(error) => format!("cannot be used: {error}"),
+    };
+    locked().map_err(|error| OpenError::Folder { path: path.to_owned(), problem: problem(error) })
+}
+
+fn require_finished(path: &Path) -> Result<(), String> {
+    if path.join(RESTORING).exists() {
+        return Err("holds an unfinished restore; run that again, or empty the folder".into());
+    }
+    Ok(())
+}
+
 /// Writes a file in the data folder, atomically and durably.
 pub(crate) fn replace_file(path: &Path, content: &[u8]) -> io::Result<()> {
     let folder = path.parent().expect("the file lies in the data folder");
@@ -143,7 +176,7 @@ fn copy(path: &Path, name: &str, identity: &str) {
     }
 }
 
-fn claim(path: &Path, identity: &Identity) -> io::Result<()> {
+pub(crate) fn claim(path: &Path, identity: &Identity) -> io::Result<()> {
     let text = toml::to_string(identity).map_err(io::Error::other)?;
     replace_file(&path.join(IDENTITY), text.as_bytes())?;
     copy(path, IDENTITY_COPY, &text);

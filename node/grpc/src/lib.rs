@@ -1,6 +1,7 @@
 //! The gRPC front end: `tercet.v1`, reflection and health. It translates, and nothing else.
 
 mod auth;
+mod backups;
 mod cluster;
 mod convert;
 mod entities;
@@ -19,6 +20,7 @@ use futures::Stream;
 use tercet_broker::Broker;
 use tercet_framing::Route;
 use tercet_proto::path;
+use tercet_proto::v1::backups_server::BackupsServer;
 use tercet_proto::v1::cluster_server::ClusterServer;
 use tercet_proto::v1::entities_server::EntitiesServer;
 use tercet_proto::v1::hubs_server::HubsServer;
@@ -31,6 +33,7 @@ use tonic::transport::server::Connected;
 use tower::util::MapResponseLayer;
 
 use crate::auth::Authenticate;
+use crate::backups::BackupsService;
 use crate::cluster::ClusterService;
 use crate::entities::EntitiesService;
 use crate::hubs::HubsService;
@@ -81,6 +84,7 @@ where
         .add_service(InterceptedService::new(messaging, auth.clone()))
         .add_service(EntitiesServer::with_interceptor(EntitiesService, auth.clone()))
         .add_service(MembersServer::with_interceptor(MembersService, auth.clone()))
+        .add_service(BackupsServer::with_interceptor(BackupsService, auth.clone()))
         .add_service(ClusterServer::with_interceptor(ClusterService, auth.clone()))
         .add_service(InterceptedService::new(reflection().build_v1().expect(valid), auth.clone()))
         .add_service(InterceptedService::new(reflection().build_v1alpha().expect(valid), auth))

@@ -1,5 +1,6 @@
 //! The commands that use a cluster. Data goes to standard output, all else to standard error.
 
+mod backup;
 mod capture;
 mod cluster;
 mod confirm;
@@ -37,6 +38,7 @@ use std::{fs, process};
 
 use anyhow::Result;
 
+pub(crate) use self::backup::restore_nodes;
 pub(crate) use self::connection::ConnectionArgs;
 pub(crate) use self::output::note;
 
@@ -48,6 +50,12 @@ pub(crate) enum Command {
     Node(node::Args),
     /// Manage the cluster's settings
     Cluster(cluster::Args),
+    /// Copy all that a cluster holds to a folder or an object store
+    Backup(backup::BackupArgs),
+    /// Fill a new node's data folder from a backup
+    Restore(backup::RestoreArgs),
+    /// Start over from the data folders of one zone, when the other two are lost for good
+    Recover(backup::RecoverArgs),
     /// Manage hubs
     Hub(hub::Args),
     /// Manage a hub's consumer groups
@@ -92,6 +100,9 @@ pub(crate) fn run(command: Command) -> Result<()> {
             Command::Status(args) => status::run(args).await,
             Command::Node(args) => node::run(args).await,
             Command::Cluster(args) => cluster::run(args).await,
+            Command::Backup(args) => backup::back_up(args).await,
+            Command::Restore(args) => backup::restore(args).await,
+            Command::Recover(args) => backup::recover(args).await,
             Command::Hub(args) => hub::run(args).await,
             Command::Group(args) => group::run(args).await,
             Command::Produce(args) => produce::run(args).await,

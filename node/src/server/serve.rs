@@ -116,7 +116,7 @@ async fn stdin_closed() {
     _ = receiver.await;
 }
 
-fn cluster_config(config: &Config, file: PathBuf) -> tercet_cluster::Config {
+pub(crate) fn cluster_config(config: &Config, file: PathBuf) -> tercet_cluster::Config {
     use tercet_cluster::Config as Defaults;
     let nodes = config.cluster.nodes.iter().cloned();
     let mut members: Vec<_> = nodes

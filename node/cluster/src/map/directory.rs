@@ -78,12 +78,12 @@ impl Directory {
 }
 
 /// The format and the map in CBOR, and their checksum.
-fn seal(map: &Map) -> Vec<u8> {
+pub(crate) fn seal(map: &Map) -> Vec<u8> {
     let content = encode(&(FORMAT, map));
     [&content[..], &checksum(&content).to_le_bytes()].concat()
 }
 
-fn parse(bytes: &[u8]) -> Option<Map> {
+pub(crate) fn parse(bytes: &[u8]) -> Option<Map> {
     let (content, sum) = bytes.split_last_chunk()?;
     let (format, map): (u32, Map) = decode(content).ok()?;
     (format == FORMAT && checksum(content).to_le_bytes() == *sum).then_some(map)

@@ -17,7 +17,7 @@ use tercet_model::{ErrorKind, Result};
 use tokio::time::{Instant, sleep};
 
 pub(crate) use self::attendance::Attendance;
-pub(crate) use self::directory::Directory;
+pub(crate) use self::directory::{Directory, parse, seal};
 use crate::Cluster;
 
 /// At most one move or change of leader starts in each.

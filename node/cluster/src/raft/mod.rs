@@ -21,7 +21,7 @@ use tokio::sync::{OwnedSemaphorePermit, oneshot};
 pub(crate) use self::entry::{Attachment, Proposal, decode_entry, encode_entry, snapshot_meta};
 pub(crate) use self::log::RaftLog;
 pub(crate) use self::machine::{Machine, SnapshotData};
-pub(crate) use self::table::Reader;
+pub(crate) use self::table::{Reader, Writer};
 
 openraft::declare_raft_types!(
     pub(crate) Types:

@@ -10,7 +10,7 @@ use tercet_store::{Transaction, View};
 
 pub(crate) struct Reader<'a>(pub View<'a>);
 
-pub(super) struct Writer<'a, 'b>(pub &'a mut Transaction<'b>);
+pub(crate) struct Writer<'a, 'b>(pub &'a mut Transaction<'b>);
 
 fn fault(error: io::Error) -> Error {
     Error::new(ErrorKind::StorageFault, format!("cannot read the state: {error}"))

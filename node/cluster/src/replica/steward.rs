@@ -10,7 +10,7 @@ use tercet_engine::map::{Map, Phase, Placement, ShardKind};
 use tercet_model::NodeId;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::{Replica, founding};
+use super::{Replica, founding, refounding};
 use crate::Cluster;
 use crate::raft::{LogId, Metrics, ReplicaId};
 
@@ -23,6 +23,7 @@ type Change = ChangeMembers<ReplicaId, EmptyNode>;
 type Replicas = BTreeSet<ReplicaId>;
 
 pub(super) async fn run(cluster: &Cluster, replica: &Replica) -> Infallible {
+    refounding::run(cluster, replica).await;
     founding::run(cluster, replica).await;
     if replica.metrics().membership_config.voter_ids().eq([replica.id]) && !replica.is_leader() {
         _ = replica.raft.trigger().elect(false).await;

@@ -61,6 +61,12 @@ impl Admission {
         Ok(admitted.expect("the semaphore is never closed"))
     }
 
+    /// Waits until all that is admitted has its outcome. Later callers wait for the permit.
+    pub(super) async fn take_all(&self) -> OwnedSemaphorePermit {
+        let all = Arc::clone(&self.admitted).acquire_many_owned(ADMITTED_BYTES as u32).await;
+        all.expect("the semaphore is never closed")
+    }
+
     pub(super) fn is_idle(&self) -> bool {
         self.admitted.available_permits() == ADMITTED_BYTES
     }

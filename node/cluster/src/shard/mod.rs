@@ -1,6 +1,7 @@
 //! One Raft group, as any node can use it, whether or not it holds a replica.
 
 mod admission;
+mod freeze;
 mod read;
 mod remote;
 mod revival;
@@ -17,9 +18,10 @@ use tercet_model::{Error, ErrorKind, NodeId, Result, ShardId, Timestamp};
 use tokio::time::{Instant, sleep, timeout_at};
 
 use self::admission::Admission;
+pub use self::freeze::{Freezer, Portion, Position};
 use self::remote::Remote;
 use self::revival::Mishap;
-pub(crate) use self::supervisor::Supervisor;
+pub(crate) use self::supervisor::{CATALOG_SEGMENT_SIZE, Supervisor};
 pub(crate) use self::watchers::Watchers;
 pub use self::write::Pending;
 use crate::Config;

@@ -22,7 +22,7 @@ const HUB_CACHE_BYTES: u64 = 72 << 20;
 const QUEUE_CACHE_BYTES: u64 = 60 << 20;
 /// The catalog's entries are few and small.
 const CATALOG_CACHE_BYTES: u64 = 4 << 20;
-const CATALOG_SEGMENT_SIZE: u64 = 4 << 20;
+pub(crate) const CATALOG_SEGMENT_SIZE: u64 = 4 << 20;
 const ROUND: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy)]

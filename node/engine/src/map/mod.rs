@@ -19,7 +19,7 @@ use tercet_model::{Error, ErrorKind, NodeId, Result, ShardId};
 
 pub use self::balance::Presence;
 use crate::context::Context;
-use crate::table::Table;
+use crate::table::{Table, TableMut};
 use crate::{Effect, keys};
 
 /// The replicas of a shard, in a cluster that has as many zones.
@@ -165,6 +165,11 @@ impl Map {
 /// The catalog's map. A new cluster has none for a moment.
 pub fn stored(table: &dyn Table) -> Result<Option<Map>> {
     keys::map().get(table)
+}
+
+/// For the catalog of a new cluster that is restored from another's.
+pub fn overwrite(table: &mut dyn TableMut, map: &Map) {
+    keys::map().put(table, map);
 }
 
 pub(crate) fn replace(cx: &mut Context<'_>, map: &Map) -> Result<()> {

@@ -13,7 +13,7 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use futures::future::{join_all, select_all};
 use tercet_client::{Client, ClusterStatus};
@@ -23,7 +23,7 @@ use tokio::time::{sleep, timeout};
 use self::cluster_file::ClusterFile;
 use self::folder::Folder;
 use self::process::NodeProcess;
-use crate::cli::note;
+use crate::cli::{note, restore_nodes};
 use crate::interrupt::Interrupts;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
@@ -41,6 +41,9 @@ pub(crate) struct Args {
     /// Give a new cluster any free ports, instead of 5672 and up
     #[arg(long)]
     random_ports: bool,
+    /// Start a new cluster with what this backup holds; hubs keep their events however old
+    #[arg(long, value_name = "DIR_OR_URL")]
+    restore: Option<String>,
 }
 
 /// Runs the cluster until a signal asks it to stop.
@@ -49,6 +52,10 @@ pub(crate) async fn run(args: Args) -> Result<()> {
     let mut interrupts = Interrupts::catch()?;
     let folder = Folder::lock(&args.dir)?;
     let (configs, _reservations) = settings::load_or_create(&folder, &args)?;
+    if let Some(place) = &args.restore {
+        let files = configs.iter().map(|config| folder.config_file(config.node));
+        interrupts.unless(restore_nodes(place, files)).await.context("interrupted")??;
+    }
     let nodes = configs.into_iter().map(|config| NodeProcess::spawn(&folder, config));
     let mut nodes = nodes.collect::<Result<Vec<_>>>()?;
 
