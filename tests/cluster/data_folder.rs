@@ -109,7 +109,8 @@ async fn the_example_configuration_lacks_only_a_key() {
 #[tokio::test]
 async fn folders_of_earlier_releases_open_whole() {
     let stored = Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/stored");
-    let archives: Vec<_> = fs::read_dir(stored).unwrap().map(|file| file.unwrap().path()).collect();
+    let files = fs::read_dir(stored).unwrap().map(|file| file.unwrap().path());
+    let archives = files.filter(|file| file.to_string_lossy().contains("/format-")).collect_vec();
     assert!(!archives.is_empty());
     for archive in archives {
         let cluster = one_node().await;

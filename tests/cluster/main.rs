@@ -7,6 +7,7 @@ mod support;
 
 mod authorisation;
 mod back_pressure;
+mod backup;
 mod bad_input;
 mod capture;
 mod catching_up;
