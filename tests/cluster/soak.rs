@@ -14,7 +14,7 @@ use crate::support::*;
 fn plan() -> Plan {
     // What an unoptimised cluster keeps up with, beside other stories.
     let pace = Duration::from_millis(400);
-    Plan { seed: 1, pace, kinds: vec![Kind::KillAll, Kind::FlipBits, Kind::Replace] }
+    Plan { seed: 1, pace, kinds: vec![Kind::KillAll, Kind::FlipBits, Kind::Add] }
 }
 
 #[tokio::test(flavor = "multi_thread")]

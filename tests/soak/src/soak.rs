@@ -61,7 +61,7 @@ impl Soak {
     /// Starts a cluster of the program `binary`, in a new folder under `parent_dir`.
     pub async fn start(binary: &Path, parent_dir: &Path, plan: Plan) -> Self {
         let rig = Rig::start(binary, parent_dir, plan.seed).await;
-        ballast::write(&rig.clients[0]).await.unwrap();
+        Box::pin(ballast::write(&rig.clients[0])).await.unwrap();
         let (schedule, report) = (Schedule::new(plan.seed, &plan.kinds), Report::default());
         Self { rig, schedule, plan, began: Instant::now(), report }
     }
@@ -108,14 +108,14 @@ impl Soak {
         let workload = Workload::start(&self.rig.clients, options.clone());
         let workload = attempt(async { workload.await.unwrap() }).await;
         let workload = workload.map_err(|mishap| self.fail(&History::default(), Some(mishap)))?;
-        if let Err(mishap) = attempt(faults(self, &workload)).await {
+        if let Err(mishap) = attempt(Box::pin(faults(self, &workload))).await {
             return Err(self.fail(&workload.history(), Some(mishap)));
         }
         let history = workload.finish_through(&self.rig.pinned_clients().await).await;
         if !check(&history).is_empty() {
             return Err(self.fail(&history, None));
         }
-        let ending = attempt(self.end_round(&options)).await;
+        let ending = attempt(Box::pin(self.end_round(&options))).await;
         ending.map_err(|mishap| self.fail(&history, Some(mishap)))?;
         let summary = history.summary();
         self.say(format_args!("round {} kept every promise. {summary}", self.report.rounds));

@@ -79,7 +79,8 @@ impl Workload {
     ///
     /// Give it a client for each of [`RETRY_DEADLINES`]. The first also creates and reads back.
     pub async fn start(clients: &[Client], options: Options) -> Result<Self> {
-        options.create_entities(&clients[0]).await?;
+        // Unoptimised, the client's calls are too large for a caller to carry on its stack.
+        Box::pin(options.create_entities(&clients[0])).await?;
         let mut seeds = SmallRng::seed_from_u64(options.seed);
         let recorder = Recorder::new(options.bounds);
         let stage = Arc::new(Stage { options, recorder, ending: CancellationToken::new() });
@@ -147,12 +148,12 @@ impl Workload {
         while let Some(ended) = self.senders.join_next().await {
             ended.expect("a sender ends by itself");
         }
-        let deadline = self.conductor.drain().await;
+        let deadline = Box::pin(self.conductor.drain()).await;
 
         // What is in an outbox is in no count, so only the checker can tell that nothing is.
         let mut pause = options.pace;
         loop {
-            let surveys = self.conductor.survey(pinned).await;
+            let surveys = Box::pin(self.conductor.survey(pinned)).await;
             let violations = recorder.with_history(check);
             let may_pass = violations.iter().all(|violation| violation.rule.may_pass());
             if violations.is_empty() || !may_pass || Instant::now() > deadline {
