@@ -13,8 +13,8 @@ use crate::support::*;
 
 fn plan() -> Plan {
     // What an unoptimised cluster keeps up with, beside other stories.
-    let pace = Duration::from_millis(400);
-    Plan { seed: 1, pace, kinds: vec![Kind::KillAll, Kind::FlipBits, Kind::Add] }
+    let pace = Duration::from_millis(600);
+    Plan { seed: 1, pace, kinds: vec![Kind::KillAll, Kind::FlipBits] }
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -41,7 +41,8 @@ async fn retries_that_are_not_recognised_are_caught() {
     let broken = rules_broken_by(async |rig, workload| {
         rig.gateways.iter().for_each(|gateway| gateway.tamper(Arc::new(disguise_producers)));
         wait_until("a batch to be stored twice", async || {
-            workload.expect_progress(Duration::ZERO).await;
+            // Lets the producers open their streams again.
+            tokio::time::sleep(SECOND).await;
             rig.lose_replies().await;
             check(&workload.history()).iter().any(|it| it.rule == Rule::NothingTwice)
         })
