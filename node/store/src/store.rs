@@ -78,16 +78,6 @@ impl Store {
         Ok(Self { parts, keeper, is_receiving_snapshot: AtomicBool::new(false), scrubbed })
     }
 
-    /// Deletes the closed store in `path`.
-    pub fn destroy(path: &Path, disk: &dyn Disk) -> io::Result<()> {
-        let segments = path.join("segments");
-        for (name, _) in disk.list(&segments)? {
-            disk.remove(&segments.join(name))?;
-        }
-        disk.sync_folder(&segments)?;
-        std::fs::remove_dir_all(path)
-    }
-
     pub fn log(&self) -> &Log {
         &self.parts.log
     }

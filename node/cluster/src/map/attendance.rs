@@ -11,6 +11,7 @@ use tercet_model::NodeId;
 use tokio::time::{Instant, sleep};
 
 use crate::Cluster;
+use crate::peer::wire::Room;
 
 const ROUND: Duration = Duration::from_secs(1);
 const SILENT_AFTER: Duration = Duration::from_secs(4);
@@ -20,11 +21,12 @@ const GONE_AFTER: Duration = Duration::from_mins(10);
 pub(crate) struct Attendance {
     started: Instant,
     answered: Mutex<BTreeMap<NodeId, Instant>>,
+    rooms: Mutex<BTreeMap<NodeId, Room>>,
 }
 
 impl Attendance {
     pub(crate) fn new() -> Self {
-        Self { started: Instant::now(), answered: Mutex::default() }
+        Self { started: Instant::now(), answered: Mutex::default(), rooms: Mutex::default() }
     }
 
     pub(super) fn note(&self, node: NodeId) {
@@ -36,7 +38,8 @@ impl Cluster {
     pub(crate) fn presence(&self, node: NodeId) -> Presence {
         let answered = self.attendance.answered.lock().get(&node).copied();
         if node == self.config().node || answered.is_some_and(|at| at.elapsed() < SILENT_AFTER) {
-            Presence::Up
+            let room = self.attendance.rooms.lock().get(&node).copied().unwrap_or_default();
+            if room == Room::Ample { Presence::Up } else { Presence::Full }
         } else if answered.unwrap_or(self.attendance.started).elapsed() < GONE_AFTER {
             Presence::Silent
         } else {
@@ -46,7 +49,8 @@ impl Cluster {
 
     pub(super) async fn take_attendance(&self) -> Infallible {
         let greet = async |node| {
-            if self.peers.greet(node).await.is_ok() {
+            if let Ok(room) = self.peers.greet(node).await {
+                self.attendance.rooms.lock().insert(node, room);
                 self.attendance.note(node);
             }
         };
@@ -55,6 +59,7 @@ impl Cluster {
             join_all(self.peers.nodes().into_iter().map(greet)).await;
             let (map, this_node) = (self.map(), self.config().this_node());
             self.peers.time.review(map.nodes.keys().eq([&this_node.id]));
+            self.attendance.rooms.lock().insert(this_node.id, self.volume.space().room);
             if !map.nodes.contains_key(&this_node.id)
                 && !std::mem::replace(&mut has_explained, true)
             {

@@ -10,13 +10,13 @@ use tercet_store::checksum;
 use tokio::time::Instant;
 use tonic::Status;
 
-use super::wire::{Greeting, InspectRequest, MapStamp, ReplicaReport, Report};
+use super::wire::{Greeting, InspectRequest, MapStamp, ReplicaReport, Report, Room};
 use super::{Client, Peers, Traffic, endpoint, promptly};
 
 impl Peers {
-    /// Leaves both nodes with the later of their maps.
-    pub(crate) async fn greet(&self, node: NodeId) -> Result<(), Status> {
-        self.exchange_maps(self.client(node, Traffic::Control)?).await.map(drop)
+    /// Leaves both nodes with the later of their maps, and returns the other's room.
+    pub(crate) async fn greet(&self, node: NodeId) -> Result<Room, Status> {
+        self.exchange_maps(self.client(node, Traffic::Control)?).await.map(|(_, room)| room)
     }
 
     /// Greets whichever node is at `address`, and says which that is.
@@ -24,19 +24,19 @@ impl Peers {
         let greet = async {
             self.exchange_maps(Client::new(self.connect(&endpoint(address)?, None))).await
         };
-        greet.await.map_err(|status| cause_of(&status))
+        greet.await.map(|(member, _)| member).map_err(|status| cause_of(&status))
     }
 
-    async fn exchange_maps(&self, mut client: Client) -> Result<Member, Status> {
+    async fn exchange_maps(&self, mut client: Client) -> Result<(Member, Room), Status> {
         let asked = Instant::now();
         let theirs = promptly(client.greet(self.greeting(u64::MAX))).await?;
-        let member: Member = decode(&theirs.member).map_err(refused)?;
+        let (member, room): (Member, _) = (decode(&theirs.member).map_err(refused)?, theirs.room());
         self.time.hear(member.id, theirs.clock, asked);
         let ours = self.answer_greeting(theirs).await?;
         if ours.later_map.is_some() {
             promptly(client.greet(ours)).await?;
         }
-        Ok(member)
+        Ok((member, room))
     }
 
     pub(super) async fn answer_greeting(&self, greeting: Greeting) -> Result<Greeting, Status> {
@@ -56,6 +56,7 @@ impl Peers {
             map: Some(MapStamp::from(&*map)),
             clock: Some(self.time.reading()),
             later_map: (map.version > their_version).then(|| encode(&*map).into()),
+            ..Greeting::default()
         }
     }
 

@@ -232,7 +232,8 @@ impl Peer for Service {
     }
 
     async fn greet(&self, request: Request<wire::Greeting>) -> Answer<wire::Greeting> {
-        self.0.peers.answer_greeting(request.into_inner()).await.map(Response::new)
+        let greeting = self.0.peers.answer_greeting(request.into_inner()).await?;
+        Ok(Response::new(wire::Greeting { room: self.0.volume.space().room.into(), ..greeting }))
     }
 
     async fn inspect(&self, request: Request<wire::InspectRequest>) -> Answer<wire::Report> {

@@ -5,7 +5,7 @@
 //! group is whole again. Until then it may be the best copy there is.
 
 use std::convert::Infallible;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 use std::{fs, io};
@@ -104,7 +104,7 @@ impl Supervisor<'_> {
             let place = places.find(|place| !place.exists()).expect("there are enough numbers");
             fs::rename(&path, &place)?;
             disk.sync_folder(&aside)?;
-            path.parent().map_or(Ok(()), |shards: &Path| disk.sync_folder(shards))?;
+            path.parent().map_or(Ok(()), |shards| disk.sync_folder(shards))?;
             Ok(place)
         });
         let (shard, place) = (self.shard.id, moved.await?);
@@ -116,17 +116,30 @@ impl Supervisor<'_> {
     /// Deletes what was set aside, whenever the group is whole.
     pub(super) async fn clear_away(self) -> Infallible {
         self.shard.local.write().is_rebuilding |= self.aside().exists();
+        let remains = self.remains();
+        _ = blocking(move || fs::remove_dir_all(remains)).await;
         loop {
             sleep(4 * ROUND).await;
             if self.shard.is_rebuilding() && self.is_group_whole().await == Some(true) {
-                let (shard, aside) = (self.shard.id, self.aside());
-                match blocking(move || fs::remove_dir_all(aside)).await {
+                let shard = self.shard.id;
+                match self.delete(self.aside()).await {
                     Ok(()) => tracing::info!(%shard, "rebuilt; deleted the damaged replica"),
                     Err(error) => tracing::warn!(%shard, %error, "cannot delete a damaged replica"),
                 }
                 self.shard.local.write().is_rebuilding = false;
             }
         }
+    }
+
+    /// Renames it first, so that a crash leaves no half of it in its place.
+    pub(super) async fn delete(self, folder: PathBuf) -> io::Result<()> {
+        let (remains, disk) = (self.remains(), Arc::clone(&self.cluster.config().seams.disk));
+        blocking(move || {
+            fs::rename(&folder, &remains)?;
+            folder.parent().map_or(Ok(()), |shards| disk.sync_folder(shards))?;
+            fs::remove_dir_all(remains)
+        })
+        .await
     }
 
     async fn is_group_whole(self) -> Option<bool> {
@@ -152,6 +165,10 @@ impl Supervisor<'_> {
         let map = self.cluster.map();
         let holders = map.placement(self.shard.id).into_iter().flat_map(|it| it.holders());
         holders.filter(|&node| node != self.cluster.config().node).collect()
+    }
+
+    fn remains(self) -> PathBuf {
+        self.path().with_extension("deleted")
     }
 
     fn aside(self) -> PathBuf {

@@ -78,6 +78,7 @@ impl<'a> Supervisor<'a> {
                 if let Err(error) = self.close(replica).await {
                     let shard = self.shard.id;
                     tracing::warn!(%shard, %error, "cannot delete a replica that has moved away");
+                    sleep(REQUEST_TIMEOUT).await;
                 }
             }
             if let Some(mishap) = self.shard.mishap() {
@@ -152,8 +153,7 @@ impl<'a> Supervisor<'a> {
         if self.shard.mishap().is_some() {
             return Ok(());
         }
-        let (path, disk) = (self.path(), Arc::clone(&self.cluster.config().seams.disk));
-        blocking(move || Store::destroy(&path, &*disk)).await?;
+        self.delete(self.path()).await?;
         tracing::info!(shard = %self.shard.id, "deleted a replica that has moved away");
         Ok(())
     }

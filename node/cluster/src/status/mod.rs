@@ -63,6 +63,10 @@ pub struct ReplicaStatus {
     pub damage: Option<String>,
     /// Its disk is too slow for it to lead.
     pub is_stalled: bool,
+    /// The damage is beyond mending.
+    pub is_ruined: bool,
+    /// It replaces one that was.
+    pub is_rebuilding: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -132,9 +136,20 @@ impl ReplicaStatus {
             Some(Some(ReplicaReport { current: true, votes: true, .. })) => ReplicaState::Following,
             Some(_) => ReplicaState::CatchingUp,
         };
-        let ReplicaReport { applied, disk_bytes, damage, stalled, .. } =
+        let ReplicaReport { applied, disk_bytes, damage, stalled, ruined, rebuilding, .. } =
             report.flatten().cloned().unwrap_or_default();
-        Self { node, state, is_leaving, applied, disk_bytes, damage, is_stalled: stalled }
+        let (is_stalled, is_ruined, is_rebuilding) = (stalled, ruined, rebuilding);
+        Self {
+            node,
+            state,
+            is_leaving,
+            applied,
+            disk_bytes,
+            damage,
+            is_stalled,
+            is_ruined,
+            is_rebuilding,
+        }
     }
 
     fn is_current(&self) -> bool {

@@ -89,7 +89,16 @@ fn of_node(status: &ClusterStatus, node: &NodeStatus) -> Vec<Problem> {
             ));
         } else if let Some(damage) = &replica.damage {
             let summary = format!("Node {id} has damaged data in shard {}: {damage}.", shard.id);
-            problems.push(Problem::new(summary, "Check its disk. Other nodes serve their copies."));
+            let advice = match replica.is_ruined {
+                true => "Check its disk. The replica is rebuilt once the others can do without it.",
+                false => "Check its disk. It is mended as soon as another node has a copy to give.",
+            };
+            problems.push(Problem::new(summary, advice));
+        } else if replica.is_rebuilding && !replica.is_current() {
+            let summary =
+                format!("Node {id} is rebuilding its damaged replica of shard {}.", shard.id);
+            problems
+                .push(Problem::new(summary, "Check its disk, and stop no other node meanwhile."));
         }
     }
     if let Some(shards) = named(replicas().filter(|(_, it)| it.is_stalled).map(|(shard, _)| shard))
@@ -98,7 +107,10 @@ fn of_node(status: &ClusterStatus, node: &NodeStatus) -> Vec<Problem> {
         problems.push(Problem::new(summary, "Check it. Other nodes lead meanwhile, if they can."));
     }
     let behind = replicas().filter(|(shard, it)| {
-        shard.leader().is_some() && it.state == ReplicaState::CatchingUp && !it.is_leaving
+        shard.leader().is_some()
+            && it.state == ReplicaState::CatchingUp
+            && !it.is_leaving
+            && !it.is_rebuilding
     });
     let behind = named(behind.map(|(shard, _)| shard));
     let lacks_catalog =

@@ -16,10 +16,18 @@ const MAX_MOVES: usize = 3;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Presence {
     Up,
+    /// It is up, but its disk is nearly full, so it is given no replica.
+    Full,
     /// It is given nothing, and keeps what it has.
     Silent,
     /// It has been silent for so long that other nodes take its place, where there are any.
     Gone,
+}
+
+impl Presence {
+    fn answers(self) -> bool {
+        matches!(self, Self::Up | Self::Full)
+    }
 }
 
 type Presences<'a> = &'a dyn Fn(NodeId) -> Presence;
@@ -109,7 +117,7 @@ impl Map {
         // One that waits for a silent node must not hold up the others.
         let under_way = self.shards.iter().filter(|placement| {
             placement.phase == Phase::Moving
-                && placement.voters.iter().all(|&node| presence(node) == Presence::Up)
+                && placement.voters.iter().all(|&node| presence(node).answers())
         });
         if under_way.clone().count() >= MAX_MOVES {
             return None;
@@ -137,7 +145,7 @@ impl Map {
                         || replaces_the_gone && presence(*node) == Presence::Gone)
                 };
                 let by_presence =
-                    old.iter().copied().sorted_by_key(|&node| presence(node) != Presence::Up);
+                    old.iter().copied().sorted_by_key(|&node| !presence(node).answers());
                 let kept = by_presence.filter(stays).unique_by(|node| &self.nodes[node].zone);
                 let voters = self.filled(*kind, kept.take(self.copies).collect(), presence);
                 (voters.len() >= self.copies.min(old.len())).then_some(voters)
@@ -175,7 +183,7 @@ impl Map {
     fn at_rest(&self, presence: Presences<'_>) -> impl Iterator<Item = (usize, &Placement)> {
         self.shards.iter().enumerate().filter(move |(_, placement)| {
             placement.phase == Phase::Settled
-                && placement.voters.iter().all(|&node| presence(node) == Presence::Up)
+                && placement.voters.iter().all(|&node| presence(node).answers())
         })
     }
 }

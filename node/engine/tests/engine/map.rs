@@ -76,6 +76,16 @@ fn a_node_that_stays_silent_is_replaced_only_within_its_zone() {
 }
 
 #[test]
+fn a_full_node_is_relieved_of_replicas_and_given_none() {
+    let full = |node: NodeId| if node.0 <= 4 { Presence::Full } else { Presence::Up };
+    let mut map = founded(3, 3);
+    (4..=5).for_each(|id| map.add_node(member(id, id % 3)).unwrap());
+    come_to_rest(&mut map, &full);
+    assert_eq!(map.replica_count(NodeId(4)), 0);
+    assert!(map.replica_count(NodeId(5)) >= 3);
+}
+
+#[test]
 fn a_zone_is_given_up_only_on_request_and_an_id_is_never_used_again() {
     let mut map = founded(3, 1);
     assert_eq!(map.drain_node(NodeId(3), false).unwrap_err().kind(), ErrorKind::LimitReached);
