@@ -158,8 +158,9 @@ async fn every_promise_is_kept_through_a_node_that_has_no_replica() {
     let connector: Connector = Arc::new(move |endpoint| {
         let (channel, changes) = Channel::balance_channel(2);
         changes.try_send(Change::Insert((), gateway.clone())).unwrap();
-        dialled.send((changes, endpoint)).unwrap();
-        channel
+        dialled
+            .send((changes, endpoint.clone()))
+            .map_or_else(|_| endpoint.connect_lazy(), |()| channel)
     });
     let (connection, mut clients) = (connection_to(&cluster, 4).parse().unwrap(), Vec::new());
     for retry_deadline in RETRY_DEADLINES {
@@ -167,14 +168,20 @@ async fn every_promise_is_kept_through_a_node_that_has_no_replica() {
         clients
             .push(Client::connect_through(&connection, options, connector.clone()).await.unwrap());
     }
-    let workload = Workload::start(&clients, Options::default()).await.unwrap();
+    let workload = Workload::start(
+        &clients,
+        Options { pace: Duration::from_millis(400), ..Options::default() },
+    )
+    .await
+    .unwrap();
     assert!(workload.expect_progress(Duration::from_secs(3)).await);
     cluster.node(1).kill();
     assert!(workload.expect_progress(Duration::from_secs(3)).await);
     cluster.restart_all().await;
 
-    let diversions: Vec<_> = diversions.try_iter().collect();
-    for (changes, endpoint) in &diversions {
+    let diverted: Vec<_> = diversions.try_iter().collect();
+    drop(diversions);
+    for (changes, endpoint) in &diverted {
         // Some of the channels have been dropped.
         _ = changes.send(Change::Insert((), endpoint.clone())).await;
     }
