@@ -190,6 +190,20 @@ async fn every_promise_is_kept_through_a_node_that_has_no_replica() {
 }
 
 #[tokio::test]
+async fn a_node_is_found_again_at_a_new_peer_address() {
+    let mut cluster = three_nodes_with_a_short_log().await;
+    add_node(&mut cluster, 4, "1").await;
+    cluster.wait_until_balanced().await;
+    let address = cluster.prepare_node(5, "1").peer_address();
+    let _spare = cluster.forget_node(5);
+
+    cluster.node(4).kill();
+    cluster.node(4).edit_config(|it| it["cluster"]["nodes"][3]["peer"] = address.clone().into());
+    cluster.restart_all().await;
+    cluster.wait_for_status("the new address", |it| it.nodes[3].peer_address == address).await;
+}
+
+#[tokio::test]
 async fn a_mistake_in_changing_the_nodes_is_named() {
     let mut cluster = three_nodes().await;
     let stranger = cluster.prepare_node(4, "1").peer_address();

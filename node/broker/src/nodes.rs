@@ -30,6 +30,7 @@ impl Session {
 
     pub async fn raise_shard_count(&self, count: u32) -> Result<()> {
         self.grant.require_cluster()?;
-        self.broker.cluster.redraw(deadline(), |map| map.grow_to(count)).await
+        let cluster = &self.broker.cluster;
+        cluster.redraw(deadline(), |map| map.grow_to(count, &|node| cluster.presence(node))).await
     }
 }

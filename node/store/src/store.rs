@@ -12,7 +12,7 @@ use rocksdb::properties::TOTAL_SST_FILES_SIZE;
 use crate::disk::Disk;
 use crate::health::Health;
 use crate::keeper::Keeper;
-use crate::log::{Evidence, Log};
+use crate::log::{Evidence, Log, LogId};
 use crate::scrub::Progress;
 use crate::segment::{Folder, Note};
 use crate::state::{Applied, MemoryBudget, State, Transaction, View};
@@ -76,6 +76,18 @@ impl Store {
         let parts = Arc::new(Parts { folder, log, state, health, reading, applied_here_from });
         let keeper = Mutex::new(Keeper::new(Arc::clone(&parts), witness)?);
         Ok(Self { parts, keeper, is_receiving_snapshot: AtomicBool::new(false), scrubbed })
+    }
+
+    /// The last entry of the log in `path`, if it is the state alone that keeps the store from opening.
+    pub fn log_end(path: &Path, options: &Options) -> io::Result<Option<LogId>> {
+        if State::open(&path.join("state"), &options.state_memory, Arc::default()).is_ok() {
+            return Ok(None);
+        }
+        let disk = Arc::clone(&options.disk);
+        let folder = Arc::new(Folder::open(disk, path.join("segments"), options.segment_size)?);
+        let witnesses = Note::open(&*options.disk, &path.join("witness"))?.get().copied();
+        let evidence = Evidence { witnesses: witnesses.into_iter().collect(), needed_from: 0 };
+        Ok(Log::open(folder, &evidence, 0)?.last())
     }
 
     pub fn log(&self) -> &Log {

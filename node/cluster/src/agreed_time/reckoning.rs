@@ -94,7 +94,10 @@ impl Reckoning {
     }
 
     pub(super) fn review(&mut self, own: Epoch, uptime: Duration, is_alone: bool) {
-        self.heard.retain(|_, heard| uptime.saturating_sub(heard.at) < FORGET_AFTER);
+        // Until the time is known, an old reading may be all that outweighs this node's clock.
+        if self.agreed.is_some() {
+            self.heard.retain(|_, heard| uptime.saturating_sub(heard.at) < FORGET_AFTER);
+        }
         let mut theirs = self.heard.values().filter_map(|heard| heard.agreed);
         let Some(agreed) = self.agreed else {
             let is_decided = match self.walls(own)[..] {

@@ -140,3 +140,11 @@ async fn a_late_answer_is_not_heard() {
     nodes.up[0].1.hear(NodeId(9), Some(Reading { wall: 0, agreed: Some(0) }), asked);
     assert_eq!(nodes.errors(AgreedTime::now), [0]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_wrong_clock_gains_no_credit_when_the_only_other_node_falls_silent() {
+    let mut nodes = Nodes::start(3, &[DAY, 0]);
+    nodes.up.pop();
+    nodes.run(60);
+    assert_eq!(nodes.errors(AgreedTime::now), [0]);
+}

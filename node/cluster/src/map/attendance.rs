@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use parking_lot::Mutex;
-use tercet_engine::map::Presence;
+use tercet_engine::map::{Member, Presence};
 use tercet_model::NodeId;
 use tokio::time::{Instant, sleep};
 
@@ -35,7 +35,16 @@ impl Attendance {
 }
 
 impl Cluster {
-    pub(crate) fn presence(&self, node: NodeId) -> Presence {
+    /// Calls a node where it says that it is, once it has fallen silent where it was. A second node with
+    /// its id therefore cannot take its place.
+    pub(crate) fn note_whereabouts(&self, member: Member) {
+        let answered = self.attendance.answered.lock().get(&member.id).copied();
+        if answered.unwrap_or(self.attendance.started).elapsed() >= SILENT_AFTER {
+            self.peers.redirect(member);
+        }
+    }
+
+    pub fn presence(&self, node: NodeId) -> Presence {
         let answered = self.attendance.answered.lock().get(&node).copied();
         if node == self.config().node || answered.is_some_and(|at| at.elapsed() < SILENT_AFTER) {
             let room = self.attendance.rooms.lock().get(&node).copied().unwrap_or_default();

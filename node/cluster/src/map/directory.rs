@@ -1,5 +1,6 @@
 //! The latest map that this node knows of, and its copy in the data folder.
 
+use std::convert::Infallible;
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -8,7 +9,7 @@ use tercet_engine::map::Map;
 use tercet_engine::{decode, encode};
 use tercet_model::{Error, Result};
 use tercet_store::checksum;
-use tokio::sync::{Mutex, watch};
+use tokio::sync::watch;
 
 use crate::data_dir::replace_file;
 use crate::raft::blocking;
@@ -18,8 +19,8 @@ const FORMAT: u32 = 1;
 
 pub(crate) struct Directory {
     latest: watch::Sender<Arc<Map>>,
-    /// Held while it is written.
-    file: Mutex<PathBuf>,
+    file: PathBuf,
+    first_version: u64,
 }
 
 impl Directory {
@@ -38,7 +39,8 @@ impl Directory {
         };
         let draft = || Map::draft(config.members.iter().cloned(), config.data_shards);
         let latest = watch::Sender::new(Arc::new(stored.unwrap_or_else(draft)));
-        Ok(Self { latest, file: Mutex::new(file) })
+        let first_version = latest.borrow().version;
+        Ok(Self { latest, file, first_version })
     }
 
     pub(crate) fn map(&self) -> Arc<Map> {
@@ -62,18 +64,30 @@ impl Directory {
     }
 
     /// Takes a committed map, if it is later.
-    pub(crate) async fn adopt(&self, map: Map) -> Result<()> {
-        let file = self.file.lock().await;
+    pub(crate) fn adopt(&self, map: Map) -> Result<()> {
         self.require_kin(map.version, map.lineage)?;
-        if map.version > self.map().version {
-            let (path, content) = (file.clone(), seal(&map));
-            // With an older one, a restarted node has to wait until another node greets it.
-            if let Err(error) = blocking(move || replace_file(&path, &content)).await {
+        self.latest.send_if_modified(|latest| {
+            let is_later = map.version > latest.version;
+            if is_later {
+                *latest = Arc::new(map);
+            }
+            is_later
+        });
+        Ok(())
+    }
+
+    /// Stores each map behind its use, so that a stalled disk holds nothing up. A node that restarts with
+    /// an older one only has to wait until another greets it.
+    pub(super) async fn keep_stored(&self) -> Infallible {
+        let (mut maps, mut stored) = (self.watch(), self.first_version);
+        loop {
+            _ = maps.wait_for(|map| map.version > stored).await.map(drop);
+            let (map, path) = (self.map(), self.file.clone());
+            stored = map.version;
+            if let Err(error) = blocking(move || replace_file(&path, &seal(&map))).await {
                 tracing::warn!(%error, "cannot store the cluster's map");
             }
-            self.latest.send_replace(Arc::new(map));
         }
-        Ok(())
     }
 }
 

@@ -31,7 +31,7 @@ impl Cluster {
         let Some(map) = self.catalog().read(map::stored)? else {
             return Ok(Map::clone(&self.map()));
         };
-        self.directory.adopt(map.clone()).await.map(|()| map)
+        self.directory.adopt(map.clone()).map(|()| map)
     }
 
     /// Commits `change` to the current map. It may be made more than once.
@@ -52,7 +52,7 @@ impl Cluster {
             new.version += 1;
             match self.catalog().propose(&Command::Redraw(new.clone().into()), None, deadline).await
             {
-                Ok(_) => return self.directory.adopt(new).await,
+                Ok(_) => return self.directory.adopt(new),
                 Err(lost) if lost.kind() == ErrorKind::Conflict => sleep(CONFLICT_PAUSE).await,
                 Err(error) => return Err(error),
             }
@@ -67,6 +67,7 @@ impl Cluster {
             _ = removal => tracing::warn!(%node, "this node has been removed from its cluster"),
             never = self.follow_the_catalog() => match never {},
             never = self.take_attendance() => match never {},
+            never = self.directory.keep_stored() => match never {},
             never = self.tend() => match never {},
         }
     }
@@ -75,7 +76,7 @@ impl Cluster {
         let mut changes = self.catalog().watch(Effect::Redrawn);
         loop {
             if let Ok(Some(map)) = self.catalog().read(map::stored) {
-                _ = self.directory.adopt(map).await;
+                _ = self.directory.adopt(map);
             }
             _ = changes.changed().await;
         }

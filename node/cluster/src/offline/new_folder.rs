@@ -8,6 +8,7 @@ use std::io;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use tercet_engine::map::Presence;
 use tercet_engine::map::{self, FULL_COPIES, Map, Phase};
 use tercet_engine::{encode, hubs};
 use tercet_model::{Error, ErrorKind, Result, ShardId};
@@ -76,7 +77,7 @@ impl NewFolder {
     /// Marks the folder as unfinished, and returns the new cluster's map.
     pub fn begin(&self, origin: &Origin) -> Result<Map> {
         let mut map = Map::draft(self.config.members.iter().cloned(), origin.first_shards);
-        map.grow_to(origin.shards)?;
+        map.grow_to(origin.shards, &|_| Presence::Up)?;
         map.shards.iter_mut().for_each(|placement| placement.phase = Phase::Moving);
         map.version = 1;
         // Nodes that are restored apart must agree on it, and only if they hold the same.

@@ -125,7 +125,7 @@ async fn relay(
 
 /// Resolves once it is in vain to wait for the leader's answers. One that is only slow keeps proving
 /// that it leads.
-async fn loses_the_lead(peers: &Peers, shard: ShardId, leader: LeaderId) {
+pub(crate) async fn loses_the_lead(peers: &Peers, shard: ShardId, leader: LeaderId) {
     let next_proof = async || {
         sleep(CHECK_PAUSE).await;
         while peers.read_index(shard, leader.node_id).boxed().await.is_err() {

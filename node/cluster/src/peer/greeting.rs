@@ -32,18 +32,18 @@ impl Peers {
         let theirs = promptly(client.greet(self.greeting(u64::MAX))).await?;
         let (member, room): (Member, _) = (decode(&theirs.member).map_err(refused)?, theirs.room());
         self.time.hear(member.id, theirs.clock, asked);
-        let ours = self.answer_greeting(theirs).await?;
+        let ours = self.answer_greeting(theirs)?;
         if ours.later_map.is_some() {
             promptly(client.greet(ours)).await?;
         }
         Ok((member, room))
     }
 
-    pub(super) async fn answer_greeting(&self, greeting: Greeting) -> Result<Greeting, Status> {
+    pub(super) fn answer_greeting(&self, greeting: Greeting) -> Result<Greeting, Status> {
         let MapStamp { version, lineage, .. } = greeting.map.unwrap_or_default();
         self.directory.require_kin(version, lineage).map_err(refused)?;
         if let Some(map) = greeting.later_map {
-            self.directory.adopt(decode(&map).map_err(refused)?).await.map_err(refused)?;
+            self.directory.adopt(decode(&map).map_err(refused)?).map_err(refused)?;
         }
         Ok(self.greeting(version))
     }

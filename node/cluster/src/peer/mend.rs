@@ -72,9 +72,9 @@ pub(super) async fn copies(
 
 pub(super) fn log_end(shard: &Shard) -> Result<wire::LogEnd, Status> {
     let Some(replica) = shard.replica() else {
-        // A ruined replica waits for a leader, and has no log to elect one by.
-        let is_ruined = shard.mishap().is_some_and(|mishap| mishap.is_ruin);
-        return is_ruined.then(wire::LogEnd::default).ok_or_else(not_open);
+        // A ruined replica will never vote, but its log may show that an entry was confirmed.
+        let ruin = shard.mishap().filter(|mishap| mishap.is_ruin).ok_or_else(not_open)?;
+        return Ok(wire::LogEnd { last: ruin.last.map(Into::into), leads: None });
     };
     let (leader, last) = (replica.known_leader(), replica.last_entry());
     // A later leader may have truncated the log in between.

@@ -28,7 +28,7 @@ use tonic::service::interceptor::InterceptedService;
 use tonic::transport::{Channel, Endpoint};
 use tonic::{Request, Response, Status};
 
-pub(crate) use self::forward::Forwarder;
+pub(crate) use self::forward::{Forwarder, loses_the_lead};
 pub(crate) use self::network::ShardNetwork;
 pub(crate) use self::news::News;
 pub(crate) use self::reads::{Wanted, read_here};
@@ -79,13 +79,15 @@ pub(crate) struct Peers {
     directory: Arc<Directory>,
     /// The address that each node was last called at, and a transport for each [`Traffic`].
     links: Mutex<BTreeMap<NodeId, (String, [Transport; 5])>>,
+    /// What nodes that had fallen silent have said of themselves. It may be news to the map.
+    redirected: Mutex<BTreeMap<NodeId, Member>>,
     pub time: AgreedTime,
 }
 
 impl Peers {
     pub(crate) fn new(config: Arc<Config>, directory: Arc<Directory>) -> Self {
         let time = AgreedTime::new(config.seams.clock.clone());
-        Self { config, directory, links: Mutex::default(), time }
+        Self { config, directory, links: Mutex::default(), redirected: Mutex::default(), time }
     }
 
     /// Those on the map.
@@ -97,6 +99,12 @@ impl Peers {
             .copied()
             .filter(|&node| node != self.config.node)
             .collect()
+    }
+
+    pub(crate) fn redirect(&self, member: Member) {
+        if self.directory.map().nodes.contains_key(&member.id) {
+            self.redirected.lock().insert(member.id, member);
+        }
     }
 
     pub(crate) async fn read_index(
@@ -114,7 +122,8 @@ impl Peers {
 
     fn transport(&self, node: NodeId, traffic: Traffic) -> Result<Transport, Status> {
         let (map, mut links) = (self.directory.map(), self.links.lock());
-        let member = self.config.member(node).or(map.nodes.get(&node));
+        let redirected = self.redirected.lock();
+        let member = self.config.member(node).or(redirected.get(&node)).or(map.nodes.get(&node));
         let Some(Member { peer_address, .. }) = member.filter(|_| !map.removed.contains(&node))
         else {
             links.remove(&node);

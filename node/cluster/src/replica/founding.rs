@@ -59,6 +59,10 @@ async fn founders(
         return Ok(None);
     }
     for (node, report) in reports {
+        // A shard that is not open holds nothing yet, so it need not wait for a node that it has left.
+        if placement.leaving.contains(&node) && !map.is_open(replica.shard) {
+            continue;
+        }
         let report = report.map_err(|cause| format!("node {node}: {cause}"))?;
         if report.map != Some(map.into()) {
             return Err(format!("node {node} has other nodes or shards in [cluster]"));

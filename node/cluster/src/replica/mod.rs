@@ -16,6 +16,7 @@ mod upkeep;
 
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use openraft::Instant as _;
 use openraft::async_runtime::WatchReceiver;
@@ -137,6 +138,12 @@ impl Replica {
 
     pub(crate) fn metrics(&self) -> Metrics {
         self.raft.metrics().borrow_watched().clone()
+    }
+
+    /// As the leader, whether `id` is this replica or has answered a heartbeat `within` so long.
+    fn hears(&self, metrics: &Metrics, id: ReplicaId, within: Duration) -> bool {
+        let answered = metrics.heartbeat.as_ref().and_then(|times| *times.get(&id)?);
+        id == self.id || answered.is_some_and(|at| at.elapsed() < within)
     }
 
     /// The leader, for as long as its lease runs. Requests then wait for the next one, instead of

@@ -10,7 +10,6 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use itertools::Itertools;
-use openraft::Instant as _;
 use parking_lot::Mutex;
 use tercet_engine::Command;
 use tercet_engine::queues::{self, Action};
@@ -108,10 +107,7 @@ impl Replica {
     /// As the leader, the room that a majority of the voters has, or better. With too few that answer,
     /// the worst among those.
     pub(super) fn majority_room(&self, metrics: &Metrics) -> Room {
-        let answers = |id: &ReplicaId| {
-            let answered = metrics.heartbeat.as_ref().and_then(|times| *times.get(id)?);
-            *id == self.id || answered.is_some_and(|at| at.elapsed() < SILENCE)
-        };
+        let answers = |id: &ReplicaId| self.hears(metrics, *id, SILENCE);
         let voters = metrics.membership_config.voter_ids().collect_vec();
         let rooms = voters.iter().copied().filter(answers).map(|id| self.room_of(id));
         rooms.k_smallest(voters.len() / 2 + 1).last().unwrap_or_default()

@@ -43,7 +43,7 @@ impl Replica {
         while proofs < PROOFS {
             self.synced().await;
             sleep(ROUND).await;
-            self.store.log().touch();
+            self.store.log().repeat_mark();
             let is_prompt = timeout(STALLED_AFTER / 2, self.synced()).await.is_ok();
             proofs = if is_prompt { proofs + 1 } else { 0 };
         }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
 use std::time::Duration;
 
-use openraft::{ChangeMembers, EmptyNode, Instant as _};
+use openraft::{ChangeMembers, EmptyNode};
 use tercet_engine::map::{Map, Phase, Placement, ShardKind};
 use tercet_model::NodeId;
 use tokio::time::{Instant, sleep, timeout};
@@ -153,8 +153,7 @@ impl Round<'_> {
     }
 
     pub(super) fn answers(&self, id: ReplicaId) -> bool {
-        let answered = self.metrics.heartbeat.as_ref().and_then(|times| *times.get(&id)?);
-        id == self.replica.id || answered.is_some_and(|at| at.elapsed() < SILENCE)
+        self.replica.hears(self.metrics, id, SILENCE)
     }
 
     pub(super) fn matched(&self, id: ReplicaId) -> Option<LogId> {

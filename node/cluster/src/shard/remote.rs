@@ -19,7 +19,7 @@ use tokio::time::{Instant, sleep};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{Shard, no_majority};
-use crate::peer::{News, Wanted, read_here};
+use crate::peer::{News, Wanted, loses_the_lead, read_here};
 use crate::raft::LeaderId;
 use crate::{Cluster, replica};
 
@@ -70,10 +70,14 @@ impl Shard {
                         let (peers, leader) = (Arc::clone(&self.peers), self.require_leader()?);
                         let (id, shown) = (self.id, self.shown());
                         // In a task, or a slow reader's answer would hold up the whole connection.
-                        let call =
-                            async move { peers.read(id, leader.node_id, shown, wanted).await };
+                        let call = async move {
+                            tokio::select! {
+                                reading = peers.read(id, leader.node_id, shown, wanted) => reading.ok(),
+                                () = loses_the_lead(&peers, id, leader) => None,
+                            }
+                        };
                         let answered = AbortOnDropHandle::new(tokio::spawn(call)).await;
-                        answered.ok().and_then(Result::ok).ok_or_else(|| no_majority(id))?
+                        answered.ok().flatten().ok_or_else(|| no_majority(id))?
                     }
                 };
                 self.show(applied);
@@ -121,6 +125,13 @@ impl Shard {
             }
         }
         Some(())
+    }
+
+    /// Readers may be waiting when this node's replica ceases to serve, and they ask for nothing then.
+    pub(super) fn follow_for_waiting_readers(&self) {
+        if self.is_used_remotely() {
+            self.remote.demand.notify_one();
+        }
     }
 
     fn is_used_remotely(&self) -> bool {

@@ -2,7 +2,7 @@
 //!
 //! It is opened afresh, as by a restart, so nothing that failed is retried and trusted. A ruined one is
 //! set aside instead, but only once the group has a leader without it, and is deleted only once the
-//! group is whole again. Until then it may be the best copy there is.
+//! group is whole again, or the other voters are and the disk is nearly full. Until then it may be the best copy there is.
 
 use std::convert::Infallible;
 use std::path::PathBuf;
@@ -13,12 +13,12 @@ use std::{fs, io};
 use futures::future::join_all;
 use tercet_model::NodeId;
 use tercet_model::limits::REQUEST_TIMEOUT;
-use tercet_store::is_damage;
+use tercet_store::{Store, is_damage};
 use tokio::time::{Instant, sleep};
 
 use super::{Shard, Supervisor};
-use crate::peer::wire::ReplicaReport;
-use crate::raft::blocking;
+use crate::peer::wire::{ReplicaReport, Room};
+use crate::raft::{LogId, blocking, raft_id};
 
 const ROUND: Duration = Duration::from_millis(250);
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
@@ -32,12 +32,8 @@ pub(crate) struct Mishap {
     pub cause: String,
     /// It has lost votes, entries or state.
     pub is_ruin: bool,
-}
-
-impl From<io::Error> for Mishap {
-    fn from(error: io::Error) -> Self {
-        Self { cause: error.to_string(), is_ruin: is_damage(&error) }
-    }
+    /// The end of its log, if that can still be read.
+    pub last: Option<LogId>,
 }
 
 /// Doubles the pause before each attempt, for as long as failures follow each other closely.
@@ -64,6 +60,16 @@ impl Shard {
 }
 
 impl Supervisor<'_> {
+    /// The mishap of a replica that will not open.
+    pub(super) async fn diagnose(self, error: &io::Error) -> Mishap {
+        let (path, options, is_ruin) = (self.path(), self.options(), is_damage(error));
+        let mut last = None;
+        if is_ruin {
+            last = blocking(move || Store::log_end(&path, &options)).await.ok().flatten();
+        }
+        Mishap { cause: error.to_string(), is_ruin, last: last.map(raft_id) }
+    }
+
     pub(super) fn note(self, mut mishap: Mishap) {
         let (shard, is_alone) = (self.shard.id, self.others().is_empty());
         if mishap.is_ruin && is_alone {
@@ -144,9 +150,14 @@ impl Supervisor<'_> {
 
     async fn is_group_whole(self) -> Option<bool> {
         let map = self.cluster.current_map(Instant::now() + REQUEST_TIMEOUT).await.ok()?;
-        let voters = map.placement(self.shard.id)?.voters.iter().copied().collect();
+        let mut voters: Vec<_> = map.placement(self.shard.id)?.voters.iter().copied().collect();
+        // On a disk with no room for both, the new replica could never be finished.
+        if self.cluster.volume.space().room > Room::Ample {
+            voters.retain(|&node| node != self.cluster.config().node);
+        }
         let is_sound = |it: ReplicaReport| it.votes && it.current && it.damage.is_none();
-        Some(self.probe(voters).await.into_iter().all(|report| report.is_some_and(is_sound)))
+        let reports = self.probe(voters).await;
+        Some(!reports.is_empty() && reports.into_iter().all(|report| report.is_some_and(is_sound)))
     }
 
     async fn probe(self, nodes: Vec<NodeId>) -> Vec<Option<ReplicaReport>> {

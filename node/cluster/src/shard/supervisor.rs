@@ -2,13 +2,14 @@
 
 use std::convert::Infallible;
 use std::io;
+use std::io::ErrorKind::{PermissionDenied, Unsupported};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use tercet_engine::map::{Map, ShardKind};
 use tercet_model::limits::REQUEST_TIMEOUT;
-use tercet_store::{Options, Store, is_damage};
+use tercet_store::{Options, Store};
 use tokio::time::{Instant, sleep};
 
 use super::Shard;
@@ -40,8 +41,9 @@ impl<'a> Supervisor<'a> {
     pub(crate) async fn start(self) -> Result<(), OpenError> {
         if self.is_wanted(&self.cluster.map()) || self.path().exists() {
             match self.open().await {
-                Err(error) if is_damage(&error) || error.kind() == io::ErrorKind::StorageFull => {
-                    self.note(error.into());
+                // Those two are the operator's to correct. Anything else must not stop the other replicas.
+                Err(error) if !matches!(error.kind(), Unsupported | PermissionDenied) => {
+                    self.note(self.diagnose(&error).await);
                 }
                 opened => opened.map_err(|error| {
                     let (shard, path, cause) = (self.shard.id, self.path(), error.to_string());
@@ -57,6 +59,7 @@ impl<'a> Supervisor<'a> {
             loop {
                 sleep(ROUND).await;
                 self.shard.watchers.forget_unwatched();
+                self.shard.follow_for_waiting_readers();
             }
         };
         tokio::select! {
@@ -75,21 +78,26 @@ impl<'a> Supervisor<'a> {
                     () = replica.run(self.cluster) => {}
                     () = self.dismissal() => {}
                 }
-                if let Err(error) = self.close(replica).await {
-                    let shard = self.shard.id;
-                    tracing::warn!(%shard, %error, "cannot delete a replica that has moved away");
-                    sleep(REQUEST_TIMEOUT).await;
+                self.close(replica).await;
+                if self.shard.mishap().is_none() {
+                    self.discard().await;
                 }
             }
             if let Some(mishap) = self.shard.mishap() {
-                self.convalesce(&mishap, &mut backoff).await;
+                tokio::select! {
+                    () = self.convalesce(&mishap, &mut backoff) => {}
+                    () = self.dismissal() => {
+                        self.shard.local.write().mishap = None;
+                        self.discard().await;
+                    }
+                }
             }
             // One that has stopped may still be a member, whatever the map says.
             if !self.path().exists() {
                 _ = maps.wait_for(|map| self.is_wanted(map)).await.map(drop);
             }
             if let Err(error) = self.open().await {
-                self.note(error.into());
+                self.note(self.diagnose(&error).await);
             }
         }
     }
@@ -126,11 +134,14 @@ impl<'a> Supervisor<'a> {
         Ok(())
     }
 
-    /// Deletes the replica, unless it has stopped by a fault.
-    async fn close(self, replica: Arc<Replica>) -> io::Result<()> {
+    async fn close(self, replica: Arc<Replica>) {
         if let Some(fault) = replica.fault() {
             let ruin = replica.store.ruin();
-            self.note(Mishap { cause: ruin.unwrap_or(fault).to_owned(), is_ruin: ruin.is_some() });
+            self.note(Mishap {
+                cause: ruin.unwrap_or(fault).to_owned(),
+                is_ruin: ruin.is_some(),
+                last: replica.last_entry(),
+            });
         }
         self.shard.local.write().replica = None;
         self.shard.watchers.wake_all();
@@ -145,20 +156,25 @@ impl<'a> Supervisor<'a> {
             };
             sleep(super::RETRY_PAUSE).await;
         };
-        blocking(move || {
+        _ = blocking(move || {
             drop(store);
             Ok(())
         })
-        .await?;
-        if self.shard.mishap().is_some() {
-            return Ok(());
-        }
-        self.delete(self.path()).await?;
-        tracing::info!(shard = %self.shard.id, "deleted a replica that has moved away");
-        Ok(())
+        .await;
     }
 
-    fn options(self) -> Options {
+    async fn discard(self) {
+        let shard = self.shard.id;
+        match self.delete(self.path()).await {
+            Ok(()) => tracing::info!(%shard, "deleted a replica that has moved away"),
+            Err(error) => {
+                tracing::warn!(%shard, %error, "cannot delete a replica that has moved away");
+                sleep(REQUEST_TIMEOUT).await;
+            }
+        }
+    }
+
+    pub(super) fn options(self) -> Options {
         let (config, map) = (self.cluster.config(), self.cluster.map());
         let kind = map.placement(self.shard.id).map_or(ShardKind::Queues, |it| it.kind);
         let held =

@@ -46,6 +46,8 @@ pub struct NodeStatus {
 pub struct ShardStatus {
     pub id: ShardId,
     pub kind: ShardKind,
+    /// It may hold data, which a shard that has just been added does not.
+    pub is_open: bool,
     pub term: u64,
     pub replicas: Vec<ReplicaStatus>,
 }
@@ -81,7 +83,7 @@ pub enum ReplicaState {
 impl ClusterStatus {
     /// Whether every shard has a leader with a majority behind it.
     pub fn is_available(&self) -> bool {
-        self.shards.iter().all(|shard| shard.leader().is_some())
+        !self.shards.iter().any(ShardStatus::is_unavailable)
     }
 
     /// Whether besides that every node serves, and every replica votes, has caught up and is undamaged.
@@ -94,7 +96,7 @@ impl ClusterStatus {
 }
 
 impl ShardStatus {
-    fn new(id: ShardId, placement: &Placement, reports: &Reports) -> Self {
+    fn new(id: ShardId, is_open: bool, placement: &Placement, reports: &Reports) -> Self {
         let report = |node| reports.get(&node).and_then(|report| report.as_ref().ok());
         let replica = |node| {
             let is_leaving = placement.leaving.contains(&node);
@@ -107,12 +109,16 @@ impl ShardStatus {
         };
         let terms = placement.holders().filter_map(|node| Some(report(node)?.replica(id)?.term));
         let (kind, term) = (placement.kind, terms.max().unwrap_or(0));
-        Self { id, kind, term, replicas: placement.holders().map(replica).collect() }
+        Self { id, kind, is_open, term, replicas: placement.holders().map(replica).collect() }
     }
 
     pub fn leader(&self) -> Option<NodeId> {
         let leading = self.replicas.iter().find(|replica| replica.state == ReplicaState::Leading);
         leading.map(|replica| replica.node)
+    }
+
+    fn is_unavailable(&self) -> bool {
+        self.is_open && self.leader().is_none()
     }
 
     /// Whether most of its replicas run.
@@ -202,7 +208,10 @@ impl ClusterStatus {
         };
         let mut status = Self {
             nodes: map.nodes.values().map(node).collect(),
-            shards: map.placements().map(|(id, it)| ShardStatus::new(id, it, reports)).collect(),
+            shards: map
+                .placements()
+                .map(|(id, it)| ShardStatus::new(id, map.is_open(id), it, reports))
+                .collect(),
             is_rebalancing,
             problems: Vec::new(),
         };

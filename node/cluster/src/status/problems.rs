@@ -29,7 +29,7 @@ pub(super) fn of(status: &ClusterStatus, map: &Map) -> Vec<Problem> {
 }
 
 fn outage(status: &ClusterStatus) -> Option<Problem> {
-    let leaderless: Vec<_> = status.shards.iter().filter(|it| it.leader().is_none()).collect();
+    let leaderless: Vec<_> = status.shards.iter().filter(|it| it.is_unavailable()).collect();
     let consequence = |kind| match kind {
         ShardKind::Catalog => "nothing can be created or changed",
         ShardKind::Hubs => "hubs there can be neither written nor read",

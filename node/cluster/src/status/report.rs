@@ -33,7 +33,8 @@ impl Cluster {
 
 async fn report(shard: &Shard, probe: bool) -> Option<ReplicaReport> {
     let replica = shard.replica()?;
-    let is_probed = probe && (replica.keeps_up() || shard.id == ShardId::CATALOG);
+    let is_probed =
+        probe && (replica.keeps_up() || replica.is_leader() || shard.id == ShardId::CATALOG);
     let current = is_probed && shard.catch_up(Instant::now() + PROBE_TIMEOUT).await.is_ok();
     let metrics = replica.metrics();
     let voter_sets = metrics.committed_membership_config.get_joint_config();

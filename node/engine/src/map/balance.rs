@@ -10,7 +10,7 @@ use tercet_model::NodeId;
 
 use super::{Map, Phase, Placement, ShardKind};
 
-/// Shards on the move in the whole cluster. Besides, a node takes in one at a time.
+/// Replicas that are being copied in the whole cluster. Besides, a node takes in one at a time.
 const MAX_MOVES: usize = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,7 +30,7 @@ impl Presence {
     }
 }
 
-type Presences<'a> = &'a dyn Fn(NodeId) -> Presence;
+pub(super) type Presences<'a> = &'a dyn Fn(NodeId) -> Presence;
 type Voters = BTreeSet<NodeId>;
 
 /// How many replicas, or leaders, each node has of each kind.
@@ -74,6 +74,10 @@ impl Map {
                 placement.leader = *heir.expect("a shard has voters");
             }
             placement.leaving = placement.holders().filter(|node| !voters.contains(node)).collect();
+            let is_new = |node: &&NodeId| {
+                !placement.voters.contains(node) || placement.arriving.contains(node)
+            };
+            placement.arriving = voters.iter().filter(is_new).copied().collect();
             placement.voters = voters;
             if placement.phase == Phase::Settled {
                 placement.phase = Phase::Moving;
@@ -114,17 +118,13 @@ impl Map {
     }
 
     fn next_move(&self, presence: Presences<'_>) -> Option<(usize, Voters)> {
-        // One that waits for a silent node must not hold up the others.
-        let under_way = self.shards.iter().filter(|placement| {
-            placement.phase == Phase::Moving
-                && placement.voters.iter().all(|&node| presence(node).answers())
-        });
-        if under_way.clone().count() >= MAX_MOVES {
-            return None;
-        }
-        let busy: Voters = under_way.flat_map(|placement| &placement.voters).copied().collect();
+        // One that waits for its node, or for room there, must not hold up the others.
+        let arriving = self.shards.iter().flat_map(|placement| &placement.arriving);
+        let busy: Voters =
+            arriving.copied().filter(|&node| presence(node) == Presence::Up).collect();
         let may_start = |(at, voters): &(usize, Voters)| {
-            voters.difference(&self.shards[*at].voters).all(|node| !busy.contains(node))
+            let mut new = voters.iter().filter(|node| !self.shards[*at].holders().contains(node));
+            new.all(|node| busy.len() < MAX_MOVES && !busy.contains(node))
         };
         let mend = |(at, placement)| Some((at, self.mended(placement, presence)?));
         let mut mending = self.shards.iter().enumerate().filter_map(mend).peekable();

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use tercet_model::limits::{MAX_NODES, MAX_SHARDS};
 use tercet_model::{Error, ErrorKind, NodeId, Result, ShardId};
 
+use super::balance::Presences;
 use super::{FULL_COPIES, Map, Member, Phase, Placement, Presence, ShardKind};
 
 impl Map {
@@ -21,9 +22,10 @@ impl Map {
             shards: Vec::new(),
         };
         map.copies = map.zones().len().min(FULL_COPIES);
-        map.place(ShardKind::Catalog);
+        let all_up = &|_| Presence::Up;
+        map.place(ShardKind::Catalog, all_up);
         for kind in [ShardKind::Hubs, ShardKind::Queues] {
-            (0..first_shards).for_each(|_| map.place(kind));
+            (0..first_shards).for_each(|_| map.place(kind, all_up));
         }
         map
     }
@@ -105,16 +107,22 @@ impl Map {
     }
 
     /// Adds shards until there are `count` for hubs, and as many for queues and topics.
-    pub fn grow_to(&mut self, count: u32) -> Result<()> {
+    pub fn grow_to(&mut self, count: u32, presence: Presences<'_>) -> Result<()> {
         let present = self.shard_count();
         if !(present..=MAX_SHARDS).contains(&count) {
             return Err(Error::invalid(format!(
                 "the number of shards is {present}, and can only be raised, up to {MAX_SHARDS}"
             )));
         }
+        if count > present
+            && self.filled(ShardKind::Hubs, BTreeSet::new(), presence).len() < self.copies
+        {
+            let message = "a new shard needs a node in each zone that is up and has room; see `tercet status`";
+            return Err(Error::new(ErrorKind::Conflict, message));
+        }
         for _ in present..count {
-            self.place(ShardKind::Hubs);
-            self.place(ShardKind::Queues);
+            self.place(ShardKind::Hubs, presence);
+            self.place(ShardKind::Queues, presence);
         }
         Ok(())
     }
@@ -124,6 +132,7 @@ impl Map {
         let placement = self.shards.get_mut(shard.0 as usize);
         if let Some(placement) = placement.filter(|placement| placement.voters == *voters) {
             placement.leaving.clear();
+            placement.arriving.clear();
             placement.phase = Phase::Settled;
         }
     }
@@ -133,11 +142,11 @@ impl Map {
         self.nodes.get(&id).ok_or_else(|| Error::invalid(missing()))
     }
 
-    fn place(&mut self, kind: ShardKind) {
-        let voters = self.filled(kind, BTreeSet::new(), &|_| Presence::Up);
+    fn place(&mut self, kind: ShardKind, presence: Presences<'_>) {
+        let voters = self.filled(kind, BTreeSet::new(), presence);
         let turn = self.shards.len().saturating_sub(1) % voters.len();
         let leader = *voters.iter().nth(turn).expect("the turn is within the voters");
-        let (leaving, phase) = (BTreeSet::new(), Phase::Founding);
-        self.shards.push(Placement { kind, voters, leader, leaving, phase });
+        let (leaving, arriving, phase) = (BTreeSet::new(), BTreeSet::new(), Phase::Founding);
+        self.shards.push(Placement { kind, voters, leader, leaving, phase, arriving });
     }
 }

@@ -78,6 +78,10 @@ pub struct Placement {
     pub leaving: BTreeSet<NodeId>,
     #[n(4)]
     pub phase: Phase,
+    /// Those of the voters that may still be copying the shard.
+    #[n(5)]
+    #[cbor(default)]
+    pub arriving: BTreeSet<NodeId>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
@@ -135,11 +139,14 @@ impl Map {
 
     /// The shards in which a new hub, queue or topic may be put.
     pub fn open_shards(&self, kind: ShardKind) -> Vec<ShardId> {
-        let is_open = |&(id, placement): &(ShardId, &Placement)| {
-            placement.kind == kind
-                && (placement.phase != Phase::Founding || id.0 <= 2 * self.first_shards)
-        };
-        self.placements().filter(is_open).map(|(id, _)| id).collect()
+        let of_kind = self.placements().filter(|(_, placement)| placement.kind == kind);
+        of_kind.map(|(id, _)| id).filter(|&id| self.is_open(id)).collect()
+    }
+
+    /// Whether a shard may hold data. One that was added does not until it is known to be founded.
+    pub fn is_open(&self, shard: ShardId) -> bool {
+        shard.0 <= 2 * self.first_shards
+            || self.placement(shard).is_some_and(|placement| placement.phase != Phase::Founding)
     }
 
     /// One of the first shards for queues. The same `turn` gives the same one for good.

@@ -86,6 +86,16 @@ fn a_full_node_is_relieved_of_replicas_and_given_none() {
 }
 
 #[test]
+fn a_node_takes_in_one_replica_at_a_time_even_while_a_zone_is_down() {
+    let zone_down =
+        |node: NodeId| if node.0.is_multiple_of(3) { Presence::Silent } else { Presence::Up };
+    let mut map = founded(6, 3);
+    map.drain_node(NodeId(1), false).unwrap();
+    (0..10).for_each(|_| map.balance(&zone_down));
+    assert_eq!(map.shards.iter().flat_map(|it| &it.arriving).collect_vec(), [&NodeId(4)]);
+}
+
+#[test]
 fn a_zone_is_given_up_only_on_request_and_an_id_is_never_used_again() {
     let mut map = founded(3, 1);
     assert_eq!(map.drain_node(NodeId(3), false).unwrap_err().kind(), ErrorKind::LimitReached);
@@ -101,7 +111,9 @@ fn a_zone_is_given_up_only_on_request_and_an_id_is_never_used_again() {
 #[test]
 fn a_new_shard_takes_nothing_until_it_is_founded_and_changes_no_retry() {
     let mut map = founded(3, 1);
-    map.grow_to(2).unwrap();
+    let one_down = |node: NodeId| if node.0 == 1 { Presence::Silent } else { Presence::Up };
+    assert_eq!(map.grow_to(2, &one_down).unwrap_err().kind(), ErrorKind::Conflict);
+    map.grow_to(2, &|_| Presence::Up).unwrap();
     assert_eq!(map.open_shards(ShardKind::Hubs), [ShardId(1)]);
     come_to_rest(&mut map, &|_| Presence::Up);
     assert_eq!(map.open_shards(ShardKind::Hubs), [1, 3].map(ShardId));
@@ -148,7 +160,7 @@ proptest! {
                 Step::Add(id, _) => map.add_node(map.nodes[&NodeId(id)].clone()).unwrap(),
                 Step::Drain(id, may) => _ = map.drain_node(NodeId(id), may),
                 Step::Remove(id) => _ = map.remove_node(NodeId(id)),
-                Step::Grow => map.grow_to(map.shard_count() + 1).unwrap(),
+                Step::Grow => map.grow_to(map.shard_count() + 1, &|_| Presence::Up).unwrap(),
                 Step::Attend(id, presence) => _ = presences.insert(NodeId(id), presence),
                 Step::Balance => map.balance(&|node| *presences.get(&node).unwrap_or(&Presence::Up)),
                 Step::Settle(at) => {

@@ -188,11 +188,6 @@ impl Log {
         self.repeat_mark();
     }
 
-    /// Has a frame written that changes nothing, to try the disk.
-    pub fn touch(&self) {
-        self.change(|inner| inner.enqueue(Job::Mark(inner.mark)));
-    }
-
     /// Calls `synced`, on the log's thread, once all earlier changes are durable. After one
     /// failure, everything fails.
     pub fn when_synced(&self, synced: impl FnOnce(io::Result<()>) + Send + 'static) {
