@@ -29,7 +29,7 @@ impl Attendance {
         Self { started: Instant::now(), answered: Mutex::default(), rooms: Mutex::default() }
     }
 
-    pub(super) fn note(&self, node: NodeId) {
+    pub(crate) fn note(&self, node: NodeId) {
         self.answered.lock().insert(node, Instant::now());
     }
 }

@@ -185,7 +185,13 @@ impl Cluster {
             false => (node, self.peers.inspect(node, true).await),
         };
         let map = self.map();
-        let reports = join_all(map.nodes.keys().copied().map(ask)).await.into_iter().collect();
+        let reports: Reports =
+            join_all(map.nodes.keys().copied().map(ask)).await.into_iter().collect();
+        // Or a node that has just joined would seem to be owed nothing.
+        reports
+            .iter()
+            .filter(|(_, it)| it.is_ok())
+            .for_each(|(&node, _)| self.attendance.note(node));
         ClusterStatus::new(&map, &reports, !map.is_balanced(&|node| self.presence(node)))
     }
 }
