@@ -2,7 +2,7 @@
 
 PYTHON_TOOLS = scripts/python-tools
 
-.PHONY: build run test lint format bench soak build-tools lint-tools
+.PHONY: build run test lint format bench soak sim build-tools lint-tools
 .NOTPARALLEL:
 
 # Leaves target/release/tercet.
@@ -39,6 +39,13 @@ MINUTES = 30
 soak: build-tools
 	cargo build --release --locked --package tercet --package tercet-soak
 	exec target/release/tercet-soak --minutes $(MINUTES) $(if $(SEED),--seed $(SEED)) $(ARGS)
+
+# Simulates every script, then SEEDS with faults at random.
+SEEDS = 0..2000
+sim: build-tools
+	cargo build --release --locked --package tercet-sim
+	target/release/tercet-sim --scenario scripted --seeds 0..5
+	target/release/tercet-sim --seeds $(SEEDS)
 
 build-tools:
 	@scripts/require cargo c++ libclang

@@ -6,6 +6,7 @@
 
 mod content;
 mod platter;
+mod real_files;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -14,7 +15,9 @@ use parking_lot::Mutex;
 use rand::RngExt;
 use rand::rngs::SmallRng;
 
+use crate::content::Content;
 use crate::platter::Platter;
+pub use crate::real_files::{files_at_rest, without_last_writes};
 
 #[derive(Clone, Default)]
 pub struct TestDisk(Arc<Mutex<Platter>>);
@@ -41,6 +44,9 @@ impl TestDisk {
     pub fn power_on(&self, rng: &mut SmallRng) -> bool {
         self.resume();
         let platter = &mut *self.0.lock();
+        if platter.ignores_syncs {
+            platter.files.iter_mut().for_each(Content::revert);
+        }
         if rng.random() {
             platter.synced_names = platter.names.clone();
         }

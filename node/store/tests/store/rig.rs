@@ -1,17 +1,17 @@
 //! A store on a test disk, driven the way a replica drives it.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::io;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-use std::{fs, io};
 
 use bytes::Bytes;
 use rand::rngs::SmallRng;
 use rand::{Rng, RngExt, SeedableRng};
 use tempfile::TempDir;
 use tercet_store::{Applied, Entry, Holder, LogId, MemoryBudget, Options, Payload, Store};
-use tercet_test_disk::TestDisk;
+use tercet_test_disk::{TestDisk, files_at_rest, without_last_writes};
 
 pub(crate) const SEGMENT_SIZE: u64 = 64 << 10;
 
@@ -76,13 +76,10 @@ impl Rig {
     pub(crate) fn lose_power(&mut self, rng: &mut SmallRng) {
         self.disk.fail_after(0);
         let state = self.folder.path().join("state");
-        let flushed = (rng.random() && state.exists()).then(|| files_at_rest(&state));
-        self.close();
-        if let Some(files) = flushed {
-            fs::remove_dir_all(&state).unwrap();
-            fs::create_dir(&state).unwrap();
-            files.into_iter().for_each(|(path, content)| fs::write(path, content).unwrap());
+        if rng.random() {
+            without_last_writes(&state, || self.close());
         }
+        self.close();
         self.disk.power_on(rng);
     }
 
@@ -176,20 +173,5 @@ impl Rig {
         let indexes: Vec<_> = outlines.iter().map(|outline| outline.id.index).collect();
         let entries = outlines.into_iter().zip(self.store().payloads(Holder::Log, &indexes)?);
         Ok(entries.map(|(it, payload)| Entry { id: it.id, body: it.body, payload }).collect())
-    }
-}
-
-/// A folder's files at one moment, though a compaction may be changing them.
-fn files_at_rest(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
-    let read = || -> io::Result<BTreeMap<_, _>> {
-        let paths = fs::read_dir(folder)?.map(|file| file.map(|file| file.path()));
-        paths.map(|path| path.and_then(|path| Ok((path.clone(), fs::read(path)?)))).collect()
-    };
-    loop {
-        if let (Ok(first), Ok(second)) = (read(), read())
-            && first == second
-        {
-            return first;
-        }
     }
 }
