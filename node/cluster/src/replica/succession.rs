@@ -1,22 +1,25 @@
 //! Elects a leader at once when the last one's process has died.
 //!
-//! A dead process resets its connections. A follower that sees its stream of entries end, and then
-//! cannot reach the leader, gives up the lease that it had granted and asks for trial votes. Another
-//! follower grants one only once it has done the same, so a single broken link unseats nobody. No
-//! read relies on a lease, so a mistake here costs an election at most.
+//! A dead process resets its connections. A follower that sees its stream of entries end or misses
+//! heartbeats, and then cannot reach the leader, gives up the lease that it had granted and asks for
+//! trial votes. Another follower grants one only once it has done the same, so a single broken link
+//! unseats nobody. No read relies on a lease, so a mistake here costs an election at most.
 
 use std::convert::Infallible;
 use std::error::Error as _;
 use std::sync::Arc;
 use std::time::Duration;
 
+use openraft::Instant as _;
+use openraft::async_runtime::WatchReceiver;
 use openraft::raft::TransferLeaderRequest;
 use tokio::sync::Notify;
 use tokio::time::sleep;
 
 use super::Replica;
-use crate::raft::Vote;
+use crate::raft::{LEASE, Vote};
 
+const OVERDUE: Duration = Duration::from_millis(200);
 /// Voters take turns this far apart, so that they seldom stand against each other.
 const TURN: Duration = Duration::from_millis(4);
 /// Each pause is twice the last. Then the election timeout takes over.
@@ -38,7 +41,10 @@ impl Replica {
 
     pub(super) async fn watch_the_leader(&self) -> Infallible {
         loop {
-            self.stream_ended.notified().await;
+            tokio::select! {
+                () = self.stream_ended.notified() => {}
+                () = self.misses_heartbeats() => {}
+            }
             let vote = self.metrics().vote;
             let leader = vote.leader_id.node_id;
             if vote.committed && leader != self.id && self.votes() {
@@ -48,6 +54,18 @@ impl Replica {
                 if asked.is_err_and(|status| status.source().is_some()) {
                     self.succeed(vote).await;
                 }
+            }
+        }
+    }
+
+    /// An idle leader opens no stream to a follower that has restarted.
+    async fn misses_heartbeats(&self) {
+        let server = self.raft.server_metrics();
+        let silence = || Some(server.borrow_watched().last_leader_contact?.elapsed());
+        loop {
+            sleep(OVERDUE).await;
+            if silence().is_some_and(|silence| (OVERDUE..LEASE).contains(&silence)) {
+                return;
             }
         }
     }
