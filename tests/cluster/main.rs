@@ -22,6 +22,7 @@ mod data_folder;
 mod dev;
 mod direct_readers;
 mod entity_commands;
+mod failover;
 mod groups;
 mod growth;
 mod hubs;

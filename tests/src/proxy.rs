@@ -31,6 +31,8 @@ pub enum Condition {
     NoReplies,
     /// Passes everything on this much later.
     Delay(Duration),
+    /// Passes on this many bytes a second, in each direction of each connection.
+    Narrow(u32),
 }
 
 /// Changes a chunk of what a caller sends. It is told the number of the connection.
@@ -142,15 +144,21 @@ async fn pump(
         }
     };
     let writing = async {
+        let mut busy_until = Instant::now();
         while let Some((arrived, mut chunk)) = in_flight.recv().await {
             let is_open = |it: &Controls| match it.condition {
                 Condition::Cut | Condition::BlackHole => false,
                 Condition::NoReplies => way != Way::Replies,
-                Condition::Clear | Condition::Delay(_) => true,
+                Condition::Clear | Condition::Delay(_) | Condition::Narrow(_) => true,
             };
             let now = controls.wait_for(is_open).await.map_err(io::Error::other)?.clone();
             if let Condition::Delay(delay) = now.condition {
                 sleep_until(arrived + delay).await;
+            }
+            if let Condition::Narrow(rate) = now.condition {
+                busy_until =
+                    arrived.max(busy_until) + Duration::from_secs(chunk.len() as u64) / rate;
+                sleep_until(busy_until).await;
             }
             if let (Some(tamper), Way::Requests(number)) = (now.tamper, way) {
                 tamper(number, &mut chunk);
