@@ -3,7 +3,8 @@
 //! The shard's preferred leader does it when every node that could know of the group has answered that
 //! it does not. A node with an empty folder therefore never starts a second one.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::ControlFlow;
 use std::time::Duration;
 
 use tercet_engine::map::{FULL_COPIES, Map, Phase, Placement};
@@ -12,49 +13,73 @@ use tokio::time::{Instant, sleep};
 
 use super::Replica;
 use crate::Cluster;
+use crate::peer::wire::ReplicaReport;
 use crate::raft::ReplicaId;
 
 const ROUND: Duration = Duration::from_millis(10);
 const SLOW_ROUND: Duration = Duration::from_millis(500);
 const SLOW_AFTER: Duration = Duration::from_secs(2);
 
+/// Whether to try again, or why the other nodes make that necessary.
+pub(super) type Attempt = Result<ControlFlow<()>, String>;
+
+/// The other first voters.
+pub(super) type Founders = BTreeMap<NodeId, ReplicaReport>;
+
 /// Returns once the group is known to exist.
 pub(super) async fn run(cluster: &Cluster, replica: &Replica) {
+    persist(replica, || attempt(cluster, replica)).await;
+}
+
+async fn attempt(cluster: &Cluster, replica: &Replica) -> Attempt {
+    let (map, is_new) = (cluster.map(), replica.metrics().membership_config.log_id().is_none());
+    let placement = map.placement(replica.shard).filter(|it| is_new && it.phase == Phase::Founding);
+    let Some(placement) = placement else { return Ok(ControlFlow::Break(())) };
+    if placement.leader != replica.id.node() {
+        return Ok(ControlFlow::Continue(()));
+    }
+    let is_draft = map.version == 0;
+    let asked =
+        if is_draft { map.nodes.keys().copied().collect() } else { placement.holders().collect() };
+    if let Some(founders) = poll(replica, &map, placement, asked).await? {
+        if is_draft && map.nodes.len() > 1 && map.copies < FULL_COPIES {
+            return Err("a new cluster has one node, or nodes in three zones".into());
+        }
+        if let Err(error) = replica.raft.initialize(voters(replica, &founders)).await {
+            tracing::warn!(shard = %replica.shard, %error, "cannot found the group");
+        }
+    }
+    Ok(ControlFlow::Break(()))
+}
+
+/// Repeats an attempt at founding, and says once what holds it up.
+pub(super) async fn persist<F: Future<Output = Attempt>>(
+    replica: &Replica,
+    attempt: impl Fn() -> F,
+) {
     let (started, mut has_warned) = (Instant::now(), false);
-    while replica.metrics().membership_config.log_id().is_none() {
-        let (map, is_slow) = (cluster.map(), started.elapsed() > SLOW_AFTER);
-        let placement = map.placement(replica.shard).filter(|it| it.phase == Phase::Founding);
-        let Some(placement) = placement else { return };
-        if placement.leader == replica.id.node() {
-            match founders(replica, &map, placement).await {
-                Ok(None) => return,
-                Ok(Some(founders)) => {
-                    if let Err(error) = replica.raft.initialize(founders).await {
-                        tracing::warn!(shard = %replica.shard, %error, "cannot found the group");
-                    }
-                    return;
-                }
-                Err(cause) if is_slow && !std::mem::replace(&mut has_warned, true) => {
-                    tracing::warn!(shard = %replica.shard, cause, "a first start needs every node; waiting");
-                }
-                Err(_) => {}
+    loop {
+        let (outcome, is_slow) = (attempt().await, started.elapsed() > SLOW_AFTER);
+        match outcome {
+            Ok(ControlFlow::Break(())) => return,
+            Err(cause) if is_slow && !std::mem::replace(&mut has_warned, true) => {
+                tracing::warn!(shard = %replica.shard, cause, "a first start needs every node; waiting");
             }
+            _ => {}
         }
         sleep(if is_slow { SLOW_ROUND } else { ROUND }).await;
     }
 }
 
-/// The first voters, or `None` if the group exists.
-async fn founders(
+/// `None` if one of the nodes that are `asked` knows the group. Otherwise all must answer, and have
+/// the same map.
+pub(super) async fn poll(
     replica: &Replica,
     map: &Map,
     placement: &Placement,
-) -> Result<Option<BTreeSet<ReplicaId>>, String> {
-    let is_draft = map.version == 0;
-    let asked: Vec<NodeId> =
-        if is_draft { map.nodes.keys().copied().collect() } else { placement.holders().collect() };
-    let (reports, mut founders) =
-        (replica.peers.inspect_all(asked).await, BTreeSet::from([replica.id]));
+    asked: Vec<NodeId>,
+) -> Result<Option<Founders>, String> {
+    let (reports, mut founders) = (replica.peers.inspect_all(asked).await, Founders::new());
     if reports.values().flatten().any(|it| it.replica(replica.shard).is_some_and(|it| it.founded)) {
         return Ok(None);
     }
@@ -69,11 +94,12 @@ async fn founders(
         } else if placement.voters.contains(&node) {
             let own =
                 report.replica(replica.shard).ok_or_else(|| format!("node {node} is starting"))?;
-            founders.insert(ReplicaId(own.replica));
+            founders.insert(node, own.clone());
         }
     }
-    if is_draft && map.nodes.len() > 1 && map.copies < FULL_COPIES {
-        return Err("a new cluster has one node, or nodes in three zones".into());
-    }
     Ok(Some(founders))
+}
+
+pub(super) fn voters(replica: &Replica, founders: &Founders) -> BTreeSet<ReplicaId> {
+    founders.values().map(|it| ReplicaId(it.replica)).chain([replica.id]).collect()
 }

@@ -9,37 +9,22 @@
 //! [`Phase::Founding`]: tercet_engine::map::Phase::Founding
 
 use std::collections::BTreeSet;
-use std::time::Duration;
+use std::ops::ControlFlow;
 
 use openraft::EntryPayload;
 use openraft::raft::AppendEntriesRequest;
-use tokio::time::{Instant, sleep};
 
 use super::Replica;
+use super::founding::{Attempt, persist, poll, voters};
 use crate::Cluster;
 use crate::raft::{Entry, LogId, Membership, ReplicaId, Vote, leader_id};
 
-const ROUND: Duration = Duration::from_millis(50);
-const SLOW_AFTER: Duration = Duration::from_secs(2);
 /// Stands in the log for the leader that a restored group has never had.
 pub(crate) const NOBODY: u64 = 0;
 
 /// Returns at once unless the replica was restored, and else once its group exists.
 pub(super) async fn run(cluster: &Cluster, replica: &Replica) {
-    let (started, mut has_warned) = (Instant::now(), false);
-    while replica.is_restored_and_unfounded() {
-        match founders(cluster, replica).await {
-            Ok(None) => return,
-            Ok(Some(voters)) => found(replica, voters).await,
-            Err(cause)
-                if started.elapsed() > SLOW_AFTER && !std::mem::replace(&mut has_warned, true) =>
-            {
-                tracing::warn!(shard = %replica.shard, cause, "a first start needs every node; waiting");
-            }
-            Err(_) => {}
-        }
-        sleep(ROUND).await;
-    }
+    persist(replica, || attempt(cluster, replica)).await;
 }
 
 impl Replica {
@@ -51,29 +36,22 @@ impl Replica {
     }
 }
 
-/// The first voters, or `None` if the group exists. Of several restored replicas the first founds it.
-async fn founders(
-    cluster: &Cluster,
-    replica: &Replica,
-) -> Result<Option<BTreeSet<ReplicaId>>, String> {
-    let (map, shard) = (cluster.map(), replica.shard);
-    let placement = map.placement(shard).filter(|it| it.voters.contains(&replica.id.node()));
-    let Some(placement) = placement else { return Ok(None) };
-    let reports = replica.peers.inspect_all(placement.voters.iter().copied().collect()).await;
-    if reports.values().flatten().any(|report| report.replica(shard).is_some_and(|it| it.founded)) {
-        return Ok(None);
+/// Of several restored replicas the first founds the group.
+async fn attempt(cluster: &Cluster, replica: &Replica) -> Attempt {
+    let (map, own) = (cluster.map(), replica.id.node());
+    let placement = map.placement(replica.shard).filter(|it| it.voters.contains(&own));
+    let Some(placement) = placement.filter(|_| replica.is_restored_and_unfounded()) else {
+        return Ok(ControlFlow::Break(()));
+    };
+    let asked = placement.voters.iter().copied().collect();
+    let Some(founders) = poll(replica, &map, placement, asked).await? else {
+        return Ok(ControlFlow::Break(()));
+    };
+    if let Some((node, _)) = founders.range(..own).find(|(_, report)| report.applied > 0) {
+        return Err(format!("node {node} has yet to hear from every node"));
     }
-    let mut founders = BTreeSet::from([replica.id]);
-    for (node, report) in reports {
-        let report = report.map_err(|cause| format!("node {node}: {cause}"))?;
-        let own = report.replica(shard).filter(|_| report.map == Some((&*map).into()));
-        let own = own.ok_or_else(|| format!("node {node} is starting"))?;
-        if own.applied > 0 && node < replica.id.node() {
-            return Err(format!("node {node} has yet to hear from every node"));
-        }
-        founders.insert(ReplicaId(own.replica));
-    }
-    Ok(Some(founders))
+    found(replica, voters(replica, &founders)).await;
+    Ok(ControlFlow::Continue(()))
 }
 
 async fn found(replica: &Replica, voters: BTreeSet<ReplicaId>) {
