@@ -1,6 +1,7 @@
 //! A backup gives back what was written, or says that it cannot.
 
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use futures::{Stream, StreamExt, TryStreamExt, stream};
@@ -137,4 +138,13 @@ async fn of_two_backups_that_begin_in_one_place_one_fails() {
     let place = place(folder.path());
     let (first, second) = tokio::join!(Writer::begin(&place), Writer::begin(&place));
     assert!(first.is_ok() != second.is_ok());
+}
+
+#[tokio::test]
+async fn a_backup_is_for_its_owner_alone_even_in_a_folder_that_is_not() {
+    let folder = tempfile::tempdir().unwrap();
+    fs::set_permissions(folder.path(), fs::Permissions::from_mode(0o755)).unwrap();
+    copy(&Sample::new(vec![vec![1]]), &place(folder.path()), &Unwatched).await.unwrap();
+    let mode = |name| fs::metadata(folder.path().join(name)).unwrap().permissions().mode() & 0o777;
+    assert_eq!(["manifest", "shards/1/000000", "shards"].map(mode), [0o600, 0o600, 0o700]);
 }

@@ -8,9 +8,9 @@
 //! readers find it and a crash leaves it for ever, and a file written in parts replaces what has
 //! its name.
 
-use std::fs::{self, File, Permissions};
+use std::fs::{self, DirBuilder, File, Permissions};
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -33,13 +33,21 @@ const SWEEP_INTERVAL: Duration = Duration::from_secs(10);
 #[derive(Debug)]
 pub(crate) struct Folder {
     root: PathBuf,
+    /// The most that new files and folders allow, less the umask.
+    mode: u32,
     last_sweep: Mutex<Option<Instant>>,
     pub(super) threads: Threads,
 }
 
 impl Folder {
+    /// Capture files are for other programs to read.
     pub(super) fn new(root: PathBuf) -> Self {
-        Self { root, last_sweep: Mutex::default(), threads: Threads::default() }
+        Self { root, mode: 0o777, last_sweep: Mutex::default(), threads: Threads::default() }
+    }
+
+    /// What it writes is for its owner alone.
+    pub(super) fn private(root: PathBuf) -> Self {
+        Self { mode: 0o700, ..Self::new(root) }
     }
 
     pub(super) fn probe(&self, path: &Path, seal: Seal) -> io::Result<Presence> {
@@ -60,7 +68,8 @@ impl Folder {
     /// Starts the file that is to become `path`.
     pub(super) fn stage(self: Arc<Self>, path: PathBuf, place: Place) -> Result<Staged, Cause> {
         let staging = self.root.join(STAGING);
-        let file = create_folder(&staging).and_then(|()| create_locked(&staging));
+        let file =
+            create_folder(&staging, self.mode).and_then(|()| create_locked(&staging, self.mode));
         let file = file.map_err(|error| format!("{}: {error}", staging.display()))?;
         if self.is_time_to_sweep() {
             sweep(&staging);
@@ -106,7 +115,7 @@ impl Staged {
     pub(super) fn publish(mut self, seal: Seal) -> io::Result<Presence> {
         let (file, _place) = self.file.take().expect("a staged file is open");
         self.appender.finish(file.as_file())?;
-        self.path.parent().map_or(Ok(()), fs::create_dir_all)?;
+        self.path.parent().map_or(Ok(()), |parent| create_all(parent, self.folder.mode))?;
         match file.persist_noclobber(&self.path).map_err(io::Error::from) {
             Ok(_) => sync_folders(&self.path, &self.folder.root).map(|()| Presence::Ours),
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {
@@ -126,11 +135,15 @@ impl Drop for Staged {
     }
 }
 
+pub(super) fn create_all(folder: &Path, mode: u32) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(mode).create(folder)
+}
+
 /// Creates a folder and its missing ancestors, durably.
-fn create_folder(folder: &Path) -> io::Result<()> {
+fn create_folder(folder: &Path, mode: u32) -> io::Result<()> {
     match folder.ancestors().find(|ancestor| ancestor.exists()) {
         Some(existing) if existing != folder => {
-            fs::create_dir_all(folder)?;
+            create_all(folder, mode)?;
             sync_folders(folder, existing)
         }
         _ => Ok(()),
@@ -143,13 +156,12 @@ fn sync_folders(path: &Path, top: &Path) -> io::Result<()> {
     folders.try_for_each(|folder| File::open(folder)?.sync_all())
 }
 
-fn create_locked(staging: &Path) -> io::Result<NamedTempFile> {
+fn create_locked(staging: &Path, mode: u32) -> io::Result<NamedTempFile> {
     loop {
         let file = tempfile::Builder::new()
             .prefix("")
             .rand_bytes(16)
-            // Less the umask, as for any file: capture files are for other programs to read.
-            .permissions(Permissions::from_mode(0o666))
+            .permissions(Permissions::from_mode(mode & 0o666))
             .tempfile_in(staging)
             // The message would hold the random name, and so differ at every attempt.
             .map_err(|error| error.kind())?;

@@ -1,9 +1,9 @@
-//! A folder or a prefix that a user has named, for small files of any format.
+//! A folder or a prefix that a user has named, for small files of any format. In a folder, they
+//! are for their owner alone.
 
 use std::collections::BTreeMap;
-use std::fs::{self, DirBuilder};
+use std::fs;
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 use std::time::Duration;
 use std::{fmt, path};
@@ -15,6 +15,7 @@ use object_store::ObjectStoreExt;
 use tercet_model::{CaptureFormat, Error, Result};
 
 use super::fault::explain;
+use super::folder::{Folder, create_all};
 use super::{Store, bucket};
 use crate::format::Seal;
 use crate::location::{Base, Location};
@@ -37,7 +38,11 @@ impl Place {
         let place = || {
             let location =
                 if text.contains("://") { Location::parse(text)? } else { folder(text)? };
-            Ok(Self { store: Store::new(&location, &BTreeMap::new())?, location })
+            let store = match location.base {
+                Base::FileSystem => Store::Folder(Folder::private(location.path()).into()),
+                _ => Store::new(&location, &BTreeMap::new())?,
+            };
+            Ok(Self { store, location })
         };
         place().map_err(|flaw: String| Error::invalid(format!("the location {flaw}")))
     }
@@ -117,7 +122,7 @@ fn folder(text: &str) -> Result<Location, String> {
 }
 
 fn prepare_folder(path: &Path) -> io::Result<bool> {
-    DirBuilder::new().recursive(true).mode(0o700).create(path)?;
+    create_all(path, 0o700)?;
     // Those that cannot be opened are not new.
     let mut above = path.ancestors().skip(1).map_while(|folder| fs::File::open(folder).ok());
     above.try_for_each(|folder| folder.sync_all().or_else(tolerate_read_only))?;
