@@ -1,13 +1,15 @@
 //! Reads every shard as of one moment, for `tercet backup`.
 
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use futures::future::try_join_all;
-use tercet_model::{Error, ErrorKind, Result, ShardId};
+use tercet_model::{Error, ErrorKind, Result, ShardId, Timestamp};
 use tercet_proto::v1::read_shard_request::Step;
 use tercet_proto::v1::read_shard_response::Step as Answer;
 use tercet_proto::v1::{ReadShardRequest, ReadShardResponse, ShardChunk, ShardPosition, Signal};
 use tokio::sync::mpsc;
+use tokio::time::Instant;
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::{Response, Status, Streaming};
 
@@ -18,13 +20,23 @@ use crate::retry::{ATTEMPT_TIMEOUT, verdict};
 
 /// An attempt that fails may have held writes up, so they get this long to catch up.
 const REST: Duration = Duration::from_secs(1);
+/// Well within the time after which a node takes a backup for stalled.
+const REMINDER_INTERVAL: Duration = Duration::from_secs(30);
 
-/// A shard as it was at one moment. Its node keeps what it held then, until this is dropped.
+type Requests = mpsc::UnboundedSender<ReadShardRequest>;
+
+/// A shard as it was at one moment. Its node keeps what it held then, until this is dropped or none of
+/// the shards has been read for ten minutes.
 pub struct FrozenShard {
     position: ShardPosition,
+    time: Timestamp,
     link: Link,
-    requests: mpsc::UnboundedSender<ReadShardRequest>,
+    requests: Requests,
     responses: Streaming<ReadShardResponse>,
+    /// Present until it is read.
+    turn: Option<Arc<Requests>>,
+    /// The turns of all shards, and when this one last reminded their nodes of them.
+    turns: (Arc<[Weak<Requests>]>, Instant),
 }
 
 impl Client {
@@ -36,7 +48,7 @@ impl Client {
             let catalog = self.open_shard(ShardId::CATALOG).await?;
             let others = (1..=2 * catalog.position.shards).map(|id| self.open_shard(ShardId(id)));
             let others = try_join_all(others).await?;
-            match freeze_together([catalog].into_iter().chain(others).collect()).await {
+            match self.freeze_together([catalog].into_iter().chain(others).collect()).await {
                 Ok(frozen) => return Ok(frozen),
                 Err(failure) => retry.pause(failure).await.map_err(|last| verdict(&last, false))?,
             }
@@ -51,21 +63,36 @@ impl Client {
             let call = link.backups().read_shard(UnboundedReceiverStream::new(sent)).await?;
             let mut responses = call.into_inner();
             let position = next_position(&mut responses).await?;
-            Ok(Response::new(FrozenShard { position, link, requests, responses }))
+            let (turn, turns) =
+                (Some(Arc::new(requests.clone())), (Arc::default(), Instant::now()));
+            let time = Timestamp::default();
+            Ok(Response::new(FrozenShard {
+                position,
+                time,
+                link,
+                requests,
+                responses,
+                turn,
+                turns,
+            }))
         };
         self.attempt(id, id, open).await.map_err(Failed::into_read_error)
     }
-}
 
-/// Each shard is unchanged from before the last is held until after the first is released.
-async fn freeze_together(mut shards: Vec<FrozenShard>) -> Result<Vec<FrozenShard>> {
-    for step in [Step::Hold(Signal {}), Step::Release(Signal {})] {
-        try_join_all(shards.iter_mut().map(|shard| shard.take(step))).await?;
+    /// Each shard is unchanged from before the last is held until after the first is released.
+    async fn freeze_together(&self, mut shards: Vec<FrozenShard>) -> Result<Vec<FrozenShard>> {
+        try_join_all(shards.iter_mut().map(|shard| shard.take(Step::Hold(Signal {})))).await?;
+        let time = self.now();
+        try_join_all(shards.iter_mut().map(|shard| shard.take(Step::Release(Signal {})))).await?;
+        if shards.len() != 1 + 2 * shards[0].position.shards as usize {
+            return Err(Error::unavailable("the cluster is gaining shards"));
+        }
+        let turns: Arc<[_]> = shards.iter().flat_map(|it| &it.turn).map(Arc::downgrade).collect();
+        for shard in &mut shards {
+            (shard.time, shard.turns.0) = (time, Arc::clone(&turns));
+        }
+        Ok(shards)
     }
-    if shards.len() != 1 + 2 * shards[0].position.shards as usize {
-        return Err(Error::unavailable("the cluster is gaining shards"));
-    }
-    Ok(shards)
 }
 
 impl FrozenShard {
@@ -74,18 +101,35 @@ impl FrozenShard {
         &self.position
     }
 
+    /// The moment, which is the same for all shards.
+    pub fn time(&self) -> Timestamp {
+        self.time
+    }
+
     /// Asks for the chunks, without the payloads before `index`.
-    pub fn read_from(&self, index: u64) {
+    pub fn read_from(&mut self, index: u64) {
+        self.turn = None;
         self.send(Step::ReadFrom(index));
     }
 
     /// After an error, the cluster must be frozen again.
     pub async fn next_chunk(&mut self) -> Result<Option<ShardChunk>> {
+        self.remind_of_other_shards();
         let response = self.link.within(ATTEMPT_TIMEOUT, self.responses.message()).await?;
         match response.ok_or_else(|| self.link.hang_up())?.step {
             Some(Answer::Chunk(chunk)) => Ok(Some(chunk)),
             Some(Answer::End(Signal {})) => Ok(None),
             _ => Err(Error::new(ErrorKind::InvalidArgument, "a node has answered out of turn")),
+        }
+    }
+
+    fn remind_of_other_shards(&mut self) {
+        let (turns, reminded) = &mut self.turns;
+        if reminded.elapsed() >= REMINDER_INTERVAL {
+            *reminded = Instant::now();
+            for waiting in turns.iter().filter_map(Weak::upgrade) {
+                _ = waiting.send(ReadShardRequest { step: Some(Step::Wait(Signal {})) });
+            }
         }
     }
 

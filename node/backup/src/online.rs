@@ -19,7 +19,7 @@ const MAX_READINGS: usize = 10;
 pub async fn back_up(client: &Client, place: &Place, progress: &impl Progress) -> Result<Contents> {
     // First, so that a caller without the right to read leaves nothing behind.
     let mut frozen = client.freeze().await?;
-    let mut contents = contents_of(client, &frozen);
+    let mut contents = contents_of(&frozen);
     let (writer, mut copies, mut readings) = (Writer::begin(place).await?, Vec::new(), 1);
     loop {
         progress.expect(contents.bytes());
@@ -35,16 +35,16 @@ pub async fn back_up(client: &Client, place: &Place, progress: &impl Progress) -
             Some(cause) => return Err(cause),
         }
         (frozen, readings) = (client.freeze().await?, readings + 1);
-        contents = contents_of(client, &frozen);
+        contents = contents_of(&frozen);
     }
     writer.finish(contents, copies.into_iter().map(|copy| copy.written).collect()).await
 }
 
-fn contents_of(client: &Client, frozen: &[FrozenShard]) -> Contents {
+fn contents_of(frozen: &[FrozenShard]) -> Contents {
     let ShardPosition { cluster, first_shards, .. } = frozen[0].position().clone();
     let shard = |&ShardPosition { term, index, bytes, .. }| ShardContents { term, index, bytes };
     let shards = frozen.iter().map(FrozenShard::position).map(shard).collect();
-    Contents { cluster, time: client.now().0, first_shards, shards }
+    Contents { cluster, time: frozen[0].time().0, first_shards, shards }
 }
 
 #[derive(Default)]

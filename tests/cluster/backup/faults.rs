@@ -145,3 +145,39 @@ async fn only_the_root_key_holds_writes_up_and_only_for_a_moment() {
         "stand still",
     );
 }
+
+#[tokio::test]
+async fn a_backup_that_stalls_does_not_keep_a_replica_that_has_moved_away() {
+    let mut cluster = three_nodes().await;
+    let hub = TestHub::create(&cluster, "orders", 1).await;
+    hub.produce_large(0, 0..EVENTS).await;
+    let leader = hub.leader(&cluster, 0).await;
+    let (id, zone) = (leader.id(), leader.zone().to_owned());
+
+    let (steps, requests) = futures::channel::mpsc::unbounded();
+    for step in [
+        Step::Open(1),
+        Step::Hold(Go {}),
+        Step::Release(Go {}),
+        Step::Wait(Go {}),
+        Step::ReadFrom(0),
+    ] {
+        steps.unbounded_send(ReadShardRequest { step: Some(step) }).unwrap();
+    }
+    let token = Token::signed(cluster.key(), "");
+    let mut stub = BackupsClient::with_interceptor(channel(leader.address()), token)
+        .max_decoding_message_size(usize::MAX);
+    let mut answers = stub.read_shard(requests).await.unwrap().into_inner();
+    for _ in 0..4 {
+        answers.message().await.unwrap();
+    }
+
+    cluster.prepare_node(4, &zone).restart();
+    let new = cluster.node(4);
+    wait_until("the node to be ready", async || new.log().contains("tercet node add")).await;
+    run(&cluster, &format!("node add {}", new.peer_address())).await;
+    run(&cluster, &format!("node drain {id}")).await;
+    let replica = cluster.node(id).data_dir().join("shards/1");
+    wait_until("the replica to be deleted", async || !replica.exists()).await;
+    drop(answers);
+}

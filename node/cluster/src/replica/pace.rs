@@ -11,7 +11,8 @@ use std::time::Duration;
 
 use openraft::LogIdOptionExt;
 use parking_lot::Mutex;
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, timeout_at};
 
 use self::governor::{Governor, Observation, Standing};
 use super::Replica;
@@ -35,6 +36,16 @@ pub(crate) struct Pace {
     /// In bytes a second; 0 for none.
     limit: AtomicU64,
     next_turn: tokio::sync::Mutex<Option<Instant>>,
+    waivers: watch::Sender<usize>,
+}
+
+/// While it lasts, batches pass at once and later ones do not pay for them.
+pub(crate) struct Waiver<'a>(&'a Pace);
+
+impl Drop for Waiver<'_> {
+    fn drop(&mut self) {
+        self.0.waivers.send_modify(|count| *count -= 1);
+    }
 }
 
 impl Pace {
@@ -43,13 +54,22 @@ impl Pace {
         let (bytes, limit) = (payload_len as u64 + ENTRY_OVERHEAD, self.limit.load(Relaxed));
         if limit > 0 {
             let (mut next_turn, now) = (self.next_turn.lock().await, Instant::now());
-            let turn = next_turn.filter(|&turn| turn + BURST > now).unwrap_or(now);
-            if turn > now {
-                sleep_until(turn).await;
+            let mut turn = next_turn.filter(|&turn| turn + BURST > now).unwrap_or(now);
+            if turn > now && timeout_at(turn, self.waived()).await.is_ok() {
+                turn = now;
             }
             *next_turn = Some(turn + Duration::from_secs_f64(bytes as f64 / limit as f64));
         }
         self.admitted.fetch_add(bytes, Relaxed);
+    }
+
+    pub(crate) fn waive(&self) -> Waiver<'_> {
+        self.waivers.send_modify(|count| *count += 1);
+        Waiver(self)
+    }
+
+    async fn waived(&self) {
+        _ = self.waivers.subscribe().wait_for(|&count| count > 0).await;
     }
 
     /// Counts the bytes of entries and snapshots that `follower` has taken.
@@ -117,5 +137,20 @@ mod tests {
         assert_eq!(pace.admit(9_000_000).now_or_never(), None);
         pace.admit(0).await;
         assert_eq!(started.elapsed().as_secs(), 2);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_waiver_lets_those_that_wait_pass_and_leaves_no_debt() {
+        let (pace, started) = (Pace::default(), Instant::now());
+        pace.limit.store(1_000_000, Relaxed);
+        let mut waiting = futures::future::join_all((0..16).map(|_| pace.admit(1_000_000)));
+        assert_eq!((&mut waiting).now_or_never(), None);
+        let waiver = pace.waive();
+        waiting.await;
+        drop(waiver);
+        assert_eq!(started.elapsed(), Duration::ZERO);
+
+        pace.admit(0).await;
+        assert_eq!(started.elapsed().as_secs(), 1);
     }
 }

@@ -16,6 +16,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::Shard;
 use crate::Cluster;
+use crate::peer::wire::Room;
 use crate::raft::blocking;
 use crate::replica::Replica;
 
@@ -83,7 +84,11 @@ impl Freezer {
     pub async fn hold(&mut self) -> Result<()> {
         let (Shard { batch_admission, command_admission, .. }, until) =
             (&*self.shard, Instant::now() + MAX_HOLD);
-        let all = async { tokio::join!(batch_admission.take_all(), command_admission.take_all()) };
+        let all = async {
+            // At a lagging follower's pace, what has been admitted could take longer than the hold.
+            let _waiver = self.replica.pace.waive();
+            tokio::join!(batch_admission.take_all(), command_admission.take_all())
+        };
         let admissions = timeout_at(until, all).await.map_err(|_| self.restless())?;
         self.hold = Some(AbortOnDropHandle::new(tokio::spawn(async move {
             sleep_until(until).await;
@@ -123,13 +128,25 @@ impl Freezer {
         Ok(portion)
     }
 
-    /// Resolves if the replica stops. It cannot be opened again until this is dropped.
-    pub async fn failure(&self) -> Error {
-        loop {
-            if let Err(stopped) = self.replica.require_running() {
-                return stopped;
+    /// Resolves once this must be dropped. Until it is, and this future too, the replica can be neither
+    /// opened again nor deleted, and what it has released takes room.
+    pub fn failure(&self) -> impl Future<Output = Error> + use<> {
+        let (shard, replica) = (Arc::clone(&self.shard), Arc::clone(&self.replica));
+        let (id, node) = (shard.id, self.cluster.config().node);
+        async move {
+            loop {
+                if let Err(stopped) = replica.require_running() {
+                    return stopped;
+                } else if shard.replica().is_none_or(|present| !Arc::ptr_eq(&present, &replica)) {
+                    return Error::unavailable(format!("shard {id} has left node {node}"));
+                } else if replica.rooms.own() >= Room::Spent {
+                    let message = format!(
+                        "the disk of node {node} is too full to keep shard {id} for a backup"
+                    );
+                    return Error::new(ErrorKind::DiskFull, message);
+                }
+                sleep(WATCH_ROUND).await;
             }
-            sleep(WATCH_ROUND).await;
         }
     }
 
