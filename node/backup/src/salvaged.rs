@@ -17,7 +17,7 @@ pub struct Salvaged {
 }
 
 impl Salvaged {
-    /// Blocks. `folders` is not empty.
+    /// Reads all that they hold, and blocks at times. `folders` is not empty.
     pub async fn open(folders: &[PathBuf]) -> Result<Self> {
         let survivors = Survivors::open(folders).await?;
         let describe = |id| {

@@ -47,7 +47,7 @@ pub struct Layout {
 pub(crate) struct BundleRow {
     /// The index of the entry whose payload holds it now.
     #[n(0)]
-    payload: u64,
+    pub payload: u64,
     #[n(1)]
     item_count: u32,
     #[n(2)]

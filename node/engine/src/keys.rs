@@ -136,8 +136,18 @@ pub(crate) fn partition(hub: HubId, partition: PartitionId) -> Key<PartitionRow>
     partitions(hub).and(partition.to_be_bytes())
 }
 
+pub(crate) fn all_batches() -> Key<BatchRow> {
+    Key::tagged(34)
+}
+
 pub(crate) fn hub_batches(hub: HubId) -> Key<BatchRow> {
-    Key::tagged(34).and(hub.0.to_be_bytes())
+    all_batches().and(hub.0.to_be_bytes())
+}
+
+pub(crate) fn partition_of_batch(key: &Key<BatchRow>) -> (HubId, PartitionId) {
+    let (hub, rest) = key.as_bytes()[1..].split_first_chunk().expect("the key is a batch's");
+    let partition = rest.first_chunk().expect("the key is a batch's");
+    (HubId(u64::from_be_bytes(*hub)), PartitionId::from_be_bytes(*partition))
 }
 
 /// Followed by the batch's last offset, so that a seek to any of its offsets finds it.
@@ -306,8 +316,16 @@ pub(crate) fn fence(queue: QueueKey, receiver: u64) -> Key<(u32, Timestamp)> {
     of_queue(71, queue).and(receiver.to_be_bytes())
 }
 
+pub(crate) fn bundles() -> Key<BundleRow> {
+    Key::tagged(72)
+}
+
 pub(crate) fn bundle(bundle: u64) -> Key<BundleRow> {
-    Key::tagged(72).and(bundle.to_be_bytes())
+    bundles().and(bundle.to_be_bytes())
+}
+
+pub(crate) fn id_of_bundle(key: &Key<BundleRow>) -> u64 {
+    u64::from_be_bytes(*key.as_bytes().last_chunk().expect("the key is a bundle's"))
 }
 
 pub(crate) fn chunk(bundle: u64, number: u32) -> Key<ChunkRow> {

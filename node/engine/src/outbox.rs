@@ -20,7 +20,7 @@ const MAX_PARCELS: u64 = 1024;
 pub struct Parcel {
     #[n(0)]
     pub target: Target,
-    /// They hold their bodies, and have one encoding if they are events.
+    /// They hold their bodies, and have one encoding if they are events. Salvage may leave none.
     #[n(1)]
     pub runs: Vec<Run>,
     /// `None` if it comes from a transaction, and so overrides the target's quota and status.
@@ -194,13 +194,7 @@ pub(crate) fn conclude(
         let Parcel { runs, origin, .. } = parcel(cx.table, target, number)?;
         keys::parcel(target, number).delete(cx.table);
         let refusal = refusals.iter().find(|&&(refused, _)| refused == number).map(|it| &it.1);
-        match origin {
-            Some(origin) => queues::on_parcel_done(cx, origin, runs, refusal)?,
-            // Only a target that has been deleted since refuses a transaction.
-            None => runs
-                .iter()
-                .try_for_each(|it| bodies::hold(cx, it.body, it.count(), -1).map(drop))?,
-        }
+        let_go(cx, origin, runs, refusal)?;
     }
     let left = numbers.start.max(end)..numbers.end;
     if left.is_empty() {
@@ -208,4 +202,18 @@ pub(crate) fn conclude(
     }
     keys::outbox(target).put(cx.table, &left);
     Ok(())
+}
+
+/// Ends the journey of `runs` that have been taken out of a parcel.
+pub(crate) fn let_go(
+    cx: &mut Context<'_>,
+    origin: Option<Origin>,
+    runs: Vec<Run>,
+    refusal: Option<&Error>,
+) -> Result<()> {
+    match origin {
+        Some(origin) => queues::on_parcel_done(cx, origin, runs, refusal),
+        // Only a target that has been deleted since refuses a transaction.
+        None => runs.iter().try_for_each(|it| bodies::hold(cx, it.body, it.count(), -1).map(drop)),
+    }
 }

@@ -39,14 +39,17 @@ mod scrub;
 mod segment;
 mod snapshot;
 mod state;
+mod stock;
 mod store;
 
 pub use codec::is_damage;
 pub use disk::{BLOCK, Disk, DiskFile, LocalDisk};
 pub use health::Flaw;
 pub use log::{Entry, Log, LogId, Outline, Vote};
+pub use scratch::Scratch;
 pub use scrub::Scrubbed;
 pub use segment::{AlignedBuffer, Excerpt, Payload, checksum};
 pub use snapshot::{Chunk, IncomingSnapshot, OutgoingSnapshot};
 pub use state::{Applied, MemoryBudget, Row, Rows, Transaction, View};
+pub use stock::Stock;
 pub use store::{Holder, Options, Store};

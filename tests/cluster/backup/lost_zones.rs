@@ -9,19 +9,19 @@ use tercet_tests::wait_until;
 use super::relay::Relay;
 use super::*;
 
-fn recover(survivors: &[&Path], node: &Node) -> Program {
+pub(super) fn recover(survivors: &[&Path], node: &Node) -> Program {
     let command = tercet("recover --config").path(node.config_file());
     survivors.iter().fold(command, Program::path)
 }
 
 /// Whether it succeeds, and what it says.
-async fn outcome(program: Program) -> (bool, String) {
+pub(super) async fn outcome(program: Program) -> (bool, String) {
     let output = finish(program.spawn()).await;
     (output.status.success(), String::from_utf8(output.stderr).unwrap())
 }
 
 /// Moves a node's folder away, and makes it the only node in its configuration.
-fn set_aside(node: &Node) -> PathBuf {
+pub(super) fn set_aside(node: &Node) -> PathBuf {
     let old = node.data_dir().with_extension("old");
     fs::rename(node.data_dir(), &old).unwrap();
     let alone = vec![node.listing()];

@@ -1,6 +1,8 @@
 //! Data folders on which no node runs: a new one that is restored, and old ones that are salvaged.
 
+mod candidates;
 mod new_folder;
+mod scratch_folder;
 mod survivors;
 
 use std::io;
@@ -16,6 +18,8 @@ use crate::OpenError;
 use crate::raft::Writer;
 
 const STATE_BYTES: usize = 64 << 20;
+/// The mode of a folder that holds users' data.
+const PRIVATE_FOLDER: u32 = 0o700;
 
 fn options(segment_size: u64) -> Options {
     let state_memory = MemoryBudget::new(STATE_BYTES);

@@ -1,29 +1,22 @@
 //! All that the data folders of stopped nodes hold, made into one cluster. The folders are only read.
-//!
-//! A replica's log may end in entries that were acknowledged, though it never heard that they were
-//! committed. So its whole log is applied, to a scratch copy of its rows.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use futures::stream;
 use itertools::Itertools;
-use openraft::RaftLogReader;
-use openraft::storage::RaftStateMachine;
-use tempfile::TempDir;
 use tercet_engine::salvage::{self, Shards};
 use tercet_engine::{TableMut, map};
 use tercet_model::limits::MAX_SHARDS;
 use tercet_model::{Error, Result, ShardId, Timestamp};
 use tercet_store::{OutgoingSnapshot, Store};
 
+use super::candidates::{Chosen, choose};
+use super::scratch_folder::ScratchFolder;
 use super::{change, fault, options, refusal};
 use crate::Config;
 use crate::data_dir::{self, Identity, MAP, SHARDS};
-use crate::raft::{Machine, RaftLog};
 
 pub struct Survivors {
     pub cluster: String,
@@ -34,11 +27,15 @@ pub struct Survivors {
     pub missing: Vec<ShardId>,
     /// Why replicas were passed over.
     pub unusable: Vec<String>,
+    /// How many damaged payloads were mended from other replicas.
+    pub mended: u64,
+    /// How many could not be. They are dropped, and `findings` says what was in them.
+    pub damaged: u64,
     /// What users will notice, a sentence each.
     pub findings: Vec<String>,
     stores: Stores,
     _folders: Vec<Folder>,
-    _scratch: TempDir,
+    _scratch: ScratchFolder,
 }
 
 /// By id.
@@ -52,24 +49,20 @@ struct Folder {
 }
 
 impl Survivors {
-    /// Blocks. `paths` is not empty.
+    /// Reads all that they hold, and blocks at times. `paths` is not empty.
     pub async fn open(paths: &[PathBuf]) -> Result<Self> {
         let folders: Vec<_> = paths.iter().map(|path| Folder::open(path)).try_collect()?;
         require_one_cluster(&folders)?;
-        let scratch = TempDir::with_prefix("tercet-").map_err(fault)?;
+        let scratch = ScratchFolder::new().map_err(fault)?;
         let (options, mut unusable) = (options(Config::DEFAULT_SEGMENT_SIZE), Vec::new());
-        let mut best = BTreeMap::<ShardId, Arc<Store>>::new();
-        for (number, folder) in folders.iter().enumerate() {
-            for (shard, path) in folder.replicas() {
-                let copy = scratch.path().join(format!("{number}-{shard}"));
-                let opened = async { replay(Store::open_scratch(&path, &copy, &options)?).await };
-                match opened.await {
-                    Ok(store) if rank(&store) > best.get(&shard).and_then(|it| rank(it)) => {
-                        best.insert(shard, store);
-                    }
-                    Ok(_) => {}
-                    Err(error) => unusable.push(format!("cannot use {}: {error}", path.display())),
-                }
+        let (mut best, mut stocks, mut findings) = (BTreeMap::new(), BTreeMap::new(), Vec::new());
+        for shard in (0..=2 * MAX_SHARDS).map(ShardId) {
+            let paths = folders.iter().flat_map(|folder| folder.replicas(shard)).collect();
+            let chosen = choose(shard, paths, scratch.path(), &options, &mut unusable).await;
+            if let Some(Chosen { store, stock, findings: lacks }) = chosen {
+                best.insert(shard, store);
+                stocks.insert(shard, stock);
+                findings.extend(lacks);
             }
         }
 
@@ -85,7 +78,9 @@ impl Survivors {
         let stores = ids.map(|id| best.remove(&id).map_or_else(|| empty(id).map(Arc::new), Ok));
         let mut stores = Stores(stores.try_collect().map_err(fault)?);
 
-        let findings = salvage::reconcile(&mut stores)?.iter().map(ToString::to_string).collect();
+        let has_payload = |shard, index| stocks.get(&shard).is_some_and(|it| it.has(index));
+        findings
+            .extend(salvage::reconcile(&mut stores, has_payload)?.iter().map(ToString::to_string));
         let clocks = stores.0.iter().map(|it| change(it, |table| tercet_engine::clock(table)));
         Ok(Self {
             cluster: folders[0].identity.cluster.clone(),
@@ -93,6 +88,8 @@ impl Survivors {
             time: clocks.process_results(|clocks| clocks.max().unwrap_or_default())?,
             missing,
             unusable,
+            mended: stocks.values().map(|stock| stock.mended).sum(),
+            damaged: stocks.values().map(|stock| stock.damaged).sum(),
             findings,
             stores,
             _folders: folders,
@@ -132,9 +129,11 @@ impl Folder {
         Ok(Self { path: path.into(), identity, map, _lock: data_dir::lock(path).map_err(refusal)? })
     }
 
-    fn replicas(&self) -> impl Iterator<Item = (ShardId, PathBuf)> {
-        let path = |id: u32| (ShardId(id), self.path.join(SHARDS).join(id.to_string()));
-        (0..=2 * MAX_SHARDS).map(path).filter(|(_, path)| path.exists())
+    /// One that was set aside as ruined may still open, and be far ahead of the one in its place.
+    fn replicas(&self, shard: ShardId) -> impl Iterator<Item = PathBuf> {
+        let path = self.path.join(SHARDS).join(shard.to_string());
+        let aside = fs::read_dir(path.with_extension("damaged")).into_iter().flatten().flatten();
+        path.exists().then_some(path).into_iter().chain(aside.map(|entry| entry.path()).sorted())
     }
 }
 
@@ -146,18 +145,4 @@ fn require_one_cluster(folders: &[Folder]) -> Result<()> {
         return Ok(());
     }
     Err(Error::invalid("the folders belong to different clusters; name those of one"))
-}
-
-async fn replay(store: Store) -> io::Result<Arc<Store>> {
-    let store = Arc::new(store);
-    let tail = store.applied().next_index()..;
-    let entries = RaftLog(Arc::clone(&store).into()).try_get_log_entries(tail).await?;
-    let entries = stream::iter(entries.into_iter().map(|entry| Ok((entry, None))));
-    Machine::new(Arc::clone(&store), Arc::default()).apply(entries).await?;
-    Ok(store)
-}
-
-/// As in an election, the replica whose log ends in the latest term has the most that counts.
-fn rank(store: &Store) -> Option<(u64, u64, u64)> {
-    store.applied().last.map(|id| (id.term, id.leader, id.index))
 }

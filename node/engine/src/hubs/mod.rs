@@ -24,8 +24,8 @@ use self::capture::CaptureRow;
 pub use self::chores::Chore;
 use self::compaction::CompactionRow;
 pub(crate) use self::intents::{Settings, configure, delete};
-pub(crate) use self::offline::held;
 pub use self::offline::lift_age_limits;
+pub(crate) use self::offline::{drop_batches, held};
 pub use self::producers::has_stored;
 pub(crate) use self::producers::{ProducerRow, on_producer_due};
 pub use self::read::{ReadPlan, lag, offsets, partition_info, plan_read, resolve};
@@ -60,6 +60,10 @@ pub(crate) struct PartitionRow {
     capture: Option<CaptureRow>,
     #[n(9)]
     compaction: Option<CompactionRow>,
+    /// Salvage has dropped batches, so there are holes that compaction did not make.
+    #[n(10)]
+    #[cbor(default)]
+    has_losses: bool,
 }
 
 /// Succeeds on the hub's first shard while the hub exists.
@@ -80,6 +84,7 @@ impl PartitionRow {
             partition_count: 0,
             capture: None,
             compaction: None,
+            has_losses: false,
         }
     }
 

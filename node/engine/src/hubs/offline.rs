@@ -1,6 +1,9 @@
 //! All the partitions of a shard at once, for a cluster that is being restored.
 
-use tercet_model::{HubId, MaxAge, PartitionId, Result};
+use std::ops::Range;
+
+use itertools::Itertools;
+use tercet_model::{HubId, MaxAge, Offset, PartitionId, Result};
 
 use super::Settings;
 use crate::table::{Table, TableMut};
@@ -34,4 +37,25 @@ pub fn lift_age_limits(table: &mut dyn TableMut) -> Result<()> {
         partition.save(table);
     }
     catalog::lift_age_limits(table)
+}
+
+type Dropped = ((HubId, PartitionId), Range<Offset>);
+
+/// Removes the batches whose payload `is_lost`, and returns their offsets.
+pub(crate) fn drop_batches(
+    table: &mut dyn TableMut,
+    is_lost: impl Fn(u64) -> bool,
+) -> Result<Vec<Dropped>> {
+    let lost = keys::all_batches().scan(table).filter_ok(|(_, batch)| is_lost(batch.payload));
+    let mut dropped = Vec::new();
+    for (key, batch) in lost.collect::<Result<Vec<_>>>()? {
+        let (hub, id) = keys::partition_of_batch(&key);
+        // Those of a deleted hub are swept away unread.
+        let Some(mut partition) = keys::partition(hub, id).get(table)? else { continue };
+        partition.remove(table, &batch);
+        partition.has_losses = true;
+        partition.save(table);
+        dropped.push(((hub, id), batch.first_offset..batch.end_offset()));
+    }
+    Ok(dropped)
 }

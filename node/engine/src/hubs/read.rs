@@ -14,7 +14,7 @@ const MAX_BATCHES_PER_READ: usize = 1024;
 /// What a read will return, but for the payloads.
 #[derive(Debug, PartialEq, Eq, Encode, Decode)]
 pub struct ReadPlan {
-    /// The wanted offsets that retention has removed. Usually empty.
+    /// The wanted offsets that retention has removed, or salvage has dropped. Usually empty.
     #[n(0)]
     pub gap: Range<Offset>,
     /// What the read covers after that, holes included.
@@ -55,7 +55,24 @@ pub fn plan_read(
         rows.take_if(|_| batch.end_offset() >= offsets.end);
         batches.push(batch);
     }
-    Ok(ReadPlan { gap, offsets, batches, end_offset: partition.end_offset })
+    let plan = ReadPlan { gap, offsets, batches, end_offset: partition.end_offset };
+    Ok(if partition.has_losses && partition.compaction.is_none() { plan.unbroken() } else { plan })
+}
+
+impl ReadPlan {
+    /// Makes a hole at its start part of the gap, and ends it at the next one.
+    fn unbroken(mut self) -> Self {
+        let adjoin = |a: &BatchRow, b: &BatchRow| a.end_offset() == b.first_offset;
+        let unbroken = self.batches.chunk_by(adjoin).next().map_or(0, <[_]>::len);
+        self.batches.truncate(unbroken);
+        let Range { start, end } = self.offsets;
+        self.offsets = match self.batches.first().zip(self.batches.last()) {
+            Some((first, last)) => start.max(first.first_offset)..end.min(last.end_offset()),
+            None => end..end,
+        };
+        self.gap.end = self.offsets.start;
+        self
+    }
 }
 
 /// The offsets that the partition retains.

@@ -52,7 +52,7 @@ pub(crate) use self::forward::on_parcel_done;
 pub use self::intents::{Change, Intent};
 pub(crate) use self::intents::{Discard, fulfil};
 pub use self::lock::{receivable, undelivered};
-pub(crate) use self::offline::{HeldQueue, held};
+pub(crate) use self::offline::{HeldQueue, drop_bodies, held};
 pub use self::page::PageSize;
 pub(crate) use self::queue::{Queue, QueueRow};
 pub use self::redrive::{NextDeadLetters, Redrive, RedriveStep, may_redrive, next_to_redrive};

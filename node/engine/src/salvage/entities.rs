@@ -130,7 +130,10 @@ impl<S: Shards> Salvage<'_, S> {
         Ok(settings)
     }
 
-    fn find(&mut self, find: impl FnOnce(&dyn Table) -> Result<Found>) -> Result<Option<Found>> {
+    pub(super) fn find(
+        &mut self,
+        find: impl FnOnce(&dyn Table) -> Result<Found>,
+    ) -> Result<Option<Found>> {
         match self.in_catalog(|table| find(table)) {
             Err(error) if error.kind() == ErrorKind::EntityNotFound => Ok(None),
             found => found.map(Some),

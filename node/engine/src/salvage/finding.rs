@@ -1,10 +1,11 @@
 //! What reconciling has found.
 
 use std::fmt;
+use std::ops::Range;
 
-use tercet_model::{HubName, Offset, PartitionId, ShardId};
+use tercet_model::{HubName, Offset, PartitionId, SequenceNumber, ShardId};
 
-/// A disagreement between replicas that users will notice.
+/// A disagreement between replicas, or a lost payload, that users will notice.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Finding {
     /// A shard holds it, and the catalog had not heard of it. Described with its new name.
@@ -12,11 +13,43 @@ pub enum Finding {
     /// The catalog has it, and a shard knows that it was deleted.
     Deleted(String),
     /// A checkpoint lay this many events past the partition's end.
-    EventsLost { hub: HubName, partition: PartitionId, events: Offset },
+    EventsLost {
+        hub: HubName,
+        partition: PartitionId,
+        events: Offset,
+    },
     /// The source has let go of them, and the target never had them.
-    ParcelsLost { source: ShardId, target: ShardId, parcels: u64 },
+    ParcelsLost {
+        source: ShardId,
+        target: ShardId,
+        parcels: u64,
+    },
     /// The target has them, and the source never sent them.
-    ParcelsForgotten { source: ShardId, target: ShardId, parcels: u64 },
+    ParcelsForgotten {
+        source: ShardId,
+        target: ShardId,
+        parcels: u64,
+    },
+    /// Their payloads are lost, as are those of the next three.
+    EventsDropped {
+        hub: HubName,
+        partition: PartitionId,
+        offsets: Range<Offset>,
+    },
+    MessagesDropped {
+        entity: String,
+        numbers: Range<SequenceNumber>,
+    },
+    StateDropped {
+        entity: String,
+        session: String,
+    },
+    /// Messages and events in an outbox.
+    CargoDropped {
+        source: ShardId,
+        target: ShardId,
+        items: u64,
+    },
 }
 
 impl fmt::Display for Finding {
@@ -38,6 +71,23 @@ impl fmt::Display for Finding {
                 f,
                 "{parcels} batches that shard {source} forwarded or sent in transactions to shard \
                  {target} may arrive again"
+            ),
+            Self::EventsDropped { hub, partition, offsets } => write!(
+                f,
+                "partition {partition} of hub {hub} has lost the events at offsets {} to {}",
+                offsets.start,
+                offsets.end - 1
+            ),
+            Self::MessagesDropped { entity, numbers } => {
+                write!(f, "{entity} has lost messages {} to {}", numbers.start, numbers.end - 1)
+            }
+            Self::StateDropped { entity, session } => {
+                write!(f, "{entity} has lost the state of session {session:?}")
+            }
+            Self::CargoDropped { source, target, items } => write!(
+                f,
+                "{items} messages or events on their way from shard {source} to shard {target} are \
+                 lost, unless they had arrived"
             ),
         }
     }

@@ -1,7 +1,7 @@
 //! Makes one working cluster of replicas that stopped at different moments.
 //!
 //! Each shard may be ahead of the catalog and of any other shard, or behind, by any amount. Nothing
-//! that a shard holds is dropped unless another knows that it was deleted.
+//! that a shard holds is dropped unless another knows that it was deleted, or its payload is lost.
 //!
 //! Afterwards:
 //!
@@ -9,6 +9,7 @@
 //! - No id or intent number that a shard has seen is given out again.
 //! - Each inbox expects a parcel that its outbox has, or will post next.
 //! - No checkpoint lies past the end of its partition.
+//! - Nothing that can be read names a payload that is lost.
 //!
 //! The work is not bounded as a command's is, so the replicas must be stopped. The same rows give
 //! the same result.
@@ -17,6 +18,7 @@ mod entities;
 mod finding;
 mod groups;
 mod hubs;
+mod payloads;
 
 use std::collections::BTreeMap;
 
@@ -39,8 +41,11 @@ pub trait Shards {
     ) -> Result<T>;
 }
 
-/// Returns what users will notice.
-pub fn reconcile(shards: &mut impl Shards) -> Result<Vec<Finding>> {
+/// Returns what users will notice. `has_payload` says whether a shard has the one with an index, whole.
+pub fn reconcile(
+    shards: &mut impl Shards,
+    has_payload: impl Fn(ShardId, u64) -> bool,
+) -> Result<Vec<Finding>> {
     let known = shards.change(ShardId::CATALOG, |table| Counters::load(table))?;
     let mut salvage = Salvage { shards, known, fulfilled: BTreeMap::new(), findings: Vec::new() };
     salvage.fulfil_intents()?;
@@ -52,7 +57,17 @@ pub fn reconcile(shards: &mut impl Shards) -> Result<Vec<Finding>> {
     salvage.fulfil_intents()?;
     salvage.rewind_checkpoints()?;
     salvage.align_inboxes()?;
+    for shard in salvage.shards.data_shards() {
+        let is_lost = |index| !has_payload(shard, index);
+        salvage.drop_events(shard, is_lost)?;
+        salvage.drop_messages(shard, is_lost)?;
+    }
     Ok(salvage.findings)
+}
+
+/// For a change that no entry makes.
+fn stamp(now: Timestamp) -> Stamp {
+    Stamp { index: 0, term: 0, now, version: crate::VERSION }
 }
 
 struct Salvage<'a, S> {
@@ -71,7 +86,7 @@ impl<S: Shards> Salvage<'_, S> {
 
     /// Applies a command without a payload, at the shard's own time.
     fn apply(&mut self, shard: ShardId, command: Command) -> Result<Reply> {
-        let stamp = Stamp { index: 0, term: 0, now: Timestamp(0), version: crate::VERSION };
+        let stamp = stamp(Timestamp(0));
         self.shards.change(shard, |table| crate::apply(table, stamp, command, &mut Vec::new()))
     }
 

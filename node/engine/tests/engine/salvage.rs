@@ -313,7 +313,7 @@ proptest! {
     ) {
         let (mut cluster, deleted) = stopped_at(&history, stops.map(|it| it.index(history.len() + 1)));
         let mut held = cluster.held_ends();
-        salvage::reconcile(&mut cluster).unwrap();
+        salvage::reconcile(&mut cluster, |_, _| true).unwrap();
 
         for hub in cluster.hubs() {
             for (id, end) in (0..).zip(cluster.ends(&hub).unwrap()) {
@@ -330,7 +330,7 @@ proptest! {
     #[test]
     fn replicas_of_one_moment_have_nothing_to_report(history in vec(step(), 1..40)) {
         let (mut cluster, _) = stopped_at(&history, [history.len(); 4]);
-        prop_assert_eq!(salvage::reconcile(&mut cluster), Ok(Vec::new()));
+        prop_assert_eq!(salvage::reconcile(&mut cluster, |_, _| true), Ok(Vec::new()));
     }
 }
 
@@ -352,5 +352,33 @@ fn what_is_lost_or_renamed_is_reported() {
         Finding::EventsLost { hub: named("hub", 0), partition: 1, events: 1 },
         Finding::ParcelsLost { source: ShardId(3), target: ShardId(2), parcels: 1 },
     ];
-    assert_eq!(salvage::reconcile(&mut cluster), Ok(expected));
+    assert_eq!(salvage::reconcile(&mut cluster, |_, _| true), Ok(expected));
+}
+
+#[test]
+fn events_without_a_payload_leave_gaps_and_parcels_keep_their_numbers() {
+    let (mut cluster, source) = (Cluster::default(), ShardId(3));
+    cluster.take(Step::CreateHub(0, 1)).unwrap();
+    cluster.come_to_rest();
+    let hub = cluster.hub(0).unwrap();
+    let target = hub.shard_of(0).unwrap();
+    for _ in 0..7 {
+        cluster.transact(source, &hub).unwrap();
+        cluster.deliver(source).unwrap();
+    }
+    cluster.transact(source, &hub).unwrap();
+    let payloads = Vec::from_iter(cluster.shard(target).payloads.clone());
+    let kept = [1, 2, 5].map(|offset| (target, payloads[offset]));
+
+    let findings = salvage::reconcile(&mut cluster, |shard, index| kept.contains(&(shard, index)));
+    let dropped = |offsets| Finding::EventsDropped { hub: hub.name.clone(), partition: 0, offsets };
+    let cargo = Finding::CargoDropped { source, target, items: 1 };
+    assert_eq!(findings, Ok(vec![dropped(0..1), dropped(3..5), dropped(6..7), cargo]));
+    for (start, gap_end, end) in [(0, 1, 3), (2, 2, 3), (3, 5, 6), (6, 7, 7), (7, 7, 7)] {
+        let plan = hubs::plan_read(cluster.shard(target), hub.id, 0, start..99, u64::MAX).unwrap();
+        assert_eq!((plan.gap, plan.offsets), (start..gap_end, gap_end..end));
+    }
+    assert_eq!(outbox::waiting(cluster.shard(source), target).unwrap().count(), 1);
+    cluster.come_to_rest();
+    cluster.assert_leaves_nothing();
 }

@@ -5,7 +5,7 @@ mod survivors;
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use tercet_backup::{Backup, Contents, Place, Source};
 use tercet_cluster::NewFolder;
 
@@ -14,6 +14,7 @@ use self::survivors::SurvivorArgs;
 use super::confirm::Confirmation;
 use super::output::{Text, Time, size};
 use super::{ConnectionArgs, note};
+use crate::interrupt::Interrupts;
 use crate::server::config::Config;
 use crate::server::serve::cluster_config;
 
@@ -75,8 +76,11 @@ pub(super) async fn back_up(args: BackupArgs) -> Result<()> {
     let contents = if args.from.is_empty() {
         tercet_backup::back_up(&args.connection.connect().await?, &place, &Bar::new()).await?
     } else {
-        let salvaged = args.survivors.open(&args.from).await?;
-        tercet_backup::copy(&salvaged, &place, &Bar::new()).await?
+        interruptible(async {
+            let salvaged = args.survivors.open(&args.from).await?;
+            Ok(tercet_backup::copy(&salvaged, &place, &Bar::new()).await?)
+        })
+        .await?
     };
     note(format_args!("backed up {} to {}", describe(&contents), Text(place.to_string())));
     Ok(())
@@ -94,11 +98,21 @@ pub(super) async fn restore(args: RestoreArgs) -> Result<()> {
 
 pub(super) async fn recover(args: RecoverArgs) -> Result<()> {
     let node = NewNode::reserve(args.config)?;
-    let salvaged = args.survivors.open(&args.folders).await?;
-    args.confirmation.ask("starts a new cluster without what only the lost nodes had")?;
-    node.fill(&salvaged, args.retention).await?;
+    let RecoverArgs { folders, survivors, retention, confirmation, .. } = args;
+    interruptible(async {
+        let salvaged = survivors.open(&folders).await?;
+        let does = "starts a new cluster without what only the lost nodes had";
+        tokio::task::spawn_blocking(move || confirmation.ask(does)).await??;
+        node.fill(&salvaged, retention).await
+    })
+    .await?;
     note("keep the lost nodes off: they cannot join this cluster, but would serve the old one");
     Ok(())
+}
+
+/// Has Ctrl-C drop `work`, and with it the survivors' scratch copies.
+async fn interruptible<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    Interrupts::catch()?.unless(Box::pin(work)).await.context("interrupted")?
 }
 
 /// For `tercet dev`.

@@ -74,6 +74,9 @@ impl Broker {
     /// What the target shard is to store, or why it cannot.
     async fn pack(&self, source: &Shard, parcel: Parcel) -> Result<Result<(Cargo, Bytes)>> {
         let Parcel { target, runs, origin } = parcel;
+        if runs.is_empty() {
+            return Ok(Err(Error::invalid("the parcel's content was lost with a replica")));
+        }
         let (count, loaded) = (runs.len(), bodies::load(source, runs).await?);
         if loaded.len() < count {
             return Err(Error::unavailable("another leader has delivered the parcel"));

@@ -2,6 +2,7 @@
 
 mod histories;
 mod leader;
+mod losses;
 mod model;
 mod receiver;
 mod script;
