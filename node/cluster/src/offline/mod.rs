@@ -18,8 +18,6 @@ use crate::OpenError;
 use crate::raft::Writer;
 
 const STATE_BYTES: usize = 64 << 20;
-/// The mode of a folder that holds users' data.
-const PRIVATE_FOLDER: u32 = 0o700;
 
 fn options(segment_size: u64) -> Options {
     let state_memory = MemoryBudget::new(STATE_BYTES);

@@ -3,9 +3,8 @@
 //! A mark in the folder keeps the node from starting until all of it is durable. Each replica gets
 //! the rows and the payloads, and no membership: [its group is founded](crate::replica) at the start.
 
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::PermissionsExt;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -17,7 +16,7 @@ use tercet_store::{
     Applied, Chunk, Disk, IncomingSnapshot, LocalDisk, LogId, Options, Store, Vote, checksum,
 };
 
-use super::{PRIVATE_FOLDER, change, options, refusal};
+use super::{change, options, refusal};
 use crate::Config;
 use crate::data_dir::{self, Identity, MAP, RESTORING, SHARDS, replace_file};
 use crate::map::seal;
@@ -161,8 +160,6 @@ impl NewFolder {
             fs::remove_dir_all(path.join(SHARDS))?;
         }
         data_dir::claim(path, &Identity::of(&self.config))?;
-        fs::create_dir_all(path.join(SHARDS))?;
-        fs::set_permissions(path.join(SHARDS), Permissions::from_mode(PRIVATE_FOLDER))?;
         replace_file(&path.join(MAP), &seal(map))
     }
 

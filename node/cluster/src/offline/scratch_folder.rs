@@ -7,13 +7,11 @@ use std::path::Path;
 
 use tempfile::TempDir;
 
-use super::PRIVATE_FOLDER;
-
 pub(super) struct ScratchFolder(TempDir);
 
 impl ScratchFolder {
     pub(super) fn new() -> io::Result<Self> {
-        let private = Permissions::from_mode(PRIVATE_FOLDER);
+        let private = Permissions::from_mode(0o700);
         tempfile::Builder::new().prefix("tercet-").permissions(private).tempdir().map(Self)
     }
 
