@@ -59,7 +59,8 @@ pub(super) async fn persist<F: Future<Output = Attempt>>(
 ) {
     let (started, mut has_warned) = (Instant::now(), false);
     loop {
-        let (outcome, is_slow) = (attempt().await, started.elapsed() > SLOW_AFTER);
+        // Unboxed, it nests the node's future deeper than the compiler allows.
+        let (outcome, is_slow) = (Box::pin(attempt()).await, started.elapsed() > SLOW_AFTER);
         match outcome {
             Ok(ControlFlow::Break(())) => return,
             Err(cause) if is_slow && !std::mem::replace(&mut has_warned, true) => {
