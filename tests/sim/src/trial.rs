@@ -139,7 +139,11 @@ impl Trial {
         report::fail(format_args!("{symptom}\n{violations}"))
     }
 
-    fn status(&mut self) -> tercet_client::Result<ClusterStatus> {
+    pub(crate) fn client(&self) -> Client {
+        self.client.clone()
+    }
+
+    pub(crate) fn status(&mut self) -> tercet_client::Result<ClusterStatus> {
         let client = self.client.clone();
         self.world.run("asking for the status", STEP_BOUND, async move { client.status().await })
     }

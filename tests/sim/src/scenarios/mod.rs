@@ -4,6 +4,7 @@
 //! must become healthy, and the history is checked. To add one, write a function in [`scripts`] and
 //! list it there.
 
+mod leaders;
 mod random;
 mod scripts;
 

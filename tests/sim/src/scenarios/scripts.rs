@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::Scenario;
+use super::{Scenario, leaders};
 use crate::fault::Fault::*;
 use crate::network::Host::Clients;
 use crate::operator::Change::*;
@@ -24,7 +24,12 @@ pub(super) const ALL: &[Scenario] = &[
     Scenario::new("slow-follower", slow_follower),
     Scenario::new("wrong-clock", wrong_clock),
     Scenario::new("failed-sync", failed_sync),
+    Scenario::new("failed-sync-at-start", failed_sync_at_start),
     Scenario::new("stalled-disk", stalled_disk),
+    Scenario::new("stalled-leader", leaders::stalled_leader),
+    Scenario::new("quick-failover", leaders::quick_failover).with(leaders::quick_machines),
+    Scenario::new("one-broken-link", leaders::one_broken_link).with(leaders::quick_machines),
+    Scenario::new("all-clocks-jump", leaders::all_clocks_jump),
     Scenario::new("rot-everywhere", rot_everywhere),
     Scenario::new("one-full-disk", one_full_disk),
     Scenario::new("all-disks-nearly-full", all_disks_nearly_full),
@@ -129,6 +134,15 @@ fn failed_sync(trial: &mut Trial) {
     trial.inflict(FailedSync(a));
     trial.wait(1.0);
     trial.expect_progress();
+}
+
+/// It must cost one replica for a moment, and not the node.
+fn failed_sync_at_start(trial: &mut Trial) {
+    let [a, ..] = trial.nodes();
+    trial.inflict(Killed(a));
+    trial.inflict(FailedSync(a));
+    trial.heal(Killed(a));
+    trial.expect_health();
 }
 
 fn stalled_disk(trial: &mut Trial) {
