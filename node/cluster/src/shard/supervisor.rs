@@ -75,7 +75,7 @@ impl<'a> Supervisor<'a> {
         loop {
             if let Some(replica) = self.shard.replica() {
                 tokio::select! {
-                    () = replica.run(self.cluster) => {}
+                    () = Box::pin(replica.run(self.cluster)) => {}
                     () = self.dismissal() => {}
                 }
                 self.close(replica).await;
