@@ -3,7 +3,7 @@
 //!
 //! One cluster lives through a whole [`Soak`]. The soak goes in *rounds*, each with a workload and
 //! a history of its own, so memory and disk do not grow with its length. A round is a series of
-//! *episodes* from the [`schedule`]: a few faults that overlap, their healing, and the wait for a
+//! *episodes* from the schedule: a few faults that overlap, their healing, and the wait for a
 //! healthy cluster and for progress.
 //!
 //! A seed fixes the faults and the workload's choices, but not how they interleave.
