@@ -134,7 +134,9 @@ async fn a_port_in_use_is_named() {
 #[tokio::test]
 async fn a_node_that_cannot_start_is_quoted_and_no_old_description_remains() {
     let (dir, file) = used_folder().await;
-    fs::write(file.nodes[0].data_dir.join("identity.toml"), "format = 999").unwrap();
+    for name in ["identity.toml", "identity.copy.toml"] {
+        fs::write(file.nodes[0].data_dir.join(name), "format = 999").unwrap();
+    }
     fs::write(dir.path().join("cluster.json"), "{}").unwrap();
 
     let refusal = refusal_in(dir.path(), "").await;

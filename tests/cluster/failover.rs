@@ -60,6 +60,13 @@ async fn with_one_link_cut_writes_go_on_and_clients_are_sent_past_the_stranded_f
     network.link(stranded.id(), leader.id()).set(Condition::Cut);
     wait_until("it to miss its leader", async || !names_a_leader(stranded, shard).await).await;
     load.flows().await;
+    // Only the third node can take parcels from both.
+    let third = cluster.others(leader)[1];
+    wait_until("the third node to lead", async || {
+        let topology = third.cluster().get_topology(GetTopologyRequest {}).await.unwrap();
+        topology.into_inner().leaders.get(&shard) == Some(&third.id())
+    })
+    .await;
 
     network.heal();
     load.assert_nothing_lost_or_repeated(&cluster).await;

@@ -21,12 +21,18 @@ const GONE_AFTER: Duration = Duration::from_mins(10);
 pub(crate) struct Attendance {
     started: Instant,
     answered: Mutex<BTreeMap<NodeId, Instant>>,
+    called: Mutex<BTreeMap<NodeId, Instant>>,
     rooms: Mutex<BTreeMap<NodeId, Room>>,
 }
 
 impl Attendance {
     pub(crate) fn new() -> Self {
-        Self { started: Instant::now(), answered: Mutex::default(), rooms: Mutex::default() }
+        Self {
+            started: Instant::now(),
+            answered: Mutex::default(),
+            called: Mutex::default(),
+            rooms: Mutex::default(),
+        }
     }
 
     pub(crate) fn note(&self, node: NodeId) {
@@ -35,13 +41,24 @@ impl Attendance {
 }
 
 impl Cluster {
-    /// Calls a node where it says that it is, once it has fallen silent where it was. A second node with
-    /// its id therefore cannot take its place.
-    pub(crate) fn note_whereabouts(&self, member: Member) {
+    /// Notes a node's greeting. It is called where it says that it is only once it has fallen silent where
+    /// it was, so a second node with its id cannot take its place.
+    pub(crate) fn note_caller(&self, member: Member) {
+        self.attendance.called.lock().insert(member.id, Instant::now());
         let answered = self.attendance.answered.lock().get(&member.id).copied();
         if answered.unwrap_or(self.attendance.started).elapsed() >= SILENT_AFTER {
             self.peers.redirect(member);
         }
+    }
+
+    /// How many other nodes this one can call and be called by.
+    pub(crate) fn contacts(&self) -> u32 {
+        let Attendance { answered, called, .. } = &self.attendance;
+        let is_in_contact = |node: &NodeId| {
+            let is_recent = |at: &Instant| at.elapsed() < SILENT_AFTER;
+            [answered, called].iter().all(|times| times.lock().get(node).is_some_and(is_recent))
+        };
+        self.peers.nodes().into_iter().filter(is_in_contact).count() as u32
     }
 
     pub fn presence(&self, node: NodeId) -> Presence {

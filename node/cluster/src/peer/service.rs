@@ -234,7 +234,7 @@ impl Peer for Service {
     async fn greet(&self, request: Request<wire::Greeting>) -> Answer<wire::Greeting> {
         let caller = decode(&request.get_ref().member).map_err(failed)?;
         let greeting = self.0.peers.answer_greeting(request.into_inner())?;
-        self.0.note_whereabouts(caller);
+        self.0.note_caller(caller);
         Ok(Response::new(wire::Greeting { room: self.0.volume.space().room.into(), ..greeting }))
     }
 

@@ -20,9 +20,11 @@ use std::time::Duration;
 
 use openraft::Instant as _;
 use openraft::async_runtime::WatchReceiver;
+use parking_lot::Mutex;
 use tercet_model::{Error, Result, ShardId};
 use tercet_store::Store;
 use tokio::sync::Notify;
+use tokio::time::Instant;
 
 use self::doubt::Floor;
 pub(crate) use self::mend::{Mender, copies};
@@ -52,6 +54,8 @@ pub(crate) struct Replica {
     is_stalled: AtomicBool,
     /// A stream of entries from a leader has ended.
     stream_ended: Arc<Notify>,
+    /// As the leader, since when another voter has been in contact with more nodes.
+    outreached_since: Mutex<Option<Instant>>,
     /// The first entry that the log should keep. Replication may hold the purge back for a while.
     first_kept: Arc<AtomicU64>,
     fault: OnceLock<String>,
@@ -98,6 +102,7 @@ impl Replica {
             is_cut_off: AtomicBool::new(false),
             is_stalled: AtomicBool::new(false),
             stream_ended: Arc::default(),
+            outreached_since: Mutex::default(),
             first_kept,
             fault: OnceLock::new(),
         })

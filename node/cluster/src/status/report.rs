@@ -24,6 +24,7 @@ impl Cluster {
             replicas: replicas.into_iter().flatten().collect(),
             map: Some((&*self.map()).into()),
             stopping: self.is_stopping(),
+            contacts: self.contacts(),
             free_bytes,
             room: room.into(),
             out_of_service: self.shards().iter().filter_map(mishap).collect(),

@@ -6,6 +6,7 @@ use super::{Scenario, leaders};
 use crate::fault::Fault::*;
 use crate::network::Host::Clients;
 use crate::operator::Change::*;
+use crate::report;
 use crate::trial::Trial;
 
 const DAY: i64 = 86_400;
@@ -19,6 +20,7 @@ pub(super) const ALL: &[Scenario] = &[
         .with(|settings| settings.catch_up_size = 1 << 10),
     Scenario::new("partial-partition", partial_partition),
     Scenario::new("one-way-partition", one_way_partition),
+    Scenario::new("deaf-leaders", deaf_leaders),
     Scenario::new("lost-replies", lost_replies),
     Scenario::new("paused-leader", paused_leader),
     Scenario::new("slow-follower", slow_follower),
@@ -90,6 +92,18 @@ fn one_way_partition(trial: &mut Trial) {
     let [a, b, c] = trial.nodes();
     trial.inflict(OneWay(b.into(), a.into()));
     trial.inflict(OneWay(c.into(), a.into()));
+    trial.expect_progress();
+}
+
+/// Each node leads a shard. One that nobody can call keeps its majority, but no parcel could reach it.
+fn deaf_leaders(trial: &mut Trial) {
+    let [a, b, c] = trial.nodes();
+    trial.inflict(Firewall(b.into(), a.into()));
+    trial.inflict(Firewall(c.into(), a.into()));
+    trial.wait(10.0);
+    if trial.status().unwrap().shards.iter().any(|shard| shard.leader == Some(a.0)) {
+        report::fail(format_args!("node {a} leads, though nobody can call it"));
+    }
     trial.expect_progress();
 }
 
