@@ -209,6 +209,7 @@ async fn a_mistake_in_changing_the_nodes_is_named() {
     let stranger = cluster.prepare_node(4, "1").peer_address();
     assert_fails(&cluster, &format!("node add {stranger}"), "refused").await;
     assert_fails(&cluster, "node add nowhere/else", "HOST:PORT").await;
+    assert_fails(&cluster, &format!("node add {}", cluster.node(1).address()), "peer port").await;
     assert_fails(&cluster, "node drain 7", "no node 7").await;
     assert_fails(&cluster, "cluster update --shards 2", "can only be raised").await;
     assert_fails(&cluster, "cluster update --shards 65", "up to 64").await;

@@ -95,6 +95,8 @@ pub(crate) enum Command {
 
 pub(crate) fn run(command: Command) -> Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let opens_stores =
+        matches!(command, Command::Backup(_) | Command::Restore(_) | Command::Recover(_));
     let outcome = runtime.block_on(async {
         match command {
             Command::Status(args) => status::run(args).await,
@@ -122,8 +124,11 @@ pub(crate) fn run(command: Command) -> Result<()> {
             Command::Token(args) => token::run(args),
         }
     });
-    // A thread may be blocked on standard input or output for good.
-    runtime.shutdown_background();
+    // A thread may be blocked on standard input or output for good. But one that is still in RocksDB
+    // when the process exits makes it abort.
+    if !opens_stores {
+        runtime.shutdown_background();
+    }
     outcome
 }
 

@@ -64,7 +64,7 @@ impl Cluster {
         let (node, mut maps) = (self.config().node, self.directory.watch());
         let removal = async { maps.wait_for(|map| map.removed.contains(&node)).await.map(drop) };
         tokio::select! {
-            _ = removal => tracing::warn!(%node, "this node has been removed from its cluster"),
+            _ = removal => tracing::warn!(%node, "this node has been removed from its cluster; a new node needs a new id"),
             never = self.follow_the_catalog() => match never {},
             never = self.take_attendance() => match never {},
             never = self.directory.keep_stored() => match never {},

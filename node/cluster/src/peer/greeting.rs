@@ -87,6 +87,9 @@ fn refused(error: tercet_model::Error) -> Status {
 /// What went wrong, without the layers of the transport around it.
 fn cause_of(status: &Status) -> String {
     use std::error::Error as _;
+    if status.code() == tonic::Code::Unimplemented {
+        return "that is not a node's peer port".to_owned();
+    }
     let causes = std::iter::successors(status.source(), |cause| (*cause).source());
     causes.last().map_or_else(|| status.message().to_owned(), ToString::to_string)
 }

@@ -1,7 +1,7 @@
 //! openraft's view of the other replicas of one shard.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use futures::future::BoxFuture;
 use futures::stream::BoxStream;
@@ -35,6 +35,8 @@ pub(crate) struct ShardNetwork {
     pub mender: Mender,
     pub rooms: Arc<Rooms>,
     pub pace: Arc<Pace>,
+    /// The leader is to send nothing for now.
+    pub is_hushed: Arc<AtomicBool>,
 }
 
 impl RaftNetworkFactory<Types> for ShardNetwork {
@@ -49,6 +51,7 @@ impl RaftNetworkFactory<Types> for ShardNetwork {
             mender: self.mender.clone(),
             rooms: Arc::clone(&self.rooms),
             pace: Arc::clone(&self.pace),
+            is_hushed: Arc::clone(&self.is_hushed),
             is_for_heartbeats: false,
         }
     }
@@ -65,6 +68,7 @@ pub(crate) struct Link {
     mender: Mender,
     rooms: Arc<Rooms>,
     pace: Arc<Pace>,
+    is_hushed: Arc<AtomicBool>,
     is_for_heartbeats: bool,
 }
 
@@ -129,6 +133,10 @@ impl NetStreamAppend<Types> for Link {
         S: Stream<Item = AppendEntriesRequest<Types>> + Send + Unpin + 'static,
     {
         let link = &*self;
+        if link.is_hushed.load(Ordering::Relaxed) {
+            let hushed = Status::unavailable("the leader is letting the others elect another");
+            return std::future::ready(Err(unreachable(hushed))).boxed();
+        }
         let results = if link.is_for_heartbeats {
             requests.then(|request| link.heartbeat(request)).boxed()
         } else {

@@ -91,9 +91,9 @@ pub(crate) fn settings() -> Arc<openraft::Config> {
         // A follower campaigns after the maximum plus a time drawn from this range.
         election_timeout_min: lease / 2,
         election_timeout_max: lease,
-        // A leader that hears nobody falls silent for this long, or its heartbeats would keep the
-        // others from electing one that works.
-        quorum_loss_probe_interval: Some(lease * 5 / 2),
+        // It would silence a leader as soon as its lease lapses, which on an overloaded node turns slow
+        // answers into elections. `replica::upkeep` is more patient.
+        quorum_loss_probe_interval: None,
         enable_pre_vote: Some(true),
         // A restarted leader would unseat its successor.
         enable_leader_restore: Some(false),

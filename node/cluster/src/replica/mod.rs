@@ -58,6 +58,7 @@ pub(crate) struct Replica {
     outreached_since: Mutex<Option<Instant>>,
     /// The first entry that the log should keep. Replication may hold the purge back for a while.
     first_kept: Arc<AtomicU64>,
+    is_hushed: Arc<AtomicBool>,
     fault: OnceLock<String>,
 }
 
@@ -73,7 +74,7 @@ impl Replica {
         let (store, first_kept) = (Arc::new(store), Arc::<AtomicU64>::default());
         let mender = Mender { store: Arc::clone(&store), group: Some((shard, Arc::clone(&peers))) };
         let rooms = Arc::new(Rooms::new(Arc::clone(&cluster.volume)));
-        let pace = Arc::<Pace>::default();
+        let (pace, is_hushed) = (Arc::<Pace>::default(), Arc::<AtomicBool>::default());
         let network = ShardNetwork {
             shard,
             peers: Arc::clone(&peers),
@@ -81,6 +82,7 @@ impl Replica {
             mender: mender.clone(),
             rooms: Arc::clone(&rooms),
             pace: Arc::clone(&pace),
+            is_hushed: Arc::clone(&is_hushed),
         };
         if let Ok(last_stamp) = store.read(|view| tercet_engine::clock(&raft::Reader(view))) {
             peers.time.has_passed(last_stamp);
@@ -104,6 +106,7 @@ impl Replica {
             stream_ended: Arc::default(),
             outreached_since: Mutex::default(),
             first_kept,
+            is_hushed,
             fault: OnceLock::new(),
         })
     }

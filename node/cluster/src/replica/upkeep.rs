@@ -24,6 +24,8 @@ const ROUNDS_KEPT: usize = 12;
 /// A follower that is behind but answers gets this many times the budget. It needs all that is
 /// written while a snapshot travels, or it would need another.
 const CATCHING_UP_FACTOR: u64 = 4;
+/// Long enough for the others to elect a leader.
+const HUSH: Duration = Duration::from_millis(2500);
 /// Well over the time that an election takes.
 pub(crate) const CUT_OFF_AFTER: Duration = Duration::from_secs(4);
 
@@ -35,6 +37,7 @@ pub(super) async fn run(replica: &Replica) -> String {
         last_checkpoint: now,
         last_contact: now,
         last_term_led: None,
+        led_since: now,
         room: Room::Ample,
         applied: VecDeque::new(),
     };
@@ -51,6 +54,7 @@ struct Upkeep<'a> {
     last_checkpoint: Instant,
     last_contact: Instant,
     last_term_led: Option<u64>,
+    led_since: Instant,
     room: Room,
     /// How many entries had been applied in each of the last rounds, oldest first.
     applied: VecDeque<u64>,
@@ -66,6 +70,7 @@ impl Upkeep<'_> {
         metrics.running_state.clone()?;
         self.note_contact(&metrics);
         self.note_leader(&metrics);
+        self.hush_if_unheard(&metrics);
         let is_short = self.note_room(&metrics);
         if self.is_checkpoint_due(&metrics, has_garbage || is_short) {
             self.last_checkpoint = now;
@@ -130,7 +135,16 @@ impl Upkeep<'_> {
         let term = metrics.current_term;
         if metrics.state.is_leader() && self.last_term_led.replace(term) != Some(term) {
             tracing::info!(shard = %self.replica.shard, term, "leading");
+            self.led_since = Instant::now();
         }
+    }
+
+    /// A leader that hears nobody may still be heard, and would keep the others from electing one that
+    /// works. So it falls silent, but not for good: it may be the only one that can lead.
+    fn hush_if_unheard(&self, metrics: &Metrics) {
+        let periods = self.last_contact.max(self.led_since).elapsed().div_duration_f64(HUSH);
+        let is_hushed = metrics.state.is_leader() && periods as u64 % 2 == 1;
+        self.replica.is_hushed.store(is_hushed, Ordering::Relaxed);
     }
 
     fn note_contact(&mut self, metrics: &Metrics) {
@@ -139,11 +153,11 @@ impl Upkeep<'_> {
         } else {
             metrics.last_leader_contact
         };
-        if contact.is_some_and(|at| at.elapsed() < 4 * ROUND) {
+        let is_alone = metrics.membership_config.voter_ids().eq([self.replica.id]);
+        if is_alone || contact.is_some_and(|at| at.elapsed() < 4 * ROUND) {
             self.last_contact = Instant::now();
         }
-        let is_alone = metrics.membership_config.voter_ids().eq([self.replica.id]);
-        let is_cut_off = !is_alone && self.last_contact.elapsed() >= CUT_OFF_AFTER;
+        let is_cut_off = self.last_contact.elapsed() >= CUT_OFF_AFTER;
         let was_cut_off = self.replica.is_cut_off.swap(is_cut_off, Ordering::AcqRel);
         if is_cut_off && !was_cut_off {
             tracing::warn!(shard = %self.replica.shard, "out of touch with the other nodes");

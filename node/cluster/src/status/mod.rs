@@ -9,13 +9,14 @@ use std::time::Duration;
 use futures::future::join_all;
 use tercet_engine::map::{Map, Member, Placement, ShardKind};
 use tercet_model::{NodeId, ShardId};
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
 pub use self::problems::Problem;
 use crate::Cluster;
 use crate::peer::wire::{ReplicaReport, Report, Room};
 
 const ELECTION_PATIENCE: Duration = Duration::from_secs(3);
+const MAP_PATIENCE: Duration = Duration::from_millis(100);
 const ELECTION_POLL: Duration = Duration::from_millis(10);
 
 type Reports = BTreeMap<NodeId, Result<Report, String>>;
@@ -168,6 +169,9 @@ impl Cluster {
     /// no outage.
     pub async fn status(&self) -> ClusterStatus {
         let until = Instant::now() + ELECTION_PATIENCE;
+        // A change of the nodes may have just been made through another.
+        let greetings = self.peers.nodes().into_iter().map(|node| self.peers.greet(node));
+        _ = timeout(MAP_PATIENCE, join_all(greetings)).await;
         loop {
             let status = self.survey().await;
             let is_electing =

@@ -45,8 +45,8 @@ fn outage(status: &ClusterStatus) -> Option<Problem> {
         "Bring back a node below; nothing acknowledged is lost while its disk is whole. If two zones \
          are gone for good, see `tercet recover --help`."
     } else {
-        "Enough nodes are up, yet they have elected no leader. Check the network between them, and \
-         whether two of them have lost their data."
+        "Enough nodes are up, yet they have elected no leader. Check the network between them, that \
+         they run the same version, and whether two of them have lost their data."
     };
     Some(Problem::new(summary, advice))
 }

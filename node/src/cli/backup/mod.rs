@@ -102,7 +102,10 @@ pub(super) async fn recover(args: RecoverArgs) -> Result<()> {
     interruptible(async {
         let salvaged = survivors.open(&folders).await?;
         let does = "starts a new cluster without what only the lost nodes had";
-        tokio::task::spawn_blocking(move || confirmation.ask(does)).await??;
+        // Not on the runtime, which would wait for an answer after Ctrl-C.
+        let (answer, answered) = tokio::sync::oneshot::channel();
+        std::thread::spawn(move || _ = answer.send(confirmation.ask(does)));
+        answered.await??;
         node.fill(&salvaged, retention).await
     })
     .await?;
