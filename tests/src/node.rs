@@ -68,7 +68,10 @@ impl Node {
     pub fn edit_config(&self, edit: impl FnOnce(&mut toml::Table)) {
         let mut config = self.config();
         edit(&mut config);
-        fs::write(self.config_file(), config.to_string()).unwrap();
+        // In one step, since the node may be starting.
+        let edited = self.config_file().with_extension("edited");
+        fs::write(&edited, config.to_string()).unwrap();
+        fs::rename(edited, self.config_file()).unwrap();
     }
 
     /// All that it has logged, in every run.

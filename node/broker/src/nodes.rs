@@ -31,6 +31,8 @@ impl Session {
     pub async fn raise_shard_count(&self, count: u32) -> Result<()> {
         self.grant.require_cluster()?;
         let cluster = &self.broker.cluster;
+        // Finds out which nodes are up, which one that has just started does not know.
+        cluster.status().await;
         cluster.redraw(deadline(), |map| map.grow_to(count, &|node| cluster.presence(node))).await
     }
 }

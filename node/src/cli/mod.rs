@@ -34,6 +34,7 @@ mod throughput;
 mod time;
 mod token;
 
+use std::time::Duration;
 use std::{fs, process};
 
 use anyhow::Result;
@@ -41,6 +42,8 @@ use anyhow::Result;
 pub(crate) use self::backup::restore_nodes;
 pub(crate) use self::connection::ConnectionArgs;
 pub(crate) use self::output::note;
+
+const STORE_PATIENCE: Duration = Duration::from_secs(5);
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -126,9 +129,7 @@ pub(crate) fn run(command: Command) -> Result<()> {
     });
     // A thread may be blocked on standard input or output for good. But one that is still in RocksDB
     // when the process exits makes it abort.
-    if !opens_stores {
-        runtime.shutdown_background();
-    }
+    runtime.shutdown_timeout(if opens_stores { STORE_PATIENCE } else { Duration::ZERO });
     outcome
 }
 
