@@ -40,7 +40,9 @@ pub(crate) async fn three_nodes_with_a_short_log() -> Cluster {
         config.insert("storage".into(), storage.clone().into());
         config["cluster"].as_table_mut().unwrap().insert("shards".into(), 1.into());
     };
-    cluster.reconfigured(shorten).await
+    let cluster = cluster.reconfigured(shorten).await;
+    cluster.wait_until_balanced().await;
+    cluster
 }
 
 /// Waits until every node leads one of the shards that hold partitions.
