@@ -7,7 +7,7 @@ use prost_types::field_descriptor_proto::Type;
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=tercet");
-    let services = ["backups", "cluster", "entities", "hubs", "members", "messaging"]
+    let services = ["access", "backups", "cluster", "entities", "hubs", "members", "messaging"]
         .map(|name| format!("tercet/v1/{name}.proto"));
     let mut files = protox::compile(services, ["."])?;
     let out_dir = PathBuf::from(std::env::var("OUT_DIR")?);

@@ -39,7 +39,7 @@ impl Client {
     /// Connects with the default options.
     ///
     /// The string has the form
-    /// `Endpoint=sb://HOST:PORT;SharedAccessKeyName=…;SharedAccessKey=…;UseDevelopmentEmulator=true`,
+    /// `Endpoint=sb://HOST:PORT;SharedAccessKeyName=…;SharedAccessKey=…` (see [`ConnectionString`]),
     /// and may list several endpoints, separated by commas. One live endpoint is enough. Fails
     /// without retrying if there is none, or if the key is wrong.
     pub async fn connect(connection_string: &str) -> Result<Self> {
@@ -51,24 +51,18 @@ impl Client {
         connection: &ConnectionString,
         options: ClientOptions,
     ) -> Result<Self> {
-        Self::connect_through(connection, options, dialer::over_tcp()).await
+        Self::connect_through(connection, options, dialer::connector(connection)?).await
     }
 
     /// Like [`connect_with`](Self::connect_with), over a transport of the caller's own, such as a
-    /// tunnel or a simulated network.
+    /// tunnel or a simulated network. TLS is then up to that.
     pub async fn connect_through(
         connection: &ConnectionString,
         options: ClientOptions,
         connector: Connector,
     ) -> Result<Self> {
-        if !connection.plain_text {
-            return Err(Error::invalid(
-                "the connection string asks for TLS, which Tercet does not support yet; \
-                 add ;UseDevelopmentEmulator=true for plain TCP",
-            ));
-        }
         Ok(Self {
-            router: Router::discover(connection, Dialer::new(connection, connector)).await?,
+            router: Router::discover(connection, Dialer::new(connection, connector)?).await?,
             callers: Callers::default(),
             options,
         })

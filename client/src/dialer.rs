@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tercet_model::ConnectionString;
+use tercet_model::{ConnectionString, Error, Result};
 use tonic::transport::{Channel, Endpoint};
 
 use crate::token::Signer;
@@ -17,11 +17,25 @@ pub(crate) struct Dialer {
 }
 
 impl Dialer {
-    pub(crate) fn new(connection: &ConnectionString, connector: Connector) -> Self {
-        Self { signer: Signer::new(connection.clone()), connector }
+    pub(crate) fn new(connection: &ConnectionString, connector: Connector) -> Result<Self> {
+        Ok(Self { signer: Signer::new(connection.clone())?, connector })
     }
 }
 
 pub(crate) fn over_tcp() -> Connector {
     Arc::new(|endpoint| endpoint.connect_lazy())
+}
+
+/// The one that a connection string asks for.
+pub(crate) fn connector(connection: &ConnectionString) -> Result<Connector> {
+    if connection.plain_text {
+        return Ok(over_tcp());
+    }
+    let roots = tercet_tls::authorities(connection.ca_file.as_deref());
+    let config = tercet_tls::trusting(roots.map_err(|error| Error::invalid(error.to_string()))?);
+    let config = config.with_no_client_auth();
+    Ok(Arc::new(move |endpoint| {
+        let config = config.clone();
+        tercet_tls::channel(&endpoint, move || config.clone())
+    }))
 }

@@ -98,13 +98,14 @@ pub use producer::Producer;
 pub use receiver::{ReceiveOptions, Receiver};
 pub use sender::{MessageBatch, Sender, Sent};
 pub use tercet_model::{
-    Backoff, Capture, CaptureFormat, CaptureProgress, CaptureWindow, Compaction, ConnectionString,
-    Correlation, Counts, Entity, EntityId, EntityKind, EntityName, EntityPath, Error, ErrorKind,
-    Field, Filter, Hub, HubUpdate, Lag, LockId, MaxAge, MaxBytes, Message, MessageState, NodeId,
-    Offset, Outcome, Parameter, PartitionId, PartitionInfo, Position, Receipt, RedriveProgress,
-    Result, Retention, Rule, RuleName, SequenceNumber, SessionInfo, SessionLock, Settings, Sql,
-    Status, SubQueue, SubscriptionName, Switch, Throughput, Timestamp, Value, limits,
-    partition_for_key, partition_of,
+    AccessKey, Backoff, Capture, CaptureFormat, CaptureProgress, CaptureWindow, Compaction,
+    ConnectionString, Correlation, Counts, Credential, Entity, EntityId, EntityKind, EntityName,
+    EntityPath, Error, ErrorKind, Field, Filter, Hub, HubUpdate, Lag, LockId, MaxAge, MaxBytes,
+    Message, MessageState, NodeId, Offset, Outcome, Parameter, PartitionId, PartitionInfo, Policy,
+    PolicyPath, PolicyUpdate, Position, Receipt, RedriveProgress, Result, Retention, Rights, Rule,
+    RuleName, Secret, SequenceNumber, SessionInfo, SessionLock, Settings, Sql, Status, SubQueue,
+    SubscriptionName, Switch, Throughput, Timestamp, Value, limits, partition_for_key,
+    partition_of,
 };
 pub use tercet_proto::v1::replica_status::State as ReplicaState;
 pub use tercet_proto::v1::shard_status::Kind as ShardKind;

@@ -10,6 +10,7 @@ use futures::{Stream, stream};
 use tercet_framing::Incoming;
 use tercet_model::{Error, ErrorKind, Result};
 use tercet_proto::path;
+use tercet_proto::v1::access_client::AccessClient;
 use tercet_proto::v1::backups_client::BackupsClient;
 use tercet_proto::v1::cluster_client::ClusterClient;
 use tercet_proto::v1::entities_client::EntitiesClient;
@@ -70,6 +71,10 @@ impl Link {
 
     pub(crate) fn address(&self) -> &str {
         &self.address
+    }
+
+    pub(crate) fn access(&self) -> AccessClient<Transport> {
+        AccessClient::new(self.transport.clone())
     }
 
     pub(crate) fn hubs(&self) -> HubsClient<Transport> {

@@ -116,7 +116,7 @@ pub(crate) fn restate(cause: &Error, kind: ErrorKind, message: impl Into<String>
     cause.retry_after().into_iter().fold(Error::new(kind, message), Error::with_retry_after)
 }
 
-/// A token that was good when a stream opened can only have expired, and reopening renews it.
+/// A token that was good when a stream opened has most likely expired, and reopening renews it.
 pub(crate) fn mid_stream(failure: Error) -> Error {
     match failure.kind() {
         ErrorKind::Unauthenticated => Error::unavailable(failure.message()),

@@ -3,12 +3,13 @@
 mod bench;
 mod cli;
 mod interrupt;
+mod private_file;
 mod server;
 
-use std::io;
+use std::io::{self, Write};
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -19,16 +20,27 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 enum Command {
     /// Run a whole cluster on this machine, to try Tercet or to develop against it
     Dev(server::dev::Args),
+    /// Write the configurations, certificates and key of a cluster on several hosts
+    Init(server::init::Args),
     /// Run one node of a cluster
     Serve(server::serve::Args),
     #[command(flatten)]
     Client(Box<cli::Command>),
     /// Measure a cluster under a workload, in a hub that is removed afterwards
     Bench(bench::Args),
+    /// Print the script with which a shell completes these commands
+    Completions { shell: clap_complete::Shell },
 }
 
 fn main() -> ExitCode {
+    cli::hide_connection_argument();
     let outcome = match Command::parse() {
+        Command::Init(args) => server::init::run(args),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Command::command(), "tercet", &mut script);
+            io::stdout().write_all(&script).map_err(Into::into)
+        }
         Command::Dev(args) => server::dev::run(args),
         Command::Serve(args) => server::serve::run(args),
         Command::Client(command) => cli::run(*command),

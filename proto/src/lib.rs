@@ -4,6 +4,7 @@
 //! Fields of type `EventBatch` and `MessageBatch` appear here as encoded bytes; [`batch`] and
 //! [`messages`] build and read them.
 
+mod access;
 pub mod batch;
 mod convert;
 mod counts;

@@ -24,7 +24,7 @@ pub fn to_status(error: Error) -> Status {
         | SessionLocked | SessionRequired => Code::FailedPrecondition,
         OutOfSequence | Conflict => Code::Aborted,
         Unauthenticated => Code::Unauthenticated,
-        PermissionDenied => Code::PermissionDenied,
+        PermissionDenied | PublisherRevoked => Code::PermissionDenied,
         Busy | Throttled | DiskFull => Code::ResourceExhausted,
         Unavailable => Code::Unavailable,
         OutcomeUnknown => Code::DeadlineExceeded,

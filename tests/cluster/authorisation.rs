@@ -11,7 +11,7 @@ use tercet_model::{AccessKey, ROOT_KEY_NAME, Timestamp};
 use tercet_proto::v1::cluster_client::ClusterClient;
 use tercet_proto::v1::hubs_client::HubsClient;
 use tercet_proto::v1::*;
-use tercet_tests::{Token, channel, wait_for};
+use tercet_tests::{Token, channel, wait_for, wait_until};
 use tonic::service::interceptor::InterceptedService;
 use tonic::{Code, Request, Status};
 use tonic_health::pb::health_check_response::ServingStatus;
@@ -142,8 +142,12 @@ async fn a_node_with_another_key_is_kept_out_of_the_cluster() {
 async fn the_health_check_needs_no_token() {
     let cluster = one_node().await;
     let mut health = HealthClient::new(channel(cluster.node(1).address()));
-    let answer = health.check(HealthCheckRequest::default()).await.unwrap();
-    assert_eq!(answer.get_ref().status(), ServingStatus::Serving);
+    // A node is not ready whenever the machine has kept it from renewing its lease.
+    wait_until("a node that serves", async || {
+        let answer = health.check(HealthCheckRequest::default()).await.unwrap();
+        answer.get_ref().status() == ServingStatus::Serving
+    })
+    .await;
 }
 
 #[tokio::test]

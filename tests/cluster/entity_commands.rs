@@ -1,7 +1,7 @@
 //! The commands that manage queues, topics, subscriptions and rules.
 
 use serde_json::json;
-use tercet_model::{EntityPath, Timestamp};
+use tercet_model::Signature;
 
 use crate::support::*;
 
@@ -116,12 +116,12 @@ async fn a_token_covers_the_entity_that_it_names() {
     let cluster = one_node().await;
     let covered = async |scope: &str| {
         let token = run(&cluster, &format!("token {scope}")).await;
-        let grant = cluster.key().verify(token.trim(), Timestamp(0)).unwrap();
-        [("jobs", None), ("news", None), ("news", Some("eu"))].map(|(name, subscription)| {
-            grant.require_entity(&EntityPath::parse(name, subscription).unwrap()).is_ok()
-        })
+        let token = Signature::parse(token.trim()).unwrap();
+        assert!(token.is_from(cluster.key().secret()));
+        token.path
     };
-    assert_eq!(covered("--queue jobs").await, [true, false, false]);
-    assert_eq!(covered("--topic news").await, [false, true, true]);
-    assert_eq!(covered("--subscription news/eu").await, [false, false, true]);
+    assert_eq!(covered("--queue jobs").await, "jobs");
+    assert_eq!(covered("--topic news").await, "news");
+    assert_eq!(covered("--subscription news/eu").await, "news/subscriptions/eu");
+    assert_eq!(covered("--hub tills --publisher 'Till 7'").await, "tills/publishers/Till 7");
 }

@@ -30,12 +30,23 @@ pub struct Cluster {
 impl Cluster {
     /// Starts `node_count` nodes of the program `binary`, in a new folder under `parent_dir`.
     pub async fn start(binary: &Path, parent_dir: &Path, node_count: u32) -> Self {
+        Self::start_with(binary, parent_dir, node_count, &[]).await
+    }
+
+    /// The same, with further arguments for `tercet dev`.
+    pub async fn start_with(
+        binary: &Path,
+        parent_dir: &Path,
+        node_count: u32,
+        args: &[&str],
+    ) -> Self {
         let dir = TempDir::with_prefix_in("cluster-", parent_dir).unwrap();
-        let mut dev = Dev::spawn(binary, dir.path(), &["--nodes", &node_count.to_string()]);
+        let mut dev =
+            Dev::spawn(binary, dir.path(), &[&["--nodes", &node_count.to_string()], args].concat());
         let file = dev.ready().await;
         let mut connection: ConnectionString = file.connection_string.parse().unwrap();
         connection.endpoints = file.nodes.iter().map(|node| node.client.clone()).collect();
-        let token = Token::signed(&connection.key, "");
+        let token = Token::signed(connection.key().unwrap(), "");
         let nodes = (1..).zip(file.nodes).map(|(id, entry)| Node::new(id, entry, token.clone()));
         Self { nodes: nodes.collect(), further_ports: Vec::new(), dev, dir, connection }
     }
@@ -84,7 +95,7 @@ impl Cluster {
 
     /// The root key.
     pub fn key(&self) -> &AccessKey {
-        &self.connection.key
+        self.connection.key().unwrap()
     }
 
     /// Every node, running or not.

@@ -14,6 +14,7 @@ use crate::wait_for;
 #[derive(Clone, Debug, Deserialize)]
 pub struct ClusterFile {
     pub connection_string: String,
+    pub ca_file: PathBuf,
     pub nodes: Vec<NodeEntry>,
 }
 
@@ -25,6 +26,7 @@ pub struct NodeEntry {
     pub data_dir: PathBuf,
     pub command: Vec<String>,
     pub client: String,
+    pub console: Option<String>,
 }
 
 /// A running `tercet dev`. Dropping it stops it and its nodes.

@@ -19,8 +19,16 @@ impl Cluster {
         let mut config = model.config();
         config["node"] = id.into();
         config["data_dir"] = format!("node-{id}").into();
+        config["logging"]["audit_file"] = format!("node-{id}.audit.log").into();
         let (zone, address) = (zone.to_owned(), client.clone());
-        let entry = NodeEntry { zone: zone.clone(), pid: 0, data_dir, command, client: address };
+        let entry = NodeEntry {
+            zone: zone.clone(),
+            pid: 0,
+            data_dir,
+            command,
+            client: address,
+            console: None,
+        };
         let listed = toml::toml! { id = id zone = zone client = client peer = peer };
         config["cluster"]["nodes"].as_array_mut().unwrap().push(listed.into());
         std::fs::write(config_file, config.to_string()).unwrap();

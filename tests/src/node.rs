@@ -1,6 +1,7 @@
 //! One node of a cluster, and what can be done to it.
 
-use std::fs::{self, File};
+use std::fs::{self, File, Permissions};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::Instant;
@@ -49,6 +50,11 @@ impl Node {
         &self.entry.client
     }
 
+    /// `HOST:PORT` of its console port.
+    pub fn console(&self) -> &str {
+        self.entry.console.as_deref().expect("a node of `tercet dev`")
+    }
+
     /// Its data folder.
     pub fn data_dir(&self) -> &Path {
         &self.entry.data_dir
@@ -71,6 +77,7 @@ impl Node {
         // In one step, since the node may be starting.
         let edited = self.config_file().with_extension("edited");
         fs::write(&edited, config.to_string()).unwrap();
+        fs::set_permissions(&edited, Permissions::from_mode(0o600)).unwrap();
         fs::rename(edited, self.config_file()).unwrap();
     }
 

@@ -1,5 +1,6 @@
 //! Managing the cluster, its hubs and their groups, and its queues, topics and subscriptions.
 
+mod access;
 mod backup;
 mod cluster;
 mod entities;

@@ -138,6 +138,6 @@ mod tests {
         assert_eq!(ends(response(&[2, 7], 8), 0), [3, 8]);
         assert_eq!(ends(response(&[2, 7], 12), 0), [3, 8, 12]);
         assert_eq!(ends(response(&[], 12), 8), [12]);
-        assert_eq!(ends(response(&[], 12), 12), []);
+        assert!(ends(response(&[], 12), 12).is_empty());
     }
 }

@@ -13,7 +13,7 @@ use std::time::Duration;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use itertools::Itertools;
-use tercet_model::{ConnectionString, Error, NodeId, Result, ShardId};
+use tercet_model::{ConnectionString, Error, ErrorKind, NodeId, Result, ShardId};
 use tercet_proto::v1::Topology;
 use tokio::sync::watch;
 use tokio::time::Instant;
@@ -56,7 +56,7 @@ impl Router {
         let link = |address: &String| Link::new(address, &dialer, STREAM_WINDOW_BYTES);
         let seeds: Vec<_> = seeds.map(link).try_collect()?;
         let clock = Arc::<Clock>::default();
-        let (first, topology) = first_answer(&seeds, &clock).await?;
+        let (first, topology) = first_answer(&seeds, &clock, connection.plain_text).await?;
 
         let mut view = View::new(seeds, dialer);
         view.start_from(first, topology);
@@ -152,7 +152,7 @@ impl Router {
     }
 }
 
-async fn first_answer(seeds: &[Link], clock: &Clock) -> Result<(usize, Topology)> {
+async fn first_answer(seeds: &[Link], clock: &Clock, is_plain: bool) -> Result<(usize, Topology)> {
     let mut probes: FuturesUnordered<_> = (seeds.iter().enumerate())
         .map(async |(index, link)| {
             Ok((index, clock.set_by(link.probe(FIRST_PROBE_TIMEOUT)).await?))
@@ -169,6 +169,14 @@ async fn first_answer(seeds: &[Link], clock: &Clock) -> Result<(usize, Topology)
     let refusal = failures.iter().find(|failure| !failure.kind().is_transient()).cloned();
     Err(refusal.unwrap_or_else(|| {
         let causes = failures.iter().join("; ");
-        Error::unavailable(format!("no node answers ({causes}); check that the cluster is running"))
+        let was_dropped = failures.iter().any(|it| it.kind() == ErrorKind::OutcomeUnknown);
+        let advice = if is_plain && was_dropped {
+            ", takes plain text, and allows this address"
+        } else {
+            ""
+        };
+        Error::unavailable(format!(
+            "no node answers ({causes}); check that the cluster is running{advice}"
+        ))
     }))
 }

@@ -11,6 +11,7 @@ use tercet_model::{
 };
 use tokio::time::Instant;
 
+use crate::access::{Call, Operation, Resource};
 use crate::{Broker, HubRef, Session, deadline, each_in_turn, unexpected};
 
 const HUBS_PER_PAGE: usize = 1000;
@@ -23,8 +24,7 @@ impl Session {
         settings: HubUpdate,
         request: Option<u64>,
     ) -> Result<Hub> {
-        self.grant.require_cluster()?;
-        let features = self.broker.features(&settings)?;
+        let (call, features) = self.begin_setting_up(Operation::CreateHub, &name, &settings)?;
         // A compacted hub holds the present value of each key, however old that is.
         let is_compacted = matches!(features.compaction, Some(Switch::On(_)));
         let default_age = if is_compacted { MaxAge::UNLIMITED } else { MaxAge::default() };
@@ -39,21 +39,19 @@ impl Session {
             request,
             features,
         };
-        self.change_hub(&name, command).await
+        call.run(self.change_hub(&name, command)).await
     }
 
     pub async fn update_hub(&self, name: HubName, update: HubUpdate) -> Result<Hub> {
-        self.grant.require_hub(&name)?;
-        // These spend what belongs to the whole cluster: its capacity, and its keys to the roots.
-        if update.throughput.is_some() || update.capture.is_some() {
-            self.grant.require_cluster()?;
-        }
+        let (mut call, features) = self.begin_setting_up(Operation::UpdateHub, &name, &update)?;
         let routed_since = match update.compaction {
-            Some(Switch::On(_)) => Some(self.routed_since(name.clone()).await?),
+            Some(Switch::On(_)) => match self.routed_since(name.clone()).await {
+                Ok(time) => Some(time),
+                Err(error) => return call.end(Err(error)),
+            },
             _ => None,
         };
-        let (features, HubUpdate { max_age, max_bytes, partition_count, .. }) =
-            (self.broker.features(&update)?, update);
+        let HubUpdate { max_age, max_bytes, partition_count, .. } = update;
         let command = catalog::Command::UpdateHub {
             name: name.clone(),
             max_age,
@@ -62,26 +60,28 @@ impl Session {
             features,
             routed_since,
         };
-        self.change_hub(&name, command).await
+        call.run(self.change_hub(&name, command)).await
     }
 
     pub async fn delete_hub(&self, HubRef { name, id }: HubRef) -> Result<()> {
-        self.change_hub(&name, catalog::Command::DeleteHub(name.clone(), id)).await.map(drop)
+        let call = self.begin(Operation::DeleteHub, Resource::hub(&name))?;
+        call.run(self.change_hub(&name, catalog::Command::DeleteHub(name.clone(), id)))
+            .await
+            .map(drop)
     }
 
     pub async fn hub(&self, name: HubName) -> Result<Hub> {
-        self.grant.require_hub(&name)?;
-        self.broker.cluster.catalog().catch_up(deadline()).await?;
-        self.broker.find(&name.into())
+        self.require(Operation::Describe, &Resource::hub(&name))?;
+        self.broker.read_catalog(|table| catalog::hub(table, &name, None)).await
     }
 
     /// A page of hubs from the name `first` on, and where the next page starts.
     pub async fn hubs(&self, first: Option<HubName>) -> Result<(Vec<Hub>, Option<HubName>)> {
-        self.grant.require_cluster()?;
-        let catalog = self.broker.cluster.catalog();
-        catalog.catch_up(deadline()).await?;
-        let mut hubs =
-            catalog.read(|table| catalog::hubs(table, first.as_ref(), HUBS_PER_PAGE + 1))?;
+        self.require(Operation::Monitor, &Resource::list(None))?;
+        let page = self
+            .broker
+            .read_catalog(|table| catalog::hubs(table, first.as_ref(), HUBS_PER_PAGE + 1));
+        let mut hubs = page.await?;
         let next = if hubs.len() > HUBS_PER_PAGE { hubs.pop() } else { None };
         Ok((hubs, next.map(|hub| hub.name)))
     }
@@ -89,16 +89,31 @@ impl Session {
     pub async fn partitions(&self, name: HubName) -> Result<Vec<PartitionInfo>> {
         let (broker, deadline) = (&self.broker, deadline());
         broker.refresh_catalog().await;
-        self.on_hub(&name.into(), deadline, |hub| async move {
-            broker.catch_up(hub.used_shards(), deadline).await?;
-            let hub = &hub;
-            let info = |id| async move {
-                let shard = broker.cluster.shard(hub.shard_of(id)?)?;
-                shard.ask(query::partition_info(hub.id, id, shard.now())).await
-            };
-            each_in_turn((0..hub.partition_count).collect(), info).await
-        })
+        self.on_hub(
+            (Operation::Describe, Resource::hub(&name)),
+            &name.into(),
+            deadline,
+            |hub| async move {
+                broker.catch_up(hub.used_shards(), deadline).await?;
+                broker.partition_infos(&hub).await
+            },
+        )
         .await
+    }
+
+    fn begin_setting_up(
+        &self,
+        operation: Operation,
+        name: &HubName,
+        update: &HubUpdate,
+    ) -> Result<(Call, Features)> {
+        // These spend what belongs to the whole cluster: its capacity, and its keys to the roots.
+        if update.throughput.is_some() || update.capture.is_some() {
+            self.require(operation, &Resource::cluster())?;
+        }
+        let mut call = self.begin(operation, Resource::hub(name))?;
+        let features = self.broker.features(update).or_else(|error| call.end(Err(error)))?;
+        Ok((call, features))
     }
 
     /// A time before which none of the hub's retained events was given its partition.
@@ -111,24 +126,22 @@ impl Session {
     }
 
     async fn change_hub(&self, name: &HubName, command: catalog::Command) -> Result<Hub> {
-        match self.change_catalog(name, command).await? {
+        match self.broker.change_catalog(&Command::Catalog(command), Some(name)).await? {
             Reply::Hub(hub) => Ok(hub),
             other => Err(unexpected(other)),
         }
     }
-
-    /// Commits a change to `hub` or its groups, and waits until its shards have carried it out.
-    pub(crate) async fn change_catalog(
-        &self,
-        hub: &HubName,
-        command: catalog::Command,
-    ) -> Result<Reply> {
-        self.grant.require_hub(hub)?;
-        self.broker.change_catalog(&Command::Catalog(command), Some(hub)).await
-    }
 }
 
 impl Broker {
+    pub(crate) async fn partition_infos(&self, hub: &Hub) -> Result<Vec<PartitionInfo>> {
+        let info = |id| async move {
+            let shard = self.cluster.shard(hub.shard_of(id)?)?;
+            shard.ask(query::partition_info(hub.id, id, shard.now())).await
+        };
+        each_in_turn((0..hub.partition_count).collect(), info).await
+    }
+
     /// Commits a change, and waits until the shards of what it replies with, or else of `hub`, have
     /// carried it out.
     pub(crate) async fn change_catalog(
@@ -159,7 +172,7 @@ impl Broker {
     fn features(&self, update: &HubUpdate) -> Result<Features> {
         let HubUpdate { ref capture, compaction, throughput, .. } = *update;
         if let Some(Switch::On(capture)) = capture {
-            self.capture_roots.resolve(capture)?;
+            self.options.capture_roots.resolve(capture)?;
         }
         Ok(Features { capture: capture.clone(), compaction, throughput })
     }

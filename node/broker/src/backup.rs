@@ -3,12 +3,15 @@
 use tercet_cluster::Freezer;
 use tercet_model::{Result, ShardId};
 
+use crate::access::{Operation, Resource};
 use crate::{Session, deadline};
 
 impl Session {
     /// A shard holds the data of many entities, so this takes the right to the whole cluster.
     pub async fn open_for_backup(&self, shard: ShardId) -> Result<Freezer> {
-        self.grant.require_cluster()?;
-        Freezer::new(self.broker.cluster.clone(), shard, deadline()).await
+        let call = self
+            .begin(Operation::BackUp, Resource::cluster())?
+            .about(format_args!("shard {shard}"));
+        call.run(Freezer::new(self.broker.cluster.clone(), shard, deadline())).await
     }
 }

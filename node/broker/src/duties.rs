@@ -5,13 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
+use futures::future::OptionFuture;
 use tercet_cluster::Shard;
 use tercet_engine::hubs::Chore;
 use tercet_engine::{Command, TimerWatch, catalog};
 use tercet_model::{Result, ShardId};
 use tokio::time::{sleep, timeout};
 
-use crate::{Broker, deadline};
+use crate::{Broker, Issuer, deadline};
 
 pub(crate) const ROUND: Duration = Duration::from_millis(250);
 /// Lets timers that are close together share a tick.
@@ -28,6 +29,7 @@ impl Broker {
             self.run_chore(Chore::Capture),
             self.run_chore(Chore::Compaction),
             self.run_throttle(),
+            OptionFuture::from(self.options.issuer.as_ref().map(Issuer::keep_keys_current)),
         );
     }
 

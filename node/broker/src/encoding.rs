@@ -48,19 +48,26 @@ pub(crate) fn in_message(position: usize, error: &Error) -> Error {
     Error::new(error.kind(), format!("message {position} of the batch: {error}"))
 }
 
+/// Decodes stored events or messages one by one. Ends after an error.
+pub(crate) fn messages(
+    encoding: Encoding,
+    mut bytes: Bytes,
+) -> impl Iterator<Item = Result<Message>> {
+    let Encoding::Native = encoding;
+    std::iter::from_fn(move || {
+        let message = (!bytes.is_empty()).then(|| messages::pop(&mut bytes))?;
+        Some(message.inspect_err(|_| bytes.clear()))
+    })
+}
+
 /// Decodes stored messages, with the `changes` to them.
 pub(crate) fn decode_messages(
     encoding: Encoding,
-    mut bytes: Bytes,
+    bytes: Bytes,
     changes: Option<&Changes>,
 ) -> Result<Vec<Message>> {
-    let Encoding::Native = encoding;
-    let mut decoded = Vec::new();
-    while !bytes.is_empty() {
-        let mut message = messages::pop(&mut bytes)?;
-        changes.into_iter().for_each(|changes| changes.apply_to(&mut message));
-        decoded.push(message);
-    }
+    let mut decoded = messages(encoding, bytes).collect::<Result<Vec<_>>>()?;
+    changes.into_iter().for_each(|changes| decoded.iter_mut().for_each(|it| changes.apply_to(it)));
     Ok(decoded)
 }
 

@@ -5,11 +5,12 @@
 //!
 //! # Invariants
 //!
-//! - There is no way to an entity but through a session, which checks its grant.
+//! - There is no way to an entity but through a session, which checks its grants at each use.
 //! - Every call ends within [`REQUEST_TIMEOUT`]; streams end only with their caller or an error.
 //! - Sending and reading use this node's copy of the catalog, and consult the catalog's leader only
 //!   when that copy proves wrong. So data flows while the catalog has no leader.
 
+mod access;
 mod admin;
 mod backup;
 mod chores;
@@ -19,6 +20,7 @@ mod encoding;
 mod groups;
 mod lookup;
 mod nodes;
+mod observe;
 mod partition;
 mod produce;
 mod queues;
@@ -30,20 +32,24 @@ mod throttle;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
+pub use access::{Issuer, IssuerConfig, NewPolicy};
 pub use consume::{Delivery, DirectReader, PartitionRange, Subscription};
 pub use encoding::Run;
 pub use groups::{GroupProgress, GroupRef, NewMember, Progress};
 pub use lookup::HubRef;
+pub use observe::{Flow, GroupFigures, HubFigures, Meters, Survey, Traffic};
 pub use produce::{Batch, Capacity};
 pub use queues::{
     Advance, Delivered, EntityPage, MessageBatch, Purge, Receiving, Resumption, SettleStep,
     TransactionRequest,
 };
 pub use status::Topology;
+pub use tercet_audit::Origin;
 use tercet_capture::Roots;
 use tercet_cluster::Cluster;
 pub use tercet_cluster::{
-    ClusterStatus, NodeStatus, Problem, ReplicaState, ReplicaStatus, ShardStatus,
+    ClusterStatus, NodeStatus, Problem, ReplicaState, ReplicaStatus, ReplicaVitals, ShardStatus,
+    Vitals,
 };
 pub use tercet_cluster::{Freezer, Portion, Position, checksum};
 pub use tercet_engine::Encoding;
@@ -53,16 +59,35 @@ pub use tercet_engine::hubs::capture::Fault as CaptureFault;
 pub use tercet_engine::map::{Member, ShardKind};
 pub use tercet_engine::queues::{Peek, Receiver, Sent, Settled};
 use tercet_model::limits::REQUEST_TIMEOUT;
-use tercet_model::{Error, ErrorKind, Grant, Result};
+use tercet_model::{Error, ErrorKind, Result, Secret};
 use tokio::time::Instant;
 
+use crate::access::Caller;
 use crate::queues::{Lines, Routers};
 use crate::reads::FullReads;
 use crate::throttle::Throttle;
 
+/// What a node's configuration says to its broker.
+pub struct Options {
+    pub capture_roots: Roots,
+    /// Whose bearer tokens are taken.
+    pub issuer: Option<Issuer>,
+    /// A further root key for clients alone, which everyone knows: that of Azure's emulators.
+    pub public_key: Option<Secret>,
+    /// Whether OpenTelemetry's global tracer is worth giving spans to.
+    pub traces: bool,
+}
+
+impl Options {
+    pub fn new(capture_roots: Roots) -> Self {
+        Self { capture_roots, issuer: None, public_key: None, traces: false }
+    }
+}
+
 pub struct Broker {
     cluster: Arc<Cluster>,
-    capture_roots: Roots,
+    options: Options,
+    meters: Meters,
     throttle: Throttle,
     /// Counts the batches that had no partition and no key.
     turn: AtomicU64,
@@ -72,10 +97,11 @@ pub struct Broker {
 }
 
 impl Broker {
-    pub fn new(cluster: Arc<Cluster>, capture_roots: Roots) -> Arc<Self> {
+    pub fn new(cluster: Arc<Cluster>, options: Options) -> Arc<Self> {
         Arc::new(Self {
             cluster,
-            capture_roots,
+            options,
+            meters: Meters::default(),
             throttle: Throttle::default(),
             turn: AtomicU64::new(0),
             full_reads: FullReads::default(),
@@ -83,19 +109,13 @@ impl Broker {
             lines: Lines::default(),
         })
     }
-
-    /// Verifies a shared access signature.
-    pub fn authenticate(self: &Arc<Self>, token: &str) -> Result<Session> {
-        let grant = self.cluster.verify(token)?;
-        Ok(Session { broker: Arc::clone(self), grant })
-    }
 }
 
-/// A caller whose token has been verified.
+/// A caller, with what it has proven so far. Clones share that.
 #[derive(Clone)]
 pub struct Session {
     broker: Arc<Broker>,
-    grant: Grant,
+    caller: Arc<Caller>,
 }
 
 fn deadline() -> Instant {

@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
-use tercet_engine::catalog;
+use tercet_engine::{Table, catalog};
 use tercet_model::{Error, ErrorKind, Hub, HubId, HubName, Result, ShardId};
 use tokio::time::{Instant, timeout_at};
 
-use crate::{Broker, Session};
+use crate::access::{Call, Operation, Resource};
+use crate::{Broker, Session, deadline};
 
 const REFRESH_PATIENCE: Duration = Duration::from_millis(500);
 
@@ -39,6 +40,15 @@ pub(crate) fn may_be_stale(error: &Error) -> bool {
 impl Broker {
     pub(crate) fn find(&self, hub: &HubRef) -> Result<Hub> {
         self.cluster.catalog().read(|table| catalog::hub(table, &hub.name, hub.id))
+    }
+
+    /// Reads a catalog that has all that was acknowledged before.
+    pub(crate) async fn read_catalog<T>(
+        &self,
+        read: impl FnOnce(&dyn Table) -> Result<T>,
+    ) -> Result<T> {
+        self.cluster.catalog().catch_up(deadline()).await?;
+        self.cluster.catalog().read(read)
     }
 
     /// For a request about all partitions, where a stale count would cause no error to go by. It does
@@ -80,20 +90,34 @@ impl Broker {
 }
 
 impl Session {
-    /// Runs `action` on a hub that the caller may use. If something is not found, it runs once more
-    /// on an up-to-date catalog.
+    /// Does an operation on a hub that the caller may use; see [`Call::on_hub`].
+    pub(crate) async fn on_hub<T, Action: Future<Output = Result<T>>>(
+        &self,
+        (operation, resource): (Operation, Resource),
+        hub: &HubRef,
+        deadline: Instant,
+        action: impl Fn(Hub) -> Action,
+    ) -> Result<T> {
+        let mut call = self.begin(operation, resource)?;
+        let outcome = call.on_hub(hub, deadline, action).await;
+        call.end(outcome)
+    }
+}
+
+impl Call {
+    /// Runs `action`. If something is not found, it runs once more on an up-to-date catalog.
     pub(crate) async fn on_hub<T, Action: Future<Output = Result<T>>>(
         &self,
         hub: &HubRef,
         deadline: Instant,
         action: impl Fn(Hub) -> Action,
     ) -> Result<T> {
-        self.grant.require_hub(&hub.name)?;
-        match async { action(self.broker.find(hub)?).await }.await {
+        let broker = &self.session.broker;
+        match async { action(broker.find(hub)?).await }.await {
             Err(error) if may_be_stale(&error) => {}
             outcome => return outcome,
         }
-        Box::pin(self.broker.settle(&hub.name, deadline)).await?;
-        action(self.broker.find(hub)?).await
+        Box::pin(broker.settle(&hub.name, deadline)).await?;
+        action(broker.find(hub)?).await
     }
 }

@@ -3,21 +3,33 @@
 use std::sync::atomic::Ordering;
 
 use tercet_engine::{Append, catalog, query};
-use tercet_model::{Error, Hub, PartitionId, ProducerSequence, Result, partition_for_key};
+use tercet_model::{
+    Error, ErrorKind, Hub, PartitionId, ProducerSequence, Result, partition_for_key,
+};
 
 use crate::{Batch, Broker, encoding};
 
 impl Broker {
     /// Checks a batch, and says where it goes.
     pub(crate) async fn route(&self, hub: &Hub, batch: &Batch) -> Result<Append> {
-        let (mut first_key, mut disagrees) = (None, false);
+        let (mut first_key, mut disagrees, mut own_events) = (None, false, 0);
         let event_count = encoding::validate(batch.encoding, &batch.bytes, |key| {
+            own_events += u32::from(batch.publisher.as_deref() == Some(key));
             if batch.partition.is_none() {
                 let partition = partition_for_key(key, hub.partition_count);
                 disagrees |=
                     first_key.get_or_insert_with(|| (key.to_owned(), partition)).1 != partition;
             }
         })?;
+        if let Some(name) = &batch.publisher {
+            let own = partition_for_key(name, hub.partition_count);
+            if own_events < event_count || batch.partition.is_some_and(|named| named != own) {
+                let message = format!(
+                    "publisher {name:?} may send only events with that key, to the key's partition"
+                );
+                return Err(Error::new(ErrorKind::PermissionDenied, message));
+            }
+        }
         let key = first_key.as_ref().map(|(key, _)| key.as_str());
         let partition = if let Some(named) = batch.partition {
             named

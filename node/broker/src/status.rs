@@ -6,6 +6,7 @@ use tercet_engine::hubs::capture::Fault;
 use tercet_engine::query;
 use tercet_model::{NodeId, Result, ShardId, Timestamp};
 
+use crate::access::{Operation, Resource};
 use crate::{Broker, ClusterStatus, Member, Session, ShardKind};
 
 const MAX_STUCK_CAPTURES: usize = 100;
@@ -41,13 +42,13 @@ impl Session {
     }
 
     pub async fn status(&self) -> Result<ClusterStatus> {
-        self.grant.require_cluster()?;
+        self.require(Operation::Monitor, &Resource::cluster())?;
         Ok(self.broker.cluster.status().await)
     }
 
     /// A fault of each of the first hubs whose capture fails, on the shards that answer.
     pub async fn stuck_captures(&self) -> Result<Vec<Fault>> {
-        self.grant.require_cluster()?;
+        self.require(Operation::Monitor, &Resource::cluster())?;
         let shards = self.broker.cluster.shards_of(ShardKind::Hubs);
         let faults = shards.iter().map(|it| it.glance(query::capture_faults(MAX_STUCK_CAPTURES)));
         let faults = join_all(faults).await.into_iter().flatten().flatten();

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use tercet_engine::map::Member;
-use tercet_model::{AccessKey, NodeId, Timestamp};
+use tercet_model::{NodeId, Secret, Timestamp};
 use tercet_store::{Disk, LocalDisk};
 use tonic::transport::{Channel, Endpoint};
 
@@ -14,8 +14,8 @@ use crate::DiskCare;
 #[derive(Clone)]
 pub struct Config {
     pub name: String,
-    /// Nodes prove to each other that they have it.
-    pub key: AccessKey,
+    /// The root keys: at least one. Nodes prove to each other that they have one, each with its first.
+    pub keys: Vec<Secret>,
     pub node: NodeId,
     /// This node and those that it looks for, in the order of their ids. They found the cluster if
     /// none of them knows of one. Their peer addresses count for more than the map's.

@@ -38,7 +38,10 @@ pub use node::Cluster;
 pub use offline::{NewFolder, NewReplica, Origin, Survivors};
 pub use pipeline::pipeline;
 pub use shard::{Freezer, Pending, Portion, Position, Shard};
-pub use status::{ClusterStatus, NodeStatus, Problem, ReplicaState, ReplicaStatus, ShardStatus};
+pub use status::{
+    ClusterStatus, NodeStatus, Problem, ReplicaState, ReplicaStatus, ReplicaVitals, ShardStatus,
+    Vitals,
+};
 pub use tercet_engine::map::Member;
 pub use tercet_store::{Excerpt, checksum};
 pub use volume::DiskCare;

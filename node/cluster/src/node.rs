@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures::future::{join_all, try_join_all};
 use futures::{Stream, StreamExt, stream};
 use parking_lot::RwLock;
 use tercet_engine::map::{Map, ShardKind};
-use tercet_model::{Error, Grant, Result, ShardId, Timestamp};
+use tercet_model::{Error, Result, ShardId, Timestamp};
 use tercet_store::MemoryBudget;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::broadcast;
@@ -132,16 +133,17 @@ impl Cluster {
         self.peers.time.now()
     }
 
-    /// What `token` allows.
-    pub fn verify(&self, token: &str) -> Result<Grant> {
-        let verify = |now| self.config.key.verify(token, now);
-        if let Some(now) = self.peers.time.for_tokens() {
-            return verify(now);
+    /// For how long a token that expires at `expiry` is still good, if it is.
+    pub fn time_left(&self, expiry: Timestamp) -> Result<Option<Duration>> {
+        let agreed = self.peers.time.for_tokens();
+        let left =
+            Some(expiry.since(agreed.unwrap_or_else(|| self.now()))).filter(|it| !it.is_zero());
+        if left.is_none() && agreed.is_none() {
+            return Err(Error::unavailable(
+                "the token has expired by this node's clock, which it has yet to compare with the others'",
+            ));
         }
-        verify(self.now()).or_else(|_| {
-            verify(Timestamp(0))?;
-            Err(Error::unavailable("the token has expired by this node's clock, which it has yet to compare with the others'"))
-        })
+        Ok(left)
     }
 
     pub fn catalog(&self) -> &Arc<Shard> {

@@ -3,7 +3,8 @@
 use minicbor::{Decode, Encode};
 use tercet_model::{
     Capture, Compaction, Entity, EntityId, Error, Group, GroupId, Hub, HubId, HubName, LockId,
-    Offset, PartitionId, ProducerSequence, Receipt, Retention, SessionLock, ShardId, Timestamp,
+    Offset, PartitionId, Policy, ProducerSequence, Receipt, Retention, SessionLock, ShardId,
+    Timestamp,
 };
 
 use crate::bodies::Layout;
@@ -84,6 +85,8 @@ pub enum Command {
     /// In the catalog: replaces the map with its next version.
     #[n(20)]
     Redraw(#[n(0)] Box<Map>),
+    #[n(21)]
+    Access(#[n(0)] Box<catalog::access::Command>),
 }
 
 impl Command {
@@ -184,6 +187,8 @@ pub enum Reply {
     /// What was asked for has not been done, but something else has changed.
     #[n(11)]
     Refused(#[n(0)] Error),
+    #[n(12)]
+    Policy(#[n(0)] Box<Policy>),
 }
 
 /// Something that a reader may be waiting for.
@@ -213,4 +218,7 @@ pub enum Effect {
     /// In the catalog: there is a new [`Map`].
     #[n(7)]
     Redrawn,
+    /// In the catalog: a policy or a publisher's standing has changed.
+    #[n(8)]
+    AccessChanged,
 }

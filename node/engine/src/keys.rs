@@ -2,10 +2,11 @@
 
 use tercet_model::{
     Capture, EntityId, EntityName, EntityPath, GroupId, GroupName, HubId, HubName, Offset,
-    PartitionId, SequenceNumber, ShardId, SubQueue, Throughput, Timestamp,
+    PartitionId, PolicyPath, SequenceNumber, ShardId, SubQueue, Throughput, Timestamp,
 };
 
 use crate::bodies::{BundleRow, ChunkRow};
+use crate::catalog::access::PolicyRow;
 use crate::catalog::entities::{EntityRow, RuleRow};
 use crate::catalog::{GroupRow, HubRow, Totals};
 use crate::groups::{GroupKey, Member, Reader, Roster, Seats, Takeover};
@@ -117,6 +118,28 @@ pub(crate) fn forwarder(target: &EntityName, source: EntityId) -> Key<()> {
 
 pub(crate) fn map() -> Key<Map> {
     Key::tagged(25)
+}
+
+pub(crate) fn all_policies() -> Key<PolicyRow> {
+    Key::tagged(26)
+}
+
+/// Those of an entity, or else of the cluster.
+pub(crate) fn policies(entity: Option<&EntityName>) -> Key<PolicyRow> {
+    all_policies().and(entity.map(EntityName::folded).unwrap_or_default()).and([0])
+}
+
+pub(crate) fn policy(path: &PolicyPath) -> Key<PolicyRow> {
+    policies(path.entity.as_ref()).and(path.name.folded())
+}
+
+pub(crate) fn revoked_publishers(hub: HubId) -> Key<String> {
+    Key::tagged(27).and(hub.0.to_be_bytes())
+}
+
+/// Holds the name as it was written.
+pub(crate) fn revoked_publisher(hub: HubId, name: &str) -> Key<String> {
+    revoked_publishers(hub).and(name.to_lowercase())
 }
 
 /// The sequence number of the last intent that this shard has fulfilled.

@@ -70,6 +70,7 @@ pub fn apply(
     match command {
         Command::Catalog(command) => return catalog::apply(cx.table, now, command, cx.effects),
         Command::Entities(command) => return catalog::apply_to_entities(cx, *command),
+        Command::Access(command) => return catalog::access::apply(cx, *command),
         Command::Append(append) => {
             return hubs::append(cx.table, stamp, append, cx.effects).map(Reply::Appended);
         }

@@ -1,37 +1,49 @@
 //! Checks a call's token before its body is read.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 
-use tercet_broker::{Broker, Session};
-use tercet_model::{Error, ErrorKind, Result};
+use tercet_broker::{Broker, Origin, Session};
+use tercet_model::Result;
 use tercet_proto::{AUTHORIZATION, to_status};
-use tonic::service::Interceptor;
+use tonic::body::Body;
+use tonic::codegen::http;
+use tonic::service::Routes;
 use tonic::{Request, Response, Status};
+use tower::ServiceExt;
 
 pub(crate) type Answer<T> = Result<Response<T>, Status>;
 
-#[derive(Clone)]
-pub(crate) struct Authenticate(pub Arc<Broker>);
+const OPEN_TO_ALL: &str = "/grpc.health.v1.Health/";
 
-impl Interceptor for Authenticate {
-    fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
-        let token = request.metadata().get(AUTHORIZATION).and_then(|token| token.to_str().ok());
-        let missing = || {
-            let message = "the call has no `authorization` metadata; `tercet token` prints a token";
-            Error::new(ErrorKind::Unauthenticated, message)
+pub(crate) async fn authenticate(
+    broker: Arc<Broker>,
+    routes: Routes,
+    mut request: http::Request<Body>,
+) -> Result<http::Response<Body>, Infallible> {
+    if !request.uri().path().starts_with(OPEN_TO_ALL) {
+        let session =
+            broker.session(request.extensions_mut().remove::<Arc<Origin>>().unwrap_or_default());
+        let presented = match request.headers_mut().remove(AUTHORIZATION) {
+            Some(token) => session.present(token.to_str().unwrap_or_default()).await,
+            None => Err(session.refuse_anonymous(
+                "the call has no `authorization` metadata; `tercet token` prints a token",
+            )),
         };
-        let session = token.ok_or_else(missing).and_then(|token| self.0.authenticate(token));
-        request.extensions_mut().insert(session.map_err(to_status)?);
-        Ok(request)
+        if let Err(refusal) = presented {
+            return Ok(to_status(refusal).into_http());
+        }
+        request.extensions_mut().insert(session);
     }
+    routes.oneshot(request).await
 }
 
-/// Answers a call that has passed [`Authenticate`].
+/// Answers a call that has passed [`authenticate`].
 pub(crate) async fn answer<In, Out, Handled: Future<Output = Result<Out>>>(
     request: Request<In>,
     handle: impl FnOnce(Session, In) -> Handled,
 ) -> Answer<Out> {
     let (_, mut extensions, message) = request.into_parts();
-    let session = extensions.remove().expect("every service lies behind the interceptor");
+    let session = extensions.remove().expect("every call is authenticated first");
     handle(session, message).await.map(Response::new).map_err(to_status)
 }

@@ -87,6 +87,7 @@ pub(crate) fn to_batch(request: v1::ProduceRequest) -> Result<Batch> {
         hub: hub_ref(&request.hub, request.hub_id)?,
         partition: request.partition,
         producer: request.producer.map(to_sequence),
+        publisher: None,
         encoding: Encoding::Native,
         bytes: detached(request.batch),
     })

@@ -1,5 +1,6 @@
 //! The gRPC front end: `tercet.v1`, reflection and health. It translates, and nothing else.
 
+mod access;
 mod auth;
 mod backups;
 mod cluster;
@@ -20,6 +21,7 @@ use futures::Stream;
 use tercet_broker::Broker;
 use tercet_framing::Route;
 use tercet_proto::path;
+use tercet_proto::v1::access_server::AccessServer;
 use tercet_proto::v1::backups_server::BackupsServer;
 use tercet_proto::v1::cluster_server::ClusterServer;
 use tercet_proto::v1::entities_server::EntitiesServer;
@@ -27,15 +29,19 @@ use tercet_proto::v1::hubs_server::HubsServer;
 use tercet_proto::v1::members_server::MembersServer;
 use tercet_proto::v1::messaging_server::MessagingServer;
 use tokio::io::{AsyncRead, AsyncWrite};
-use tonic::service::interceptor::InterceptedService;
+use tonic::service::Routes;
 use tonic::transport::Server;
 use tonic::transport::server::Connected;
+use tonic_health::pb::health_server::HealthServer;
+use tower::layer::layer_fn;
+use tower::service_fn;
 use tower::util::MapResponseLayer;
 
-use crate::auth::Authenticate;
+use crate::access::AccessService;
 use crate::backups::BackupsService;
 use crate::cluster::ClusterService;
 use crate::entities::EntitiesService;
+use crate::health::HealthService;
 use crate::hubs::HubsService;
 use crate::members::MembersService;
 use crate::messaging::MessagingService;
@@ -46,6 +52,7 @@ const STREAM_WINDOW: u32 = 2 << 20;
 const CONNECTION_WINDOW: u32 = 16 << 20;
 const MAX_FRAME: u32 = 2 << 20;
 const MAX_STREAMS_PER_CONNECTION: u32 = 2048;
+const MAX_HEADER_BYTES: u32 = 32 << 10;
 /// Frees what a caller that vanished without closing its connection still holds.
 const PING_INTERVAL: Duration = Duration::from_secs(60);
 
@@ -58,7 +65,6 @@ pub async fn serve<Io>(
 where
     Io: AsyncRead + AsyncWrite + Connected + Unpin + Send + 'static,
 {
-    let (reporter, health_service) = tonic_health::server::health_reporter();
     let reflection = || {
         tonic_reflection::server::Builder::configure()
             .register_encoded_file_descriptor_set(tercet_proto::DESCRIPTORS)
@@ -70,29 +76,32 @@ where
     let messaging = MessagingServer::new(MessagingService)
         .max_decoding_message_size(oversized::MAX_MESSAGING_REQUEST_BYTES);
     let messaging = Route { path: path::RECEIVE, handler: messaging::receive, others: messaging };
-    let auth = Authenticate(Arc::clone(&broker));
-    let served = Server::builder()
+    let health = HealthServer::new(HealthService(Arc::clone(&broker)));
+    let authenticate = layer_fn(move |routes: Routes| {
+        let broker = Arc::clone(&broker);
+        service_fn(move |request| auth::authenticate(Arc::clone(&broker), routes.clone(), request))
+    });
+    Server::builder()
         .initial_stream_window_size(STREAM_WINDOW)
         .initial_connection_window_size(CONNECTION_WINDOW)
         .max_frame_size(MAX_FRAME)
+        .http2_max_header_list_size(MAX_HEADER_BYTES)
         .max_concurrent_streams(MAX_STREAMS_PER_CONNECTION)
         .http2_keepalive_interval(Some(PING_INTERVAL))
         .http2_keepalive_timeout(Some(PING_INTERVAL))
         .layer(MapResponseLayer::new(oversized::in_response))
-        .add_service(health_service)
-        .add_service(InterceptedService::new(hubs, auth.clone()))
-        .add_service(InterceptedService::new(messaging, auth.clone()))
-        .add_service(EntitiesServer::with_interceptor(EntitiesService, auth.clone()))
-        .add_service(MembersServer::with_interceptor(MembersService, auth.clone()))
-        .add_service(BackupsServer::with_interceptor(BackupsService, auth.clone()))
-        .add_service(ClusterServer::with_interceptor(ClusterService, auth.clone()))
-        .add_service(InterceptedService::new(reflection().build_v1().expect(valid), auth.clone()))
-        .add_service(InterceptedService::new(reflection().build_v1alpha().expect(valid), auth))
+        .layer(authenticate)
+        .add_service(health.max_decoding_message_size(MAX_HEADER_BYTES as usize))
+        .add_service(hubs)
+        .add_service(messaging)
+        .add_service(AccessServer::new(AccessService))
+        .add_service(EntitiesServer::new(EntitiesService))
+        .add_service(MembersServer::new(MembersService))
+        .add_service(BackupsServer::new(BackupsService))
+        .add_service(ClusterServer::new(ClusterService))
+        .add_service(reflection().build_v1().expect(valid))
+        .add_service(reflection().build_v1alpha().expect(valid))
         // Only with a signal does tonic wind connections down; the end of the stream then starts that.
-        .serve_with_incoming_shutdown(connections, std::future::pending());
-    tokio::select! {
-        biased;
-        never = health::report(&broker, reporter) => match never {},
-        served = served => served,
-    }
+        .serve_with_incoming_shutdown(connections, std::future::pending())
+        .await
 }

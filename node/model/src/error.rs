@@ -92,10 +92,10 @@ pub enum ErrorKind {
     /// Storing the batch would break its producer's order.
     #[n(9)]
     OutOfSequence,
-    /// The token is missing, expired or signed with another key.
+    /// The token is missing, has expired, or is signed with no present key.
     #[n(10)]
     Unauthenticated,
-    /// The token does not cover the resource.
+    /// The token does not cover the resource, or lacks the right.
     #[n(11)]
     PermissionDenied,
     /// The node has more work waiting than it will hold.
@@ -116,7 +116,7 @@ pub enum ErrorKind {
     /// The throughput units are used up; see [`Error::retry_after`].
     #[n(17)]
     Throttled,
-    /// There is no such queue, topic, subscription or rule.
+    /// There is no such queue, topic, subscription, rule or policy.
     #[n(18)]
     EntityNotFound,
     /// The entity's status forbids it.
@@ -149,6 +149,9 @@ pub enum ErrorKind {
     /// Too many of the disks that would store it are nearly full.
     #[n(28)]
     DiskFull,
+    /// The device may no longer send to the hub.
+    #[n(29)]
+    PublisherRevoked,
 }
 
 impl ErrorKind {

@@ -32,6 +32,20 @@ pub struct Hub {
 }
 
 impl Hub {
+    /// What `update` makes of it, if that is allowed.
+    #[must_use]
+    pub fn updated(mut self, update: HubUpdate) -> Self {
+        self.retention.max_age = update.max_age.unwrap_or(self.retention.max_age);
+        self.retention.max_bytes = update.max_bytes.unwrap_or(self.retention.max_bytes);
+        Self {
+            partition_count: update.partition_count.unwrap_or(self.partition_count),
+            capture: update.capture.map_or(self.capture, Switch::on),
+            compaction: update.compaction.map_or(self.compaction, Switch::on),
+            throughput: update.throughput.map_or(self.throughput, Switch::on),
+            ..self
+        }
+    }
+
     /// The shard that holds the members, readers and checkpoints of every group.
     pub fn group_shard(&self) -> ShardId {
         self.shards[0]

@@ -3,6 +3,7 @@
 //! Every other crate builds on this one, the client included. It does no I/O. Types that derive
 //! `Encode` are stored or pass between nodes, so their field and variant numbers never change.
 
+mod access;
 mod capture;
 mod connection;
 mod counts;
@@ -24,8 +25,9 @@ mod throughput;
 mod time;
 mod value;
 
+pub use access::{Policy, PolicyPath, PolicyUpdate, Rights, Secret, check_publisher};
 pub use capture::{Capture, CaptureFormat, CaptureProgress, CaptureWindow};
-pub use connection::{ConnectionString, DEFAULT_PORT};
+pub use connection::{ConnectionString, Credential, DEFAULT_PORT, DEFAULT_TLS_PORT};
 pub use counts::{Counts, MessageState, RedriveProgress, SessionInfo};
 pub use entity::{Entity, EntityKind, EntityPath, Source, SubQueue};
 pub use error::{Error, ErrorKind, Result};
@@ -38,14 +40,16 @@ pub use ids::{
     first_sequence_number, partition_of,
 };
 pub use message::{Changes, Field, Message};
-pub use name::{EntityName, GroupName, HubName, RuleName, SubscriptionName, check_display_name};
+pub use name::{
+    EntityName, GroupName, HubName, PolicyName, RuleName, SubscriptionName, check_display_name,
+};
 pub use partition_key::partition_for_key;
 pub use retention::{Compaction, MaxAge, MaxBytes, Retention};
 pub use route::{Destination, Route};
 pub use rule::{Correlation, Filter, Parameter, Rule, Sql};
-pub use sas::{AccessKey, Grant, ROOT_KEY_NAME};
+pub use sas::{AccessKey, ROOT_KEY_NAME, Signature};
 pub use settings::{Backoff, Settings, Status};
-pub use settlement::{Outcome, SessionLock, Settlement};
+pub use settlement::{LockToken, Outcome, SessionLock, Settlement};
 pub use throughput::Throughput;
 pub use time::Timestamp;
 pub use value::Value;

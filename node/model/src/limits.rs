@@ -90,6 +90,13 @@ pub const MAX_HOPS: u8 = 4;
 pub const LOCK_DURATIONS: RangeInclusive<Duration> =
     Duration::from_secs(1)..=Duration::from_hours(7 * 24);
 
+/// Shared access policies of one entity, and of the cluster.
+pub const MAX_POLICIES: usize = 100;
+/// Characters in a key.
+pub const KEY_LENS: RangeInclusive<usize> = 16..=1024;
+/// Bytes in a token.
+pub const MAX_TOKEN_BYTES: usize = 16_000;
+
 /// How long a node holds a member's heartbeat while there is no news.
 pub fn heartbeat_interval(session_timeout: Duration) -> Duration {
     (session_timeout / 6).min(REQUEST_TIMEOUT / 2)

@@ -60,6 +60,11 @@ name! {
     RuleName
 }
 
+name! {
+    /// The name of a shared access policy within its entity, or within the cluster.
+    PolicyName
+}
+
 const DEFAULT: &str = "$Default";
 
 impl GroupName {
@@ -125,6 +130,20 @@ impl FromStr for RuleName {
 
     fn from_str(name: &str) -> Result<Self> {
         default_or_checked("rule", name).map(Self)
+    }
+}
+
+impl FromStr for PolicyName {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        checked("policy", name).map(Self)
+    }
+}
+
+impl From<HubName> for EntityName {
+    fn from(hub: HubName) -> Self {
+        Self(hub.0)
     }
 }
 

@@ -1,31 +1,27 @@
 //! Shared access signatures, as Azure's SDKs sign them.
 
-use std::fmt;
-
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use hmac::{Hmac, KeyInit, Mac};
 use sha2::Sha256;
 use subtle::ConstantTimeEq;
 
-use crate::{EntityPath, Error, ErrorKind, HubName, Result, Timestamp};
+use crate::{Error, ErrorKind, Result, Secret, Timestamp};
 
 /// The name of the key that may do everything.
 pub const ROOT_KEY_NAME: &str = "RootManageSharedAccessKey";
 
-const SCHEME: &str = "SharedAccessSignature ";
-
 /// A named secret that signs tokens.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct AccessKey {
     name: String,
-    secret: String,
+    secret: Secret,
 }
 
 impl AccessKey {
     /// The secret's text is the key, even where it looks like Base64.
     pub fn new(name: impl Into<String>, secret: impl Into<String>) -> Self {
-        Self { name: name.into(), secret: secret.into() }
+        Self { name: name.into(), secret: Secret(secret.into()) }
     }
 
     /// The key's name.
@@ -33,95 +29,83 @@ impl AccessKey {
         &self.name
     }
 
-    pub(crate) fn secret(&self) -> &str {
+    /// The key itself.
+    pub fn secret(&self) -> &Secret {
         &self.secret
     }
 
     /// A token for `resource`, a URI such as `sb://host/`, and everything under it.
     pub fn token(&self, resource: &str, expiry: Timestamp) -> String {
         let (resource, expiry) = (escape(resource), (expiry.0 / 1000).to_string());
-        let signature = escape(&self.sign(&format!("{resource}\n{expiry}")));
-        format!("{SCHEME}sr={resource}&sig={signature}&se={expiry}&skn={}", escape(&self.name))
+        let signature = escape(&self.secret.sign(&format!("{resource}\n{expiry}")));
+        let (scheme, name) = (Signature::SCHEME, escape(&self.name));
+        format!("{scheme}sr={resource}&sig={signature}&se={expiry}&skn={name}")
+    }
+}
+
+impl Secret {
+    /// The Base64 HMAC-SHA256 of `text`.
+    pub fn sign(&self, text: &str) -> String {
+        let mac = Hmac::<Sha256>::new_from_slice(self.0.as_bytes());
+        let mac = mac.expect("HMAC takes keys of any length").chain_update(text);
+        BASE64_STANDARD.encode(mac.finalize().into_bytes())
     }
 
-    /// What `token` allows, if this key signed it and it has not expired.
-    pub fn verify(&self, token: &str, now: Timestamp) -> Result<Grant> {
+    /// Whether `signature` is this key's signature of `text`. Takes constant time.
+    pub fn has_signed(&self, text: &str, signature: &str) -> bool {
+        self.sign(text).as_bytes().ct_eq(signature.as_bytes()).into()
+    }
+}
+
+/// A token that has been read, but not verified.
+pub struct Signature {
+    /// The policy that it claims to be from.
+    pub key_name: String,
+    /// The path of the URI that it is for, without slashes at its ends.
+    pub path: String,
+    pub expiry: Timestamp,
+    signed: String,
+    signature: String,
+}
+
+impl Signature {
+    /// What such a token starts with.
+    pub const SCHEME: &str = "SharedAccessSignature ";
+
+    /// Reads a token.
+    pub fn parse(token: &str) -> Result<Self> {
         let refuse = |why: &str| Error::new(ErrorKind::Unauthenticated, format!("the token {why}"));
-        let fields =
-            token.strip_prefix(SCHEME).ok_or_else(|| refuse("is not a shared access signature"))?;
+        let fields = token.strip_prefix(Self::SCHEME);
+        let fields = fields.ok_or_else(|| refuse("is not a shared access signature"))?;
         let field = |name: &str| {
             let value =
                 fields.split('&').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='));
             value.ok_or_else(|| refuse(&format!("lacks the field {name}")))
         };
-        // SDKs escape differently, so the signature covers the resource as it was sent.
         let (resource, expiry) = (field("sr")?, field("se")?);
-        // A `+` left bare in Base64 is not a space.
-        let signature = unescape(field("sig")?).replace(' ', "+");
-        let signed = self.is_signature(&format!("{resource}\n{expiry}"), &signature);
-        if !signed || unescape(field("skn")?) != self.name {
-            return Err(refuse(
-                "was not signed with this cluster's key; check the connection string",
-            ));
-        }
         let seconds: u64 = expiry.parse().map_err(|_| refuse("has no valid expiry"))?;
-        if seconds <= now.0 / 1000 {
-            return Err(refuse("has expired; renew it, and check the client's clock"));
-        }
-        let uri = unescape(resource).to_lowercase();
-        let host_and_path = uri.split_once("://").map_or(&*uri, |(_, rest)| rest);
-        let path = host_and_path.split_once('/').map_or("", |(_, path)| path);
-        Ok(Grant { path: path.trim_end_matches('/').to_owned() })
+        Ok(Self {
+            key_name: unescape(field("skn")?),
+            path: path_of(&unescape(resource)).to_owned(),
+            expiry: Timestamp(seconds.saturating_mul(1000)),
+            // SDKs escape differently, so the signature covers the resource as it was sent.
+            signed: format!("{resource}\n{expiry}"),
+            // A `+` left bare in Base64 is not a space.
+            signature: unescape(field("sig")?).replace(' ', "+"),
+        })
     }
 
-    /// The Base64 HMAC-SHA256 of `text`.
-    pub fn sign(&self, text: &str) -> String {
-        let mac = Hmac::<Sha256>::new_from_slice(self.secret.as_bytes())
-            .expect("HMAC takes keys of any length");
-        BASE64_STANDARD.encode(mac.chain_update(text).finalize().into_bytes())
-    }
-
-    /// Whether `signature` is this key's signature of `text`. Takes constant time.
-    pub fn is_signature(&self, text: &str, signature: &str) -> bool {
-        self.sign(text).as_bytes().ct_eq(signature.as_bytes()).into()
+    /// Whether `key` has signed it.
+    pub fn is_from(&self, key: &Secret) -> bool {
+        key.has_signed(&self.signed, &self.signature)
     }
 }
 
-impl fmt::Debug for AccessKey {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("AccessKey").field("name", &self.name).finish_non_exhaustive()
-    }
-}
-
-/// What a verified token allows.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Grant {
-    /// In lower case; empty for the whole cluster.
-    path: String,
-}
-
-impl Grant {
-    /// Succeeds if the token covers the whole cluster.
-    pub fn require_cluster(&self) -> Result<()> {
-        if self.path.is_empty() {
-            return Ok(());
-        }
-        let message = format!("the token covers only {:?}", self.path);
-        Err(Error::new(ErrorKind::PermissionDenied, message))
-    }
-
-    /// Succeeds if the token covers the entity: it is for that, its topic, or a path above it.
-    pub fn require_entity(&self, entity: &EntityPath) -> Result<()> {
-        let address = entity.address();
-        let rest = address.strip_prefix(&self.path);
-        let is_covered = rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'));
-        if is_covered { Ok(()) } else { self.require_cluster() }
-    }
-
-    /// Succeeds if the token covers `hub`.
-    pub fn require_hub(&self, hub: &HubName) -> Result<()> {
-        if self.path.eq_ignore_ascii_case(hub.as_str()) { Ok(()) } else { self.require_cluster() }
-    }
+/// A cluster has many names, so the host is not compared. The scheme may be missing.
+fn path_of(uri: &str) -> &str {
+    let uri = uri.split_once('?').map_or(uri, |(before_query, _)| before_query);
+    let host_and_path = uri.split_once("://").map_or(uri, |(_, rest)| rest);
+    host_and_path.split_once('/').map_or("", |(_, path)| path).trim_end_matches('/')
 }
 
 fn escape(text: &str) -> String {
@@ -153,38 +137,56 @@ mod tests {
     }
 
     #[test]
-    fn a_token_covers_its_resource_and_no_other() {
-        let grant = key().verify(AZURE_TOKEN, Timestamp(0)).unwrap();
-        assert!(grant.require_hub(&"Hub1".parse().unwrap()).is_ok());
-        assert!(grant.require_hub(&"hub10".parse().unwrap()).is_err());
-        assert!(grant.require_cluster().is_err());
-        for resource in ["sb://host:5672/", "sb://host", "host"] {
-            let grant = key().verify(&key().token(resource, EXPIRY), Timestamp(0)).unwrap();
-            assert!(grant.require_cluster().is_ok(), "{resource}");
+    fn reads_the_escapes_of_the_python_and_the_javascript_sdk() {
+        for (resource, signature, path) in [
+            (
+                "https%3A%2F%2Fexample.test%2Fhub1%2Fpublishers%2Fdev+1",
+                "Dy815CgeptCqOnbESw5J2Au8XiM2zqS8v4FzCs4jcYQ%3D",
+                "hub1/publishers/dev 1",
+            ),
+            (
+                "https%3A%2F%2Fexample.test%2Fhub1%2Fpublishers%2Fdev%201",
+                "b3Kf015Y1piq7dDMrU5DicbXTD3tCW%2Bhc3YvTndz5%2Fk%3D",
+                "hub1/publishers/dev 1",
+            ),
+            (
+                "sb%3A%2F%2Fexample.test%2Fhub1%2Fpublishers%2Fa~b%2A%28c%29%21%27%C3%A9",
+                "aM9zYx9ZZLCxMqZtplpGzOKesWPdkchYcEtS8NsUgr4%3D",
+                "hub1/publishers/a~b*(c)!'é",
+            ),
+            (
+                "sb%3A%2F%2Fexample.test%2Fhub1%2Fpublishers%2Fa~b*(c)!'%C3%A9",
+                "hYHqKZnu2j4YG4BAmY5bWWQM9psv2MGQXKtMqZwVR4M%3D",
+                "hub1/publishers/a~b*(c)!'é",
+            ),
+            (
+                "sb%3A%2F%2Fexample.test%2F",
+                "f%2Fbl2t8COkf2k%2B1R8Y0jMKdhTlvPcNaC%2FCWyx7QYTig%3D",
+                "",
+            ),
+        ] {
+            let token = format!(
+                "SharedAccessSignature skn=send&se=4102444800&sig={signature}&sr={resource}"
+            );
+            let token = Signature::parse(&token).unwrap();
+            assert!(token.is_from(key().secret()), "{resource}");
+            assert_eq!((&*token.path, &*token.key_name, token.expiry), (path, "send", EXPIRY));
         }
     }
 
     #[test]
-    fn a_token_for_a_subscription_covers_neither_its_topic_nor_a_sibling() {
-        let covers = |resource: &str, subscription: Option<&str>| {
-            let token = key().token(&format!("sb://host/{resource}"), EXPIRY);
-            let path = EntityPath::parse("News", subscription).unwrap();
-            key().verify(&token, Timestamp(0)).unwrap().require_entity(&path).is_ok()
-        };
-        assert!(covers("news", None) && covers("news", Some("eu")) && covers("", Some("eu")));
-        assert!(covers("news/Subscriptions/EU", Some("eu")));
-        assert!(!covers("news/Subscriptions/eu", None) && !covers("new", None));
-        assert!(!covers("news/Subscriptions/eu", Some("europe")));
+    fn only_the_path_of_the_resource_counts() {
+        for resource in ["sb://host:5672/a/b/", "host/a/b", "https://host/a/b?api-version=1"] {
+            assert_eq!(Signature::parse(&key().token(resource, EXPIRY)).unwrap().path, "a/b");
+        }
+        assert_eq!(Signature::parse(&key().token("host", EXPIRY)).unwrap().path, "");
     }
 
     #[test]
-    fn an_altered_foreign_or_expired_token_is_refused() {
-        let refusal = |token: &str, now| key().verify(token, now).unwrap_err().to_string();
+    fn an_altered_or_foreign_token_is_not_from_the_key() {
         let foreign = AccessKey::new(ROOT_KEY_NAME, "other").token("sb://host/", EXPIRY);
         for token in [foreign, AZURE_TOKEN.replace("hub1", ""), AZURE_TOKEN.replace("=41", "=51")] {
-            assert!(refusal(&token, Timestamp(0)).contains("not signed"));
+            assert!(!Signature::parse(&token).unwrap().is_from(key().secret()));
         }
-        assert!(refusal(AZURE_TOKEN, EXPIRY).contains("expired"));
-        assert!(refusal("Bearer x", Timestamp(0)).contains("not a shared access signature"));
     }
 }

@@ -44,6 +44,38 @@ pub enum Outcome {
     Renew,
 }
 
+/// Names one delivery of one message, as the UUID that Azure's protocols use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct LockToken {
+    pub lock: LockId,
+    pub message: SequenceNumber,
+}
+
+impl From<LockToken> for u128 {
+    fn from(LockToken { lock, message }: LockToken) -> Self {
+        Self::from(lock.0) << 64 | Self::from(message)
+    }
+}
+
+impl From<u128> for LockToken {
+    fn from(uuid: u128) -> Self {
+        Self { lock: LockId((uuid >> 64) as u64), message: uuid as u64 }
+    }
+}
+
+impl LockToken {
+    /// The settlement of its message alone.
+    pub fn settled(self, outcome: Outcome, changes: Option<Changes>) -> Settlement {
+        let changes = changes.filter(|it| !it.is_empty()).map(Box::new);
+        Settlement {
+            lock: self.lock,
+            messages: self.message..self.message.saturating_add(1),
+            outcome,
+            changes,
+        }
+    }
+}
+
 /// The right to a session's messages and state.
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
 pub struct SessionLock {

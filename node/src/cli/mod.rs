@@ -12,16 +12,19 @@ mod fields;
 mod group;
 mod hub;
 mod json;
+mod manifest;
 mod message_printer;
 mod names;
 mod node;
 mod options;
 mod output;
 mod peek;
+mod policy;
 mod position;
 mod printer;
 mod produce;
 mod property;
+mod publisher;
 mod purge;
 mod receive;
 mod redrive;
@@ -40,7 +43,7 @@ use std::{fs, process};
 use anyhow::Result;
 
 pub(crate) use self::backup::restore_nodes;
-pub(crate) use self::connection::ConnectionArgs;
+pub(crate) use self::connection::{ConnectionArgs, hide_connection_argument};
 pub(crate) use self::output::note;
 
 const STORE_PATIENCE: Duration = Duration::from_secs(5);
@@ -59,6 +62,14 @@ pub(crate) enum Command {
     Restore(backup::RestoreArgs),
     /// Start over from the data folders of one zone, when the other two are lost for good
     Recover(backup::RecoverArgs),
+    /// Create and update what a file describes
+    Apply(manifest::ApplyArgs),
+    /// Print the cluster's entities and policies as a file for `apply`
+    Export(manifest::ExportArgs),
+    /// Manage shared access policies: rights, and the keys that give them
+    Policy(policy::Args),
+    /// Revoke and restore the devices that send to a hub
+    Publisher(publisher::Args),
     /// Manage hubs
     Hub(hub::Args),
     /// Manage a hub's consumer groups
@@ -100,6 +111,10 @@ pub(crate) fn run(command: Command) -> Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let opens_stores =
         matches!(command, Command::Backup(_) | Command::Restore(_) | Command::Recover(_));
+    if opens_stores {
+        // What these write holds the policies' keys.
+        rustix::process::umask(rustix::fs::Mode::from_raw_mode(0o077));
+    }
     let outcome = runtime.block_on(async {
         match command {
             Command::Status(args) => status::run(args).await,
@@ -108,6 +123,10 @@ pub(crate) fn run(command: Command) -> Result<()> {
             Command::Backup(args) => backup::back_up(args).await,
             Command::Restore(args) => backup::restore(args).await,
             Command::Recover(args) => backup::recover(args).await,
+            Command::Apply(args) => manifest::apply(args).await,
+            Command::Export(args) => manifest::export(args).await,
+            Command::Policy(args) => policy::run(args).await,
+            Command::Publisher(args) => publisher::run(args).await,
             Command::Hub(args) => hub::run(args).await,
             Command::Group(args) => group::run(args).await,
             Command::Produce(args) => produce::run(args).await,

@@ -4,7 +4,8 @@ use std::io::{self, Write};
 use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
-use tercet_model::{EntityName, EntityPath, HubName, Timestamp};
+use tercet_client::sign_token;
+use tercet_model::{EntityName, EntityPath, HubName, Timestamp, check_publisher};
 
 use super::{ConnectionArgs, names};
 
@@ -26,6 +27,10 @@ pub(crate) struct Args {
     #[arg(long, group = "scope", value_name = "TOPIC/NAME", value_parser = names::subscription)]
     subscription: Option<EntityPath>,
 
+    /// Let one device send to the hub, only with this name as its key; it can be revoked alone
+    #[arg(long, value_name = "NAME", requires = "hub")]
+    publisher: Option<String>,
+
     /// How long the token is good for
     #[arg(long, value_name = "DURATION", default_value = "1h")]
     #[arg(value_parser = humantime::parse_duration)]
@@ -40,7 +45,10 @@ pub(super) fn run(args: Args) -> Result<()> {
     let connection = args.connection.resolve()?;
     let entity = args.queue.or(args.topic).map(EntityPath::from).or(args.subscription);
     let path = entity.map(|it| it.address()).or(args.hub.map(|hub| hub.to_string()));
-    let host = connection.endpoints.first().map_or("", String::as_str);
-    let token = connection.key.token(&format!("sb://{host}/{}", path.unwrap_or_default()), expiry);
+    args.publisher.as_deref().map(check_publisher).transpose()?;
+    let path = path.map(|path| {
+        args.publisher.iter().fold(path, |hub, name| format!("{hub}/publishers/{name}"))
+    });
+    let token = sign_token(&connection, path.as_deref(), expiry)?;
     Ok(writeln!(io::stdout(), "{token}")?)
 }

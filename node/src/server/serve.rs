@@ -1,8 +1,9 @@
 //! `tercet serve`: one node.
 
-use std::io::{self, IsTerminal};
-use std::net::SocketAddr;
+use std::io;
+use std::net::IpAddr;
 use std::num::NonZeroUsize;
+use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,20 +11,20 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use futures::StreamExt;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tercet_broker::Broker;
+use tercet_broker::{Broker, Issuer, Options};
 use tercet_cluster::{Cluster, Member, Seams};
 use tercet_model::{AccessKey, NodeId, ROOT_KEY_NAME};
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
-use tonic::transport::server::TcpIncoming;
-use tracing_subscriber::EnvFilter;
 
-use super::config::{Config, port_of};
+use super::config::{Config, Override, Port, Sources};
+use super::fronts;
+use super::ports::Gates;
 use crate::interrupt::Interrupts;
 
-/// openraft reports each failed call to a dead node; what matters of that is logged by Tercet.
-const DEFAULT_LOG: &str = "info,openraft=off";
+/// That of Microsoft's emulators of Event Hubs and Service Bus.
+const EMULATOR_KEY: &str = "SAS_KEY_VALUE";
 /// Bounds the reads that wait on the disk at once, and their buffers.
 const MAX_BLOCKING_THREADS: usize = 32;
 /// How long a stopping node lets calls finish. Streams never do, and resume elsewhere.
@@ -31,28 +32,67 @@ const LAST_CALLS: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// The node's configuration
-    #[arg(long, value_name = "FILE")]
+    /// The node's configuration. A variable such as TERCET_CLUSTER__NAME overrides a key of it
+    #[arg(long, value_name = "FILE", env = "TERCET_CONFIG")]
     config: PathBuf,
+    /// Which of `cluster.nodes` this is
+    #[arg(long, value_name = "ID")]
+    node: Option<u32>,
+    /// The interface on which to listen
+    #[arg(long, value_name = "ADDRESS")]
+    listen: Option<IpAddr>,
+    /// Override any key but a secret one, such as logging.format=json
+    #[arg(long, value_name = "KEY=VALUE")]
+    set: Vec<String>,
+    /// Read the configuration and its certificates, and stop
+    #[arg(long)]
+    check: bool,
     /// Stop when standard input closes, as it does when the parent process dies
     #[arg(long, hide = true)]
     exit_with_stdin: bool,
 }
 
 pub(crate) fn run(args: Args) -> Result<()> {
-    let config = Config::load(&args.config)?;
-    let filter = EnvFilter::try_from_env("TERCET_LOG").unwrap_or_else(|_| DEFAULT_LOG.into());
-    tracing_subscriber::fmt()
-        .with_env_filter(filter)
-        .with_writer(io::stderr)
-        .with_ansi(io::stderr().is_terminal())
-        .with_target(false)
-        .log_internal_errors(false)
-        .init();
+    let mut sources = Sources::file_and_environment(args.config);
+    let named = args.node.map(|id| format!("node={id}")).into_iter();
+    for flag in named.chain(args.listen.map(|it| format!("listen={it}"))).chain(args.set) {
+        sources.overrides.push(Override::from_flag(&flag)?);
+    }
+    let config = sources.load()?;
+    let (gates, mut options) = (Gates::new(&config)?, broker_options(&config)?);
+    if args.check {
+        return Ok(());
+    }
+    config.logging.start_logs()?;
+    let traces = config.logging.start_traces(&config.cluster.name, config.node)?;
+    options.traces = traces.is_some();
+    warn_of_exposed_secrets(&config, &sources);
     // The usual soft limit of 1,024 files is soon reached by connections.
     let maximum = getrlimit(Resource::Nofile).maximum;
     _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
-    runtime(config.threads)?.block_on(serve(config, args))
+    runtime(config.threads)?.block_on(serve(config, sources, gates, options, args.exit_with_stdin))
+}
+
+fn broker_options(config: &Config) -> Result<Options> {
+    Ok(Options {
+        issuer: config.oauth.clone().map(Issuer::new).transpose().context("oauth")?,
+        public_key: config
+            .emulator
+            .then(|| AccessKey::new(ROOT_KEY_NAME, EMULATOR_KEY).secret().clone()),
+        ..Options::new(config.capture_roots()?)
+    })
+}
+
+fn warn_of_exposed_secrets(config: &Config, sources: &Sources) {
+    let root_key = config.cluster.key_file.as_ref().unwrap_or(&sources.file);
+    let private_keys =
+        config.tls.iter().map(|it| &it.key).chain(config.peer_tls.iter().map(|it| &it.key));
+    let is_in_environment = std::env::var_os("TERCET_CLUSTER__KEY").is_some();
+    for path in private_keys.chain((!is_in_environment).then_some(root_key)) {
+        if path.metadata().is_ok_and(|it| it.permissions().mode() & 0o004 != 0) {
+            tracing::warn!(file = %path.display(), "every user can read this key; run `chmod 600` on it");
+        }
+    }
 }
 
 fn runtime(threads: Option<NonZeroUsize>) -> io::Result<Runtime> {
@@ -69,18 +109,24 @@ fn runtime(threads: Option<NonZeroUsize>) -> io::Result<Runtime> {
     builder.max_blocking_threads(MAX_BLOCKING_THREADS).enable_all().build()
 }
 
-async fn serve(config: Config, args: Args) -> Result<()> {
+async fn serve(
+    config: Config,
+    sources: Sources,
+    gates: Gates,
+    options: Options,
+    exit_with_stdin: bool,
+) -> Result<()> {
     let mut interrupts = Interrupts::catch()?;
-    let capture_roots = config.capture_roots()?;
+    let mut of_cluster = cluster_config(&config, sources)?;
+    of_cluster.seams.network = gates.secured_network().unwrap_or(of_cluster.seams.network);
     // Before the ports, so that a second process on the same folder hears of the lock, not of them.
-    let cluster = Cluster::start(cluster_config(&config, args.config)).await?;
-    let this_node = config.this_node()?;
-    let (clients, peers) = (listen(&config, &this_node.client)?, listen(&config, &this_node.peer)?);
-    tracing::info!(node = config.node, client = %clients.local_addr()?, peer = %peers.local_addr()?, "listening");
+    let cluster = Cluster::start(of_cluster).await?;
+    let (mut ports, this_node) = (gates.listen(&config)?, config.this_node()?);
+    tracing::info!(node = config.node, client = %this_node.client, peer = %this_node.peer, "listening");
 
-    let broker = Broker::new(cluster.clone(), capture_roots);
+    let (broker, peers) =
+        (Broker::new(cluster.clone(), options), ports.connections(Port::Peer).map(Ok));
     let closing = CancellationToken::new();
-    let clients = clients.take_until(closing.clone().cancelled_owned());
     let wind_down = async {
         interrupts.unless(std::future::pending::<()>()).await;
         tracing::info!("stopping");
@@ -92,21 +138,15 @@ async fn serve(config: Config, args: Args) -> Result<()> {
         interrupts.unless(gently).await;
     };
     let outcome = tokio::select! {
-        served = tercet_grpc::serve(broker.clone(), clients) => served.context("cannot serve clients"),
+        served = fronts::serve(&broker, &gates, ports, &closing) => served,
+        () = gates.keep_certificates_current() => Ok(()),
         served = cluster.clone().run(peers) => served.context("cannot serve other nodes"),
         () = broker.run_duties() => Ok(()),
         () = wind_down => Ok(()),
-        () = stdin_closed(), if args.exit_with_stdin => Ok(()),
+        () = stdin_closed(), if exit_with_stdin => Ok(()),
     };
     cluster.stop().await;
     outcome
-}
-
-fn listen(config: &Config, advertised: &str) -> Result<TcpIncoming> {
-    let address = SocketAddr::new(config.listen, port_of(advertised)?);
-    let listener =
-        TcpIncoming::bind(address).with_context(|| format!("cannot listen on {address}"))?;
-    Ok(listener.with_nodelay(Some(true)))
 }
 
 async fn stdin_closed() {
@@ -116,7 +156,7 @@ async fn stdin_closed() {
     _ = receiver.await;
 }
 
-pub(crate) fn cluster_config(config: &Config, file: PathBuf) -> tercet_cluster::Config {
+pub(crate) fn cluster_config(config: &Config, sources: Sources) -> Result<tercet_cluster::Config> {
     use tercet_cluster::Config as Defaults;
     let nodes = config.cluster.nodes.iter().cloned();
     let mut members: Vec<_> = nodes
@@ -129,19 +169,19 @@ pub(crate) fn cluster_config(config: &Config, file: PathBuf) -> tercet_cluster::
         .collect();
     members.sort_by_key(|member| member.id);
     let storage = &config.storage;
-    tercet_cluster::Config {
+    Ok(tercet_cluster::Config {
         name: config.cluster.name.clone(),
-        key: AccessKey::new(ROOT_KEY_NAME, &config.cluster.key),
+        keys: config.cluster.keys()?,
         node: NodeId(config.node),
         members,
         will_know_others: Arc::new(move || {
-            Config::load(&file).is_ok_and(|it| it.cluster.nodes.len() > 1)
+            sources.load().is_ok_and(|it| it.cluster.nodes.len() > 1)
         }),
-        data_shards: config.shard_count(),
+        data_shards: config.cluster.shard_count(),
         data_dir: config.data_dir.clone(),
         segment_size: storage.segment_size.map_or(Defaults::DEFAULT_SEGMENT_SIZE, |size| size.0),
         catch_up_size: storage.catch_up_size.map_or(Defaults::DEFAULT_CATCH_UP_SIZE, |size| size.0),
-        care: storage.care().expect("the configuration has been checked"),
+        care: storage.care()?,
         seams: Seams::default(),
-    }
+    })
 }

@@ -19,7 +19,7 @@ fn answer(this_node: u32, ids: RangeInclusive<u32>, leaders: &[(u32, u32)]) -> T
 /// As node 2 tells it: node 3 leads shard 1.
 fn view(ids: RangeInclusive<u32>) -> View {
     let connection = "Endpoint=sb://localhost:2;SharedAccessKeyName=n;SharedAccessKey=k";
-    let dialer = Dialer::new(&connection.parse().unwrap(), crate::dialer::over_tcp());
+    let dialer = Dialer::new(&connection.parse().unwrap(), crate::dialer::over_tcp()).unwrap();
     let mut view = View::new(vec![Link::new(SEED, &dialer, STREAM_WINDOW_BYTES).unwrap()], dialer);
     view.start_from(0, answer(2, ids, &[(1, 3)]));
     view

@@ -79,7 +79,7 @@ impl Broker {
             Some(planned) => planned.settings,
             None => hubs::capture::settings(table, hub).ok()??,
         };
-        self.capture_roots.index_of(&settings)
+        self.options.capture_roots.index_of(&settings)
     }
 
     fn has_capture_fault(&self, hub: HubId) -> bool {
@@ -91,7 +91,7 @@ impl Broker {
 
     async fn work(self: Arc<Self>, chore: Chore, job: Job, partition: Partition) -> Job {
         let outcome = match chore {
-            Chore::Capture => capture::next_file(&self.capture_roots, &partition).await,
+            Chore::Capture => capture::next_file(&self.options.capture_roots, &partition).await,
             Chore::Compaction => {
                 compaction::pass(&self.cluster.config().data_dir, &partition).await
             }

@@ -9,12 +9,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::Stream;
+use itertools::Itertools;
 use tercet_engine::{Effect, query};
 use tercet_model::{Error, GroupName, Hub, HubId, Offset, PartitionId, Position, Result};
 use tokio::time::{Instant, sleep};
 
 use self::cursor::Cursor;
 use self::stream::Reading;
+use crate::access::{Operation, Resource};
 use crate::groups::Seat;
 use crate::{Broker, HubRef, Run, Session, deadline, each_in_turn};
 
@@ -73,18 +75,28 @@ impl Session {
         &self,
         subscription: Subscription,
     ) -> Result<impl Stream<Item = Result<Delivery>> + use<>> {
-        let deadline = deadline();
+        let (mut call, deadline) =
+            (self.begin(Operation::Consume, subscription.resource())?, deadline());
         if !subscription.stop_at_end {
             let starts = subscription.partitions.iter().filter_map(|range| range.start);
             for start in starts.chain([subscription.start]) {
                 self.broker.await_time(start).await?;
             }
         }
-        let reading = self.on_hub(&subscription.hub, deadline, |hub| {
+        let reading = call.on_hub(&subscription.hub, deadline, |hub| {
             self.broker.start_reading(hub, &subscription, deadline)
         });
-        let (reading, cursors) = reading.await?;
-        Ok(reading.deliveries(cursors))
+        let reading = reading.await;
+        let (reading, cursors) = call.end(reading)?;
+        Ok(call.guard(reading.deliveries(cursors)))
+    }
+}
+
+impl Subscription {
+    fn resource(&self) -> Resource {
+        let Some(reader) = &self.reader else { return Resource::hub(&self.hub.name) };
+        let only = self.partitions.iter().exactly_one().ok();
+        Resource::group(&self.hub.name, &reader.group).partition(only.map(|it| it.partition))
     }
 }
 

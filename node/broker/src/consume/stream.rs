@@ -10,10 +10,12 @@ use futures::stream::{FuturesOrdered, FuturesUnordered};
 use futures::{Stream, StreamExt};
 use tercet_model::{Hub, Position, Result, Throughput};
 use tokio::sync::watch;
+use tokio::time::Instant;
 
 use super::{Cursor, Delivery, PartitionRange};
 use crate::groups::Seat;
-use crate::{Broker, HubRef, deadline};
+use crate::observe::{Flow, Passage};
+use crate::{Broker, HubRef, Run, deadline};
 
 /// Reads that overlap the delivery before them keep the disk and the network busy together.
 const READS_PER_STREAM: usize = 3;
@@ -90,8 +92,20 @@ impl Reading {
     }
 
     fn hand_out(&self, mut delivery: Delivery, last: &mut Delivery) -> Delivery {
+        let began = Instant::now();
         delivery.partition_count = self.hub.partition_count;
         *last = delivery.emptied();
+        for Run { offsets, encoding, bytes, .. } in &delivery.runs {
+            let (entity, count) = (self.hub.name.as_str(), offsets.end - offsets.start);
+            self.broker.observe(&Passage {
+                flow: Flow::Out,
+                entity,
+                count,
+                encoding: *encoding,
+                bytes,
+                began,
+            });
+        }
         delivery
     }
 

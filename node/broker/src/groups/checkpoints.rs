@@ -8,6 +8,7 @@ use tercet_model::{Hub, Offset, PartitionId, Position, Result};
 use tokio::time::Instant;
 
 use super::GroupRef;
+use crate::access::Operation;
 use crate::{Broker, Session, deadline, each_in_turn};
 
 impl Session {
@@ -21,7 +22,7 @@ impl Session {
     ) -> Result<()> {
         let (broker, next_offsets, epochs, deadline) =
             (&self.broker, &next_offsets, &epochs, deadline());
-        self.on_group(&group, deadline, |hub, group| async move {
+        self.on_group(Operation::Checkpoint, &group, deadline, |hub, group| async move {
             let action = broker.checkpoint_action(&hub, next_offsets, epochs, deadline).await?;
             group.commit(action, deadline).await
         })
@@ -37,7 +38,7 @@ impl Session {
     ) -> Result<Vec<(PartitionId, Offset)>> {
         let (broker, partitions, deadline) = (&self.broker, &partitions, deadline());
         broker.refresh_catalog().await;
-        self.on_group(&group, deadline, |hub, group| async move {
+        self.on_group(Operation::ResetGroup, &group, deadline, |hub, group| async move {
             let all = (0..hub.partition_count).filter(|_| partitions.is_empty());
             let ids = all.chain(partitions.iter().copied()).collect();
             let next_offsets = broker.resolve_all(&hub, ids, position, deadline).await?;

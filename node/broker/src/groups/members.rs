@@ -9,6 +9,7 @@ use tercet_model::{Error, Hub, Offset, PartitionId, Position, Result, check_disp
 use tokio::time::{Instant, timeout_at};
 
 use super::{ConsumerGroup, GroupRef};
+use crate::access::Operation;
 use crate::{Broker, Session, deadline, each_in_turn};
 
 pub struct NewMember {
@@ -32,7 +33,7 @@ impl Session {
         check_display_name("member", name)?;
         let (broker, deadline) = (&self.broker, deadline());
         broker.refresh_catalog().await;
-        self.on_group(&group, deadline, |hub, group| async move {
+        self.on_group(Operation::Membership, &group, deadline, |hub, group| async move {
             let starts = broker.starts(&hub, &group, start, deadline).await?;
             let join = Action::Join { member: id, name: name.clone(), timeout, starts };
             group.commit(join, deadline).await?;
@@ -50,7 +51,7 @@ impl Session {
         released: Vec<(PartitionId, u64)>,
     ) -> Result<Assignment> {
         let (released, deadline) = (&released, deadline());
-        self.on_group(&group, deadline, |hub, group| async move {
+        self.on_group(Operation::Membership, &group, deadline, |hub, group| async move {
             released.iter().try_for_each(|&(id, _)| hub.shard_of(id).map(drop))?;
             group
                 .commit(Action::Heartbeat { member, released: released.clone() }, deadline)
@@ -62,7 +63,7 @@ impl Session {
 
     pub async fn leave(&self, group: GroupRef, member: u64) -> Result<()> {
         let deadline = deadline();
-        self.on_group(&group, deadline, |_, group| async move {
+        self.on_group(Operation::Membership, &group, deadline, |_, group| async move {
             group.commit(Action::Leave(member), deadline).await
         })
         .await

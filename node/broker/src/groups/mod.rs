@@ -16,6 +16,7 @@ use tokio::time::Instant;
 pub use self::members::NewMember;
 pub use self::progress::{GroupProgress, Progress};
 pub(crate) use self::seat::Seat;
+use crate::access::{Operation, Resource};
 use crate::partition::Partition;
 use crate::{Broker, HubRef, Session, unexpected};
 
@@ -74,31 +75,38 @@ impl Session {
         name: GroupName,
         request: Option<u64>,
     ) -> Result<Group> {
-        let command = catalog::Command::CreateGroup { hub: hub.clone(), name, request };
-        match self.change_catalog(&hub, command).await? {
+        let call = self.begin(Operation::CreateGroup, Resource::group(&hub, &name))?;
+        let command =
+            Command::Catalog(catalog::Command::CreateGroup { hub: hub.clone(), name, request });
+        match call.run(self.broker.change_catalog(&command, Some(&hub))).await? {
             Reply::Group(group) => Ok(group),
             other => Err(unexpected(other)),
         }
     }
 
     pub async fn delete_group(&self, hub: HubName, name: GroupName) -> Result<()> {
-        self.change_catalog(&hub, catalog::Command::DeleteGroup(hub.clone(), name)).await.map(drop)
+        let call = self.begin(Operation::DeleteGroup, Resource::group(&hub, &name))?;
+        let command = Command::Catalog(catalog::Command::DeleteGroup(hub.clone(), name));
+        call.run(self.broker.change_catalog(&command, Some(&hub))).await.map(drop)
     }
 
     pub async fn groups(&self, hub: HubName) -> Result<Vec<Group>> {
-        let hub = self.hub(hub).await?;
-        self.broker.cluster.catalog().read(|table| catalog::groups(table, &hub))
+        self.require(Operation::Inspect, &Resource::hub(&hub))?;
+        self.broker
+            .read_catalog(|table| catalog::groups(table, &catalog::hub(table, &hub, None)?))
+            .await
     }
 
     /// Like [`Self::on_hub`].
     pub(crate) async fn on_group<T, Action: Future<Output = Result<T>>>(
         &self,
+        operation: Operation,
         group: &GroupRef,
         deadline: Instant,
         action: impl Fn(Hub, ConsumerGroup) -> Action,
     ) -> Result<T> {
-        let action = &action;
-        self.on_hub(&group.hub, deadline, |hub| async move {
+        let (action, resource) = (&action, Resource::group(&group.hub.name, &group.name));
+        self.on_hub((operation, resource), &group.hub, deadline, |hub| async move {
             let group = self.broker.group(&hub, &group.name)?;
             action(hub, group).await
         })

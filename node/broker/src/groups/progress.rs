@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use tercet_engine::groups::{Member, Seats};
 use tercet_engine::query;
-use tercet_model::{Group, Lag, Offset, PartitionId, Result};
+use tercet_model::{Group, Hub, Lag, Offset, PartitionId, Result};
 
-use super::GroupRef;
-use crate::{Session, deadline, each_in_turn};
+use super::{ConsumerGroup, GroupRef};
+use crate::access::Operation;
+use crate::{Broker, Session, deadline, each_in_turn};
 
 pub struct GroupProgress {
     pub group: Group,
@@ -29,23 +30,28 @@ impl Session {
     pub async fn progress(&self, group: GroupRef) -> Result<GroupProgress> {
         let (broker, deadline) = (&self.broker, deadline());
         broker.refresh_catalog().await;
-        self.on_group(&group, deadline, |hub, group| async move {
+        self.on_group(Operation::Inspect, &group, deadline, |hub, group| async move {
             broker.catch_up(hub.used_shards(), deadline).await?;
-            let (members, owners) = group.shard.ask(query::members(group.key)).await?;
-            let (hub, group, owners) = (&hub, &group, &BTreeMap::from_iter(owners));
-            let progress = |id| async move {
-                let partition = broker.partition(hub, id)?;
-                let (checkpoint, now) =
-                    (group.checkpoint(&partition).await?, partition.shard.now());
-                let lag = query::lag(hub.id, id, checkpoint.unwrap_or(0), now);
-                let (lag, end_offset) = partition.shard.ask(lag).await?;
-                let direct = group.shard.ask(query::seats(group.key, id)).await?;
-                let owner = owners.get(&id).copied();
-                Ok(Progress { partition: id, checkpoint, end_offset, lag, owner, direct })
-            };
-            let partitions = each_in_turn((0..hub.partition_count).collect(), progress).await?;
-            Ok(GroupProgress { group: group.settings.clone(), members, partitions })
+            broker.progress(&hub, &group).await
         })
         .await
+    }
+}
+
+impl Broker {
+    pub(crate) async fn progress(&self, hub: &Hub, group: &ConsumerGroup) -> Result<GroupProgress> {
+        let (members, owners) = group.shard.ask(query::members(group.key)).await?;
+        let owners = &BTreeMap::from_iter(owners);
+        let progress = |id| async move {
+            let partition = self.partition(hub, id)?;
+            let (checkpoint, now) = (group.checkpoint(&partition).await?, partition.shard.now());
+            let lag = query::lag(hub.id, id, checkpoint.unwrap_or(0), now);
+            let (lag, end_offset) = partition.shard.ask(lag).await?;
+            let direct = group.shard.ask(query::seats(group.key, id)).await?;
+            let owner = owners.get(&id).copied();
+            Ok(Progress { partition: id, checkpoint, end_offset, lag, owner, direct })
+        };
+        let partitions = each_in_turn((0..hub.partition_count).collect(), progress).await?;
+        Ok(GroupProgress { group: group.settings.clone(), members, partitions })
     }
 }

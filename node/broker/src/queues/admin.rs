@@ -9,6 +9,7 @@ use tercet_model::{
     RuleName, Settings,
 };
 
+use crate::access::{Operation, Resource};
 use crate::{Session, deadline, unexpected};
 
 /// With the longest metadata, that is 2.5 MB.
@@ -30,26 +31,20 @@ impl Session {
         rule: Option<Rule>,
         request: Option<u64>,
     ) -> Result<Entity> {
-        match (&path.subscription, kind) {
-            (None, EntityKind::Subscription) => {
-                return Err(Error::invalid("the subscription has no name"));
+        if path.subscription.is_none() && kind == EntityKind::Subscription {
+            return Err(Error::invalid("the subscription has no name"));
+        }
+        let call = self.begin(Operation::CreateEntity, Resource::entity(&path))?.about(kind);
+        call.run(async {
+            self.require_targets(&settings)?;
+            if let Some(rule) = rule.as_ref().filter(|_| path.subscription.is_some()) {
+                self.check_rule(&path, rule).await?;
             }
-            (None, _) => self.grant.require_cluster()?,
-            (Some(_), _) => self.grant.require_entity(&path.name.clone().into())?,
-        }
-        self.require_targets(&settings)?;
-        if let Some(rule) = rule.as_ref().filter(|_| path.subscription.is_some()) {
-            self.check_rule(&path, rule).await?;
-        }
-        let shards = self.broker.cluster.map().open_shards(ShardKind::Queues);
-        let is_topic = kind == EntityKind::Topic;
-        self.change_entity(entities::Command::Create {
-            path,
-            is_topic,
-            settings,
-            rule,
-            shards,
-            request,
+            let shards = self.broker.cluster.map().open_shards(ShardKind::Queues);
+            let is_topic = kind == EntityKind::Topic;
+            let create =
+                entities::Command::Create { path, is_topic, settings, rule, shards, request };
+            self.change_entity(create).await
         })
         .await
     }
@@ -61,14 +56,17 @@ impl Session {
         settings: Settings,
         version: Option<u64>,
     ) -> Result<Entity> {
-        self.grant.require_entity(&path)?;
-        self.require_targets(&settings)?;
-        self.change_entity(entities::Command::Update(path, settings, version)).await
+        let call = self.begin(Operation::UpdateEntity, Resource::entity(&path))?;
+        call.run(async {
+            self.require_targets(&settings)?;
+            self.change_entity(entities::Command::Update(path, settings, version)).await
+        })
+        .await
     }
 
     pub async fn delete_entity(&self, path: EntityPath, id: Option<EntityId>) -> Result<()> {
-        self.grant.require_entity(&path)?;
-        self.change_entity(entities::Command::Delete(path, id)).await.map(drop)
+        let call = self.begin(Operation::DeleteEntity, Resource::entity(&path))?;
+        call.run(self.change_entity(entities::Command::Delete(path, id))).await.map(drop)
     }
 
     pub async fn entity(
@@ -80,7 +78,7 @@ impl Session {
             let entity = self.entity_as_of_now(&path).await?;
             return self.broker.counts(&entity).await.map(|counts| (entity, Some(counts)));
         }
-        Ok((self.found(&path).await?.entity().clone(), None))
+        Ok((self.found(Operation::Describe, &path).await?.entity().clone(), None))
     }
 
     /// A page of a topic's subscriptions, or else of the queues or the topics, from `first` on.
@@ -92,12 +90,12 @@ impl Session {
     ) -> Result<EntityPage> {
         let (broker, catalog, deadline) = (&self.broker, self.broker.cluster.catalog(), deadline());
         let topic = match topic {
-            Some(name) => Some(self.found(&name.into()).await?.topic.entity),
+            Some(name) => Some(self.found(Operation::Inspect, &name.into()).await?.topic.entity),
             None if kind == EntityKind::Subscription => {
                 return Err(Error::invalid("name the subscriptions' topic"));
             }
             None => {
-                self.grant.require_cluster()?;
+                self.require(Operation::Monitor, &Resource::list(Some(kind)))?;
                 catalog.catch_up(deadline).await?;
                 None
             }
@@ -140,16 +138,21 @@ impl Session {
         replace: bool,
         request: Option<u64>,
     ) -> Result<()> {
-        self.grant.require_entity(&path)?;
-        self.check_rule(&path, &rule).await?;
-        self.change_entity(entities::Command::CreateRule { path, rule, replace, request })
-            .await
-            .map(drop)
+        let call =
+            self.begin(Operation::CreateRule, Resource::entity(&path).below("rules", &rule.name))?;
+        call.run(async {
+            self.check_rule(&path, &rule).await?;
+            self.change_entity(entities::Command::CreateRule { path, rule, replace, request })
+                .await
+                .map(drop)
+        })
+        .await
     }
 
     pub async fn delete_rule(&self, path: EntityPath, name: RuleName) -> Result<()> {
-        self.grant.require_entity(&path)?;
-        self.change_entity(entities::Command::DeleteRule(path, name)).await.map(drop)
+        let call =
+            self.begin(Operation::DeleteRule, Resource::entity(&path).below("rules", &name))?;
+        call.run(self.change_entity(entities::Command::DeleteRule(path, name))).await.map(drop)
     }
 
     /// A page of rules from the name `first` on, and where the next page starts.
@@ -158,7 +161,7 @@ impl Session {
         path: EntityPath,
         first: Option<RuleName>,
     ) -> Result<(Vec<Rule>, Option<RuleName>)> {
-        let found = self.found(&path).await?;
+        let found = self.found(Operation::Inspect, &path).await?;
         let (topic, subscription) = (found.topic.entity.id, found.require_subscription()?.id);
         self.broker
             .cluster
@@ -168,22 +171,23 @@ impl Session {
 
     /// An entity, once this node's reads show all that has been acknowledged for it.
     pub(super) async fn entity_as_of_now(&self, path: &EntityPath) -> Result<Entity> {
-        self.grant.require_entity(path)?;
+        self.require(Operation::Inspect, &Resource::entity(path))?;
         let deadline = deadline();
         let entity = self.broker.find_settled(path, None, deadline).await?.entity().clone();
         self.broker.catch_up(entity.used_shards(), deadline).await?;
         Ok(entity)
     }
 
-    async fn found(&self, path: &EntityPath) -> Result<entities::Found> {
-        self.grant.require_entity(path)?;
-        self.broker.cluster.catalog().catch_up(deadline()).await?;
-        self.broker.find_entity(path, None)
+    async fn found(&self, operation: Operation, path: &EntityPath) -> Result<entities::Found> {
+        self.require(operation, &Resource::entity(path))?;
+        self.broker.read_catalog(|table| entities::find(table, path, None)).await
     }
 
     /// Forwarding sends, so it needs the right to.
     fn require_targets(&self, settings: &Settings) -> Result<()> {
-        settings.targets().try_for_each(|target| self.grant.require_entity(&target.clone().into()))
+        settings
+            .targets()
+            .try_for_each(|target| self.require(Operation::Send, &Resource::named(Some(target))))
     }
 
     async fn check_rule(&self, subscription: &EntityPath, rule: &Rule) -> Result<()> {

@@ -79,6 +79,13 @@ pub struct Delivered {
     pub lock: Option<LockId>,
 }
 
+impl Delivered {
+    /// The messages, whichever protocol brought them.
+    pub fn decode(&self) -> Result<Vec<Message>> {
+        encoding::decode_messages(self.encoding, self.bytes.clone(), None)
+    }
+}
+
 /// A run with its bodies.
 pub(super) struct LoadedRun {
     pub run: Run,

@@ -14,6 +14,7 @@ use tokio::task::yield_now;
 use tokio::time::Instant;
 
 use super::{Delivered, Queue, bodies};
+use crate::access::Operation;
 use crate::{Broker, Session, deadline, each_in_turn, unexpected};
 
 const SESSIONS_PER_PAGE: usize = 1000;
@@ -39,7 +40,7 @@ impl Session {
             return Err(Error::invalid(format!("a peek shows 1 to {MAX_PAGE_MESSAGES} messages")));
         }
         let (broker, peek, deadline) = (&self.broker, &peek, deadline());
-        self.on_entity((&source.path, source.id), deadline, |found| async move {
+        self.on_entity(Operation::Peek, &source, deadline, |found| async move {
             let entity = found.entity();
             let mut queues = match &peek.session {
                 Some(_) if !entity.settings.sessions => {
@@ -93,7 +94,7 @@ impl Session {
         start: SequenceNumber,
     ) -> Result<Purge> {
         let (broker, states, until) = (&self.broker, &states, Instant::now() + PURGE_TIME);
-        self.on_entity((&source.path, source.id), deadline(), |found| async move {
+        self.on_entity(Operation::Purge, &source, deadline(), |found| async move {
             let (queues, mut count) = (broker.queues(found.entity())?, 0);
             let before = match before {
                 Some(before) => before,
@@ -149,7 +150,7 @@ impl Session {
 
     async fn step_redrives(&self, source: Source, step: RedriveStep) -> Result<()> {
         let (broker, step, deadline) = (&self.broker, &step, deadline());
-        self.on_entity((&source.path, source.id), deadline, |found| async move {
+        self.on_entity(Operation::Redrive, &source, deadline, |found| async move {
             let queues = broker.queues(found.entity())?;
             if let RedriveStep::Start { id, .. } = *step {
                 // It must not start in some partitions and be refused in others.
@@ -187,7 +188,7 @@ impl Queue {
 }
 
 impl Broker {
-    pub(super) async fn counts(&self, entity: &Entity) -> Result<Counts> {
+    pub(crate) async fn counts(&self, entity: &Entity) -> Result<Counts> {
         let mut counts = Counts::default();
         for Queue { shard, key } in self.queues(entity)? {
             counts = shard.ask(query::add_counts(key, true, counts)).await?;

@@ -22,8 +22,8 @@ use tercet_engine::catalog::entities::{self, Found};
 use tercet_engine::queues::{self, Action, QueueKey};
 use tercet_engine::{Command, Reply};
 use tercet_model::{
-    Entity, EntityId, EntityPath, Error, ErrorKind, PartitionId, ProducerSequence, Result,
-    SequenceNumber, partition_of,
+    Entity, EntityId, EntityName, EntityPath, Error, ErrorKind, PartitionId, ProducerSequence,
+    Result, SequenceNumber, Source, partition_of,
 };
 use tokio::time::Instant;
 
@@ -36,6 +36,7 @@ pub use self::receive::{Receiving, Resumption};
 pub(crate) use self::routing::Routers;
 pub use self::send::MessageBatch;
 pub use self::transaction::{Advance, SettleStep, TransactionRequest};
+use crate::access::{Call, Operation, Resource};
 use crate::lookup::may_be_stale;
 use crate::{Broker, Session, deadline};
 
@@ -139,23 +140,53 @@ impl Broker {
 }
 
 impl Session {
-    /// Runs `action` on an entity that the caller may use. If something is not found, it runs once
-    /// more on an up-to-date catalog.
+    /// Does an operation on an entity that the caller may use; see [`Call::on_entity`].
     async fn on_entity<T, Action: Future<Output = Result<T>>>(
         &self,
-        (path, id): (&EntityPath, Option<EntityId>),
+        operation: Operation,
+        source: &Source,
         deadline: Instant,
         action: impl Fn(Found) -> Action,
     ) -> Result<T> {
-        self.grant.require_entity(path)?;
-        let attempt = || async { action(self.broker.use_entity(path, id).await?).await };
+        let mut call = self.begin(operation, Resource::source(source))?;
+        let outcome = call.on_entity(source, deadline, action).await;
+        call.end(outcome)
+    }
+
+    /// Finds an entity for a step of another operation.
+    async fn find_for(
+        &self,
+        operation: Operation,
+        source: &Source,
+        deadline: Instant,
+    ) -> Result<Found> {
+        let call = self.begin(operation, Resource::source(source))?;
+        call.on_entity(source, deadline, async |found| Ok(found)).await
+    }
+}
+
+impl Call {
+    /// Runs `action`. If something is not found, it runs once more on an up-to-date catalog.
+    async fn on_entity<T, Action: Future<Output = Result<T>>>(
+        &self,
+        Source { path, id, .. }: &Source,
+        deadline: Instant,
+        action: impl Fn(Found) -> Action,
+    ) -> Result<T> {
+        let broker = &self.session.broker;
+        let attempt = || async { action(broker.use_entity(path, *id).await?).await };
         match attempt().await {
             Err(error) if may_be_stale(&error) => {}
             outcome => return outcome,
         }
-        Box::pin(self.broker.find_settled(path, id, deadline)).await?;
+        Box::pin(broker.find_settled(path, *id, deadline)).await?;
         attempt().await
     }
+}
+
+/// A queue or topic as a sender names it.
+fn target(name: &EntityName, id: Option<EntityId>) -> Source {
+    Source { id, ..EntityPath::from(name.clone()).into() }
 }
 
 /// `numbers` as ranges, in order, each number once.

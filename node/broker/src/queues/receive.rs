@@ -23,6 +23,7 @@ use tokio::time::{Instant, interval_at, sleep};
 use super::line::{Claim, Line};
 use super::settle::Held;
 use super::{Delivered, Queue};
+use crate::access::{Call, Operation, Resource};
 use crate::{Broker, Session, deadline, unexpected};
 
 const MAX_CREDIT: u64 = 1_000_000;
@@ -57,7 +58,8 @@ impl Session {
     ) -> Result<impl Stream<Item = Result<Vec<Delivered>>> + use<Credits>> {
         let (broker, session, deadline) = (&self.broker, session.map(SessionRef::from), deadline());
         let (source, session, resumption) = (&source, &session, &resumption);
-        let open = self.on_entity((&source.path, source.id), deadline, |found| async move {
+        let mut call = self.begin(Operation::Receive, Resource::source(source))?;
+        let open = call.on_entity(source, deadline, |found| async move {
             let entity = found.entity();
             let line = match session {
                 Some(session) => {
@@ -69,7 +71,7 @@ impl Session {
             let pump = Pump {
                 id: rand::random(),
                 broker: Arc::clone(broker),
-                source: Source { id: Some(entity.id), ..source.clone() },
+                source: Source { path: entity.path.clone(), id: Some(entity.id), ..*source },
                 deletes,
                 session: session.clone(),
                 receiver: resumption.as_ref().map(|it| it.receiver),
@@ -82,14 +84,17 @@ impl Session {
             .await?;
             Ok(pump)
         });
-        let (pump, (sender, mut handovers)) = (open.await?, mpsc::channel::<Handover>(1));
+        let (open, (sender, mut handovers)) = (open.await, mpsc::channel::<Handover>(1));
+        let (pump, broker) = (call.end(open)?, Arc::clone(broker));
+        let name = pump.source.path.to_string();
         tokio::spawn(async move {
-            if let Err(error) = pump.run(pin!(credits), &sender).await {
+            if let Err(error) = pump.run(&call, pin!(credits), &sender).await {
                 _ = sender.send(Err(error)).await;
             }
         });
-        Ok(stream::poll_fn(move |cx| handovers.poll_recv(cx)).map(|handover| {
+        Ok(stream::poll_fn(move |cx| handovers.poll_recv(cx)).map(move |handover| {
             let (runs, held) = handover?;
+            broker.observe_delivery(&name, &runs);
             held.into_iter().for_each(Held::hand_over);
             Ok(runs)
         }))
@@ -158,13 +163,14 @@ impl Pump {
 
     async fn run(
         &self,
+        call: &Call,
         mut credits: Pin<&mut impl Stream<Item = u32>>,
         sender: &mpsc::Sender<Handover>,
     ) -> Result<()> {
         let mut touches = interval_at(Instant::now() + TOUCH_INTERVAL, TOUCH_INTERVAL);
         let mut session_lost =
             pin!(OptionFuture::from(self.session.as_ref().map(|_| self.session_lost())));
-        let mut misses = 0;
+        let (mut lapse, mut misses) = (pin!(call.lapse()), 0);
         loop {
             let mut ready = pin!(async {
                 let slot = sender.reserve().await;
@@ -175,6 +181,7 @@ impl Pump {
                 tokio::select! {
                     biased;
                     () = sender.closed() => return Ok(()),
+                    lapsed = &mut lapse => return Err(lapsed),
                     more = credits.next() => {
                         let Some(more) = more else { return Ok(()) };
                         let credit = self.credit.load(Ordering::Relaxed) + u64::from(more);

@@ -1,10 +1,8 @@
 //! Hands batches of messages to their shards.
 
-use std::sync::Arc;
-
 use bytes::Bytes;
 use futures::future::join_all;
-use futures::{Stream, TryStreamExt};
+use futures::{Stream, TryFutureExt, TryStreamExt};
 use itertools::Itertools;
 use sha2::{Digest, Sha256};
 use tercet_cluster::pipeline;
@@ -13,13 +11,15 @@ use tercet_engine::queues::{self, Action, Fingerprint, Group, Sent, Traits};
 use tercet_engine::{Encoding, Reply, query};
 use tercet_model::limits::{MAX_BATCH_COPIES, MAX_SETTLED_MESSAGES};
 use tercet_model::{
-    Counts, Entity, EntityId, EntityName, EntityPath, Error, ErrorKind, Field, Message,
-    PartitionId, ProducerSequence, Result, SequenceNumber, Timestamp,
+    Counts, Entity, EntityId, EntityName, Error, ErrorKind, Field, Message, PartitionId,
+    ProducerSequence, Result, SequenceNumber, Timestamp,
 };
 
 use super::routing::{Routes, Routing};
-use super::{Items, Queue, ranges, require_at_most};
+use super::{Items, Queue, ranges, require_at_most, target};
+use crate::access::{Call, Operation, Resource};
 use crate::lookup::may_be_stale;
+use crate::observe::{Flow, Passage};
 use crate::{Broker, Session, computed, deadline, encoding, unexpected};
 
 /// A stream of batches with more than this must let the heartbeats on its thread through.
@@ -53,16 +53,17 @@ pub(super) enum Fanout {
 
 impl Session {
     pub async fn send(&self, batch: MessageBatch) -> Result<Sent> {
-        let (batch, path, deadline) = (&batch, EntityPath::from(batch.entity.clone()), deadline());
-        self.on_entity((&path, batch.id), deadline, |found| async move {
+        let (batch, target, deadline) = (&batch, target(&batch.entity, batch.id), deadline());
+        let mut call = self.begin(Operation::Send, Resource::source(&target))?;
+        let stored = call.on_entity(&target, deadline, |found| async move {
             let (queue, send) = self.broker.prepare_batch(&found, batch).await?;
             let (count, payload) = (send.layout.lens.len(), Some(batch.bytes.clone()));
-            sent(
-                queue.commit_with(batch.request, Action::Send(send), payload, deadline).await?,
-                count,
-            )
-        })
-        .await
+            let reply =
+                queue.commit_with(batch.request, Action::Send(send), payload, deadline).await?;
+            Ok((sent(reply, count)?, found.topic.entity.path.name))
+        });
+        let stored = stored.await;
+        conclude(&mut call, batch, stored)
     }
 
     /// Stores batches in order without waiting for each. The first failure ends the stream.
@@ -70,32 +71,44 @@ impl Session {
         self,
         batches: impl Stream<Item = Result<MessageBatch, E>> + Send + 'static,
     ) -> impl Stream<Item = Result<Sent, E>> {
-        let session = Arc::new(self);
-        pipeline(batches.and_then(move |batch| Arc::clone(&session).submit_messages(batch)))
+        pipeline(batches.and_then(move |batch| {
+            self.clone().submit_messages(batch).map_ok(TryFutureExt::err_into).err_into()
+        }))
     }
 
-    async fn submit_messages<E: From<Error>>(
-        self: Arc<Self>,
+    /// Sends a batch on its way, ahead of any that is submitted later, and returns its outcome.
+    pub async fn submit_messages(
+        self,
         batch: MessageBatch,
-    ) -> Result<impl Future<Output = Result<Sent, E>>, E> {
-        let (path, id, deadline) = (EntityPath::from(batch.entity.clone()), batch.id, deadline());
-        let (broker, batch) = (&self.broker, &batch);
-        let submitted = self.on_entity((&path, id), deadline, |found| async move {
-            let (queue, send) = broker.prepare_batch(&found, batch).await?;
-            let (count, payload) = (send.layout.lens.len(), Some(batch.bytes.clone()));
-            let command = queue.command(batch.request, Action::Send(send));
-            Ok((queue.shard.submit(&command, payload, deadline).await?, count))
+    ) -> Result<impl Future<Output = Result<Sent>>> {
+        let (target, deadline) = (target(&batch.entity, batch.id), deadline());
+        let mut call = self.begin(Operation::Send, Resource::source(&target))?;
+        let (broker, request) = (&self.broker, &batch);
+        let submitted = call.on_entity(&target, deadline, |found| async move {
+            let (queue, send) = broker.prepare_batch(&found, request).await?;
+            let (count, payload) = (send.layout.lens.len(), Some(request.bytes.clone()));
+            let command = queue.command(request.request, Action::Send(send));
+            Ok((
+                queue.shard.submit(&command, payload, deadline).await?,
+                count,
+                found.topic.entity.path.name,
+            ))
         });
-        let (pending, count) = submitted.await?;
+        let (pending, count, name) = submitted.await.or_else(|error| call.end(Err(error)))?;
         Ok(async move {
-            match pending.outcome(deadline).await {
-                // Later batches are on their way, so this one cannot be sent again from here.
-                Err(error) if may_be_stale(&error) => {
-                    Box::pin(self.broker.find_settled(&path, id, deadline)).await?;
-                    Err(Error::unavailable(format!("{path} has just changed; retry")).into())
+            let stored = async {
+                match pending.outcome(deadline).await {
+                    // Later batches are on their way, so this one cannot be sent again from here.
+                    Err(error) if may_be_stale(&error) => {
+                        Box::pin(self.broker.find_settled(&target.path, target.id, deadline))
+                            .await?;
+                        Err(Error::unavailable(format!("{name} has just changed; retry")))
+                    }
+                    outcome => Ok((sent(outcome?, count)?, name)),
                 }
-                outcome => Ok(sent(outcome?, count)?),
-            }
+            };
+            let stored = stored.await;
+            conclude(&mut call, &batch, stored)
         })
     }
 
@@ -108,10 +121,15 @@ impl Session {
     ) -> Result<()> {
         require_at_most(numbers.len() as u64, MAX_SETTLED_MESSAGES)?;
         let (messages, deadline) = (&ranges(numbers), deadline());
-        self.on_entity((&entity.into(), id), deadline, |found| async move {
-            let queue = self.broker.queue_of(found.entity(), messages.iter())?;
-            queue.commit(request, Action::Cancel(messages.clone()), deadline).await.map(drop)
-        })
+        self.on_entity(
+            Operation::CancelScheduled,
+            &target(&entity, id),
+            deadline,
+            |found| async move {
+                let queue = self.broker.queue_of(found.entity(), messages.iter())?;
+                queue.commit(request, Action::Cancel(messages.clone()), deadline).await.map(drop)
+            },
+        )
         .await
     }
 }
@@ -253,6 +271,23 @@ fn fingerprint(message: &Message, with_key: bool) -> Option<Fingerprint> {
     let hash = Sha256::new().chain_update((id.len() as u32).to_le_bytes()).chain_update(id);
     let hash = hash.chain_update(key.filter(|_| with_key).unwrap_or_default()).finalize();
     hash.first_chunk().map(|&half| Fingerprint::from(half))
+}
+
+fn conclude(
+    call: &mut Call,
+    batch: &MessageBatch,
+    stored: Result<(Sent, EntityName)>,
+) -> Result<Sent> {
+    let (sent, name) = call.end(stored)?;
+    call.session.broker.observe(&Passage {
+        flow: Flow::In,
+        entity: name.as_str(),
+        count: sent.numbers.iter().map(|&(count, _)| u64::from(count)).sum(),
+        encoding: batch.encoding,
+        bytes: &batch.bytes,
+        began: call.began,
+    });
+    Ok(sent)
 }
 
 fn sent(reply: Reply, count: usize) -> Result<Sent> {

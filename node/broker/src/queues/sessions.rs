@@ -14,6 +14,7 @@ use tercet_model::{
 use tokio::time::{Instant, timeout_at};
 
 use super::{Queue, bodies};
+use crate::access::Operation;
 use crate::{Broker, Session, deadline, unexpected};
 
 const MAX_WAIT: Duration = REQUEST_TIMEOUT.checked_div(2).unwrap();
@@ -32,7 +33,7 @@ impl Session {
         let (until, deadline) = (Instant::now() + wait.min(MAX_WAIT), deadline());
         let (broker, id, action) =
             (&self.broker, &id, &Action::Accept { session: id.clone(), holder });
-        self.on_entity((&source.path, source.id), deadline, |found| async move {
+        self.on_entity(Operation::AcceptSession, &source, deadline, |found| async move {
             let entity = found.entity();
             let reply = match id {
                 Some(id) => Some(
@@ -64,7 +65,7 @@ impl Session {
     ) -> Result<Option<Bytes>> {
         require_main(&source)?;
         let (session, deadline) = (&SessionRef::from(session), deadline());
-        self.on_entity((&source.path, source.id), deadline, |found| async move {
+        self.on_entity(Operation::HoldSession, &source, deadline, |found| async move {
             let Queue { shard, key } = self.broker.queue_of_session(found.entity(), &session.id)?;
             shard.catch_up(deadline).await?;
             // It may be replaced while it is being read.
@@ -90,7 +91,7 @@ impl Session {
     ) -> Result<Reply> {
         require_main(&source)?;
         let (session, deadline) = (&SessionRef::from(session), deadline());
-        self.on_entity((&source.path, source.id), deadline, |found| async move {
+        self.on_entity(Operation::HoldSession, &source, deadline, |found| async move {
             let queue = self.broker.queue_of_session(found.entity(), &session.id)?;
             queue.commit(None, action(session.clone()), deadline).await
         })

@@ -12,6 +12,8 @@ use tercet_model::{
 use tokio::time::{Instant, sleep};
 
 use super::{Delivered, Queue, bodies, ranges, require_at_most};
+use crate::access::Operation;
+use crate::observe::{Flow, Passage};
 use crate::{Broker, Session, deadline, unexpected};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(20);
@@ -95,7 +97,7 @@ impl Session {
         settlements: Vec<Settlement>,
     ) -> Result<Settled> {
         let (settlements, deadline) = (&settlements, deadline());
-        self.on_entity((&source.path, source.id), deadline, |found| async move {
+        self.on_entity(Operation::Settle, &source, deadline, |found| async move {
             let queue = self.broker.queue_of_settlements(found.entity(), settlements)?;
             match queue
                 .commit(request, Action::Settle(source.sub_queue, settlements.clone()), deadline)
@@ -119,7 +121,7 @@ impl Session {
         require_at_most(numbers.len() as u64, MAX_PAGE_MESSAGES.into())?;
         let (messages, session) = (&ranges(numbers), &session.map(SessionRef::from));
         let (sub_queue, deadline) = (source.sub_queue, deadline());
-        self.on_entity((&source.path, source.id), deadline, |found| async move {
+        self.on_entity(Operation::ReceiveDeferred, &source, deadline, |found| async move {
             let queue = self.broker.queue_of(found.entity(), messages.iter())?;
             let action = Action::LockDeferred {
                 sub_queue,
@@ -131,13 +133,30 @@ impl Session {
                 other => return Err(unexpected(other)),
             };
             queue.shard.await_applied(locked.lock.0, deadline).await?;
-            queue.load_locked(sub_queue, &locked).await
+            let runs = queue.load_locked(sub_queue, &locked).await?;
+            self.broker.observe_delivery(&found.entity().path.to_string(), &runs);
+            Ok(runs)
         })
         .await
     }
 }
 
 impl Broker {
+    pub(super) fn observe_delivery(&self, entity: &str, runs: &[Delivered]) {
+        let began = Instant::now();
+        for Delivered { messages, encoding, bytes, .. } in runs {
+            let count = messages.end - messages.start;
+            self.observe(&Passage {
+                flow: Flow::Out,
+                entity,
+                count,
+                encoding: *encoding,
+                bytes,
+                began,
+            });
+        }
+    }
+
     /// Checks settlements, and finds their partition.
     pub(super) fn queue_of_settlements(
         &self,

@@ -19,6 +19,7 @@ use tokio::sync::broadcast::error::RecvError;
 use tokio::time::sleep;
 
 use self::ledger::{Direction, Ledger, Limit};
+use crate::access::{Operation, Resource};
 use crate::{Broker, Session, deadline};
 
 /// A batch waits this long for its turn. Refusing it sooner would only have it sent again.
@@ -41,15 +42,14 @@ pub(crate) struct Throttle {
 impl Session {
     /// The limit on all hubs together.
     pub async fn cluster_throughput(&self) -> Result<Option<Throughput>> {
-        self.grant.require_cluster()?;
-        self.broker.cluster.catalog().catch_up(deadline()).await?;
-        self.broker.cluster.catalog().read(catalog::cluster_throughput)
+        self.require(Operation::Monitor, &Resource::cluster())?;
+        self.broker.read_catalog(catalog::cluster_throughput).await
     }
 
     pub async fn throttle_cluster(&self, throughput: Option<Throughput>) -> Result<()> {
-        self.grant.require_cluster()?;
+        let call = self.begin(Operation::UpdateCluster, Resource::cluster())?.about("throughput");
         let command = Command::Catalog(catalog::Command::ThrottleCluster(throughput));
-        self.broker.cluster.catalog().propose(&command, None, deadline()).await.map(drop)
+        call.run(self.broker.cluster.catalog().propose(&command, None, deadline())).await.map(drop)
     }
 
     /// The fewer of the hub's and the cluster's units.

@@ -146,10 +146,7 @@ impl Builder {
     }
 
     fn build(self) -> Result<Arc<dyn ObjectStore>, Cause> {
-        #[expect(deprecated, reason = "ring has no post-quantum key exchange, but builds quickly")]
-        let provider = rustls::crypto::ring::default_provider();
-        // Fails only if there is a provider already.
-        _ = provider.install_default();
+        tercet_tls::install_provider();
         let client = match self {
             Self::S3(s3) => s3.build().map(|client| Arc::new(client) as _),
             Self::Azure(azure) => azure.build().map(|client| Arc::new(client) as _),

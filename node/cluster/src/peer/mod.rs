@@ -138,7 +138,7 @@ impl Peers {
     }
 
     fn connect(&self, endpoint: &Endpoint, node: Option<NodeId>) -> Transport {
-        let signature = self.config.key.sign(&salutation(&self.config, node));
+        let signature = self.config.keys[0].sign(&salutation(&self.config, node));
         let signature = Signature(signature.parse().expect("Base64 is valid in a header"));
         Transport::new(self.config.seams.network.channel(endpoint.clone()), signature)
     }

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use async_stream::try_stream;
 use futures::stream::BoxStream;
 use futures::{Stream, StreamExt, TryStreamExt};
+use itertools::iproduct;
 use openraft::raft::{AppendEntriesRequest, TransferLeaderRequest};
+use tercet_audit::{Attempt, Origin};
 use tercet_engine::{decode, encode};
 use tercet_framing::{Incoming, Route};
 use tercet_model::ShardId;
@@ -43,17 +45,19 @@ impl Cluster {
         Io: AsyncRead + AsyncWrite + Connected + Unpin + Send + 'static,
     {
         let config = self.config();
-        let (key, salutations) =
-            (config.key.clone(), [Some(config.node), None].map(|node| salutation(config, node)));
+        let (keys, salutations) =
+            (config.keys.clone(), [Some(config.node), None].map(|node| salutation(config, node)));
         let authenticate = move |request: Request<()>| {
+            let origin = request.extensions().get::<Arc<Origin>>().cloned().unwrap_or_default();
             let signature = request.metadata().get(SIGNATURE).and_then(|value| value.to_str().ok());
-            if signature.is_some_and(|it| salutations.iter().any(|text| key.is_signature(text, it)))
-            {
+            let mut expected = iproduct!(&keys, &salutations);
+            if signature.is_some_and(|it| expected.any(|(key, text)| key.has_signed(text, it))) {
+                origin.note_authenticated();
                 return Ok(request);
             }
-            Err(Status::unauthenticated(
-                "the nodes differ in `cluster.name`, `cluster.key` or their version, or the address is another node's",
-            ))
+            let why = "the nodes differ in `cluster.name`, `cluster.key` or their version, or the address is another node's";
+            Attempt::by_stranger(&origin, "call as a node").refused(why);
+            Err(Status::unauthenticated(why))
         };
         let service = Service(self);
         let others = PeerServer::new(service.clone()).max_decoding_message_size(MAX_MESSAGE);

@@ -38,7 +38,8 @@ pub(super) async fn run(cluster: &Cluster, replica: &Replica) -> Infallible {
         let metrics = replica.metrics();
         let round = Round { cluster, replica, metrics: &metrics, committed_before };
         _ = timeout(CHANGE_TIMEOUT, round.tend_membership()).await;
-        round.pass_the_lead().await;
+        // That may have waited for a silent node, so long that the others seem silent too.
+        Round { metrics: &replica.metrics(), ..round }.pass_the_lead().await;
         committed_before = metrics.local_committed;
     }
 }

@@ -2,6 +2,7 @@
 
 mod problems;
 mod report;
+mod vitals;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -12,6 +13,7 @@ use tercet_model::{NodeId, ShardId};
 use tokio::time::{Instant, sleep, timeout};
 
 pub use self::problems::Problem;
+pub use self::vitals::{ReplicaVitals, Vitals};
 use crate::Cluster;
 use crate::peer::wire::{ReplicaReport, Report, Room};
 

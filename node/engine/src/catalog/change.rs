@@ -6,7 +6,7 @@ use tercet_model::{
     Retention, ShardId, Switch, Throughput, Timestamp,
 };
 
-use super::{Command, Features, GroupRow, HubRow, Totals, group, groups, hub, hub_row};
+use super::{Command, Features, GroupRow, HubRow, Totals, access, group, groups, hub, hub_row};
 use crate::table::TableMut;
 use crate::{Effect, Intent, Reply, keys};
 
@@ -193,6 +193,8 @@ impl Catalog<'_> {
         for group in groups(self.table, &hub)? {
             keys::group(hub.id, &group.name).delete(self.table);
         }
+        access::forget_policies(self.table, &name.clone().into(), self.effects)?;
+        access::forget_publishers(self.table, hub.id, self.now);
         keys::hub(name).delete(self.table);
         self.totals.hubs -= 1;
         self.intend(&hub, |_| Intent::DeleteHub(hub.id));

@@ -3,6 +3,7 @@
 //! A change is recorded together with one [`Intent`] for each shard that it concerns. Intents wait
 //! here, in order, until the shard has fulfilled them.
 
+pub mod access;
 mod change;
 mod command;
 pub mod entities;

@@ -15,7 +15,7 @@ use super::confirm::Confirmation;
 use super::output::{Text, Time, size};
 use super::{ConnectionArgs, note};
 use crate::interrupt::Interrupts;
-use crate::server::config::Config;
+use crate::server::config::Sources;
 use crate::server::serve::cluster_config;
 
 #[derive(clap::Args)]
@@ -136,7 +136,8 @@ struct NewNode {
 
 impl NewNode {
     fn reserve(file: PathBuf) -> Result<Self> {
-        let config = cluster_config(&Config::load(&file)?, file.clone());
+        let sources = Sources::file_and_environment(file.clone());
+        let config = cluster_config(&sources.load()?, sources)?;
         Ok(Self { file, is_alone: config.members.len() == 1, folder: NewFolder::reserve(config)? })
     }
 

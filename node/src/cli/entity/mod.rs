@@ -9,10 +9,9 @@ use anyhow::{Result, ensure};
 use futures::TryStreamExt;
 use tercet_client::{Client, Entity, EntityKind, Settings};
 
-use self::nouns::Noun;
-pub(crate) use self::nouns::{Queue, Subscription, Topic};
+pub(crate) use self::nouns::{Noun, Queue, Subscription, Topic};
 use self::records::EntityRecord;
-use self::settings::SettingArgs;
+pub(super) use self::settings::SettingArgs;
 use super::confirm::Confirmation;
 use super::options::is_lower;
 use super::output::{Format, Seconds, counted};
@@ -115,11 +114,7 @@ async fn update(
     ensure!(!change.is_empty(), "nothing to change; `{kind} update --help` lists the settings");
     let new = change.applied_to(&old.settings)?;
     new.check(kind)?;
-    if let Some(idle) = new.delete_when_idle.map(Seconds)
-        && is_lower(new.delete_when_idle, old.settings.delete_when_idle)
-    {
-        confirmation.ask(&format!("deletes {old} with its messages once it is idle for {idle}"))?;
-    }
+    loss_of_update(&old, &new).map(|loss| confirmation.ask(&loss)).transpose()?;
     // Applied again, in case another update has come in between.
     let mut applied = Ok(());
     let updated = client.update_entity(&old, |settings| {
@@ -127,6 +122,13 @@ async fn update(
     });
     let updated = updated.await?;
     applied.map(|()| updated)
+}
+
+/// What giving an entity `new` settings destroys, in words.
+pub(super) fn loss_of_update(old: &Entity, new: &Settings) -> Option<String> {
+    let idle = Seconds(new.delete_when_idle?);
+    let is_sooner = is_lower(new.delete_when_idle, old.settings.delete_when_idle);
+    is_sooner.then(|| format!("deletes {old} with its messages once it is idle for {idle}"))
 }
 
 /// What would go with `entity`, in words.

@@ -4,13 +4,13 @@ use tercet_client::{Hub, HubUpdate, Switch};
 
 use crate::cli::options::is_lower;
 
-pub(super) fn of_deletion(hub: &Hub, uncaptured: u64) -> String {
+pub(in crate::cli) fn of_deletion(hub: &Hub, uncaptured: u64) -> String {
     let all = format!("deletes hub {} with all its events", hub.name);
     if uncaptured == 0 { all } else { format!("{all}, {uncaptured} of them not yet captured") }
 }
 
 /// `abandoned` events wait for a capture that the update turns off.
-pub(super) fn of_update(old: &Hub, update: &HubUpdate, abandoned: u64) -> Vec<String> {
+pub(in crate::cli) fn of_update(old: &Hub, update: &HubUpdate, abandoned: u64) -> Vec<String> {
     let (name, mut losses) = (&old.name, Vec::new());
     if is_lower(update.max_age.and_then(|new| new.get()), old.retention.max_age.get())
         || is_lower(update.max_bytes.and_then(|new| new.get()), old.retention.max_bytes.get())

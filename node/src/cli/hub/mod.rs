@@ -1,8 +1,8 @@
 //! `tercet hub`.
 
-mod losses;
+pub(super) mod losses;
 mod records;
-mod settings;
+pub(super) mod settings;
 
 use anyhow::{Result, ensure};
 use futures::TryStreamExt;
@@ -122,7 +122,7 @@ async fn update(
 }
 
 /// How many of the hub's events wait to be captured.
-async fn uncaptured(client: &Client, hub: &Hub) -> Result<u64> {
+pub(super) async fn uncaptured(client: &Client, hub: &Hub) -> Result<u64> {
     if hub.capture.is_none() {
         return Ok(0);
     }

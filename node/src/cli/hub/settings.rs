@@ -41,7 +41,7 @@ impl SettingArgs {
 }
 
 #[derive(clap::Args)]
-pub(super) struct ChangeArgs {
+pub(in crate::cli) struct ChangeArgs {
     /// Add partitions, to N in all; keys then choose among all of them
     #[arg(long, value_name = "N")]
     partitions: Option<u32>,
@@ -56,7 +56,11 @@ pub(super) struct ChangeArgs {
 }
 
 impl ChangeArgs {
-    pub(super) fn applied_to(&self, old: &Hub) -> Result<HubUpdate> {
+    pub(in crate::cli) fn of_new_hub(&self) -> Result<HubSettings> {
+        self.settings.of_new_hub(self.partitions.unwrap_or(HubSettings::default().partition_count))
+    }
+
+    pub(in crate::cli) fn applied_to(&self, old: &Hub) -> Result<HubUpdate> {
         let SettingArgs { retention, retention_size, capture, compaction, throughput } =
             &self.settings;
         Ok(HubUpdate {

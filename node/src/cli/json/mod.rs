@@ -5,4 +5,4 @@ mod line;
 pub(super) mod message;
 mod value;
 
-pub(super) use self::value::{Body, to_json};
+pub(super) use self::value::{Body, from_json, to_json};

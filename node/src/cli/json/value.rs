@@ -60,7 +60,7 @@ pub(crate) fn to_json(value: Value) -> Json {
     }
 }
 
-fn from_json(json: Json) -> Result<Value> {
+pub(crate) fn from_json(json: Json) -> Result<Value> {
     Ok(match json {
         Json::Null => Value::Null,
         Json::String(text) => text.into(),

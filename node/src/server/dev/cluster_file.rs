@@ -8,10 +8,13 @@ use tercet_model::{AccessKey, ConnectionString, ROOT_KEY_NAME};
 
 use super::folder::Folder;
 use super::process::NodeProcess;
+use crate::private_file::write_private;
+use crate::server::authority::Authority;
 
 #[derive(Serialize)]
 pub(super) struct ClusterFile {
     pub connection_string: String,
+    ca_file: PathBuf,
     pub nodes: Vec<NodeEntry>,
     /// Names every node, so that it still connects when the first is down.
     #[serde(skip)]
@@ -25,28 +28,32 @@ pub(super) struct NodeEntry {
     data_dir: PathBuf,
     command: Vec<String>,
     pub client: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    console: Option<String>,
 }
 
 impl ClusterFile {
-    pub(super) fn describe(processes: &[NodeProcess]) -> Self {
+    pub(super) fn describe(folder: &Folder, processes: &[NodeProcess]) -> Result<Self> {
         let nodes: Vec<_> = processes.iter().map(NodeEntry::describe).collect();
         // One endpoint, on `localhost`: the form that Azure's SDKs take for an emulator.
+        let (config, endpoint) =
+            (&processes[0].config, nodes[0].client.replace("127.0.0.1:", "localhost:"));
+        let key = AccessKey::new(ROOT_KEY_NAME, config.cluster.keys()?[0].expose());
+        let (plain_text, ca_file) =
+            (config.peer_tls.is_none(), folder.path().join(Authority::CERTIFICATE));
         let connection = ConnectionString {
-            endpoints: vec![nodes[0].client.replace("127.0.0.1:", "localhost:")],
-            key: AccessKey::new(ROOT_KEY_NAME, &processes[0].config.cluster.key),
-            plain_text: true,
+            plain_text,
+            ca_file: (!plain_text).then(|| ca_file.clone()),
+            ..ConnectionString::new(vec![endpoint], key)
         };
         let connection_string = connection.to_string();
         let endpoints = nodes.iter().map(|node| node.client.clone()).collect();
-        Self {
-            connection_string,
-            nodes,
-            full_connection: ConnectionString { endpoints, ..connection },
-        }
+        let full_connection = ConnectionString { endpoints, ..connection };
+        Ok(Self { connection_string, ca_file, nodes, full_connection })
     }
 
     pub(super) fn write(&self, folder: &Folder) -> Result<()> {
-        folder.write_private(&folder.cluster_file(), &(serde_json::to_string_pretty(self)? + "\n"))
+        write_private(&folder.cluster_file(), &(serde_json::to_string_pretty(self)? + "\n"))
     }
 
     pub(super) fn greeting(&self, folder: &Folder) -> String {
@@ -57,10 +64,10 @@ impl ClusterFile {
             "Tercet is ready. Its settings, data and logs are in {folder}.\n\n\
              {nodes}\n\
              To use it from any folder:\n\n  \
-             export TERCET_CONNECTION='{connection}'\n\n\
+             export TERCET_CONNECTION={connection}\n\n\
              Ctrl-C stops it.\n",
             nodes = nodes.collect::<String>(),
-            connection = self.full_connection,
+            connection = shell_words::quote(&self.full_connection.to_string()),
         )
     }
 }
@@ -74,6 +81,7 @@ impl NodeEntry {
             data_dir: process.config.data_dir.clone(),
             command: process.command.clone(),
             client: node.client.clone(),
+            console: node.console.clone(),
         }
     }
 }

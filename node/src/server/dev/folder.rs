@@ -2,18 +2,17 @@
 
 use std::fmt;
 use std::fs::{self, DirBuilder, File, TryLockError};
-use std::io::{self, Write};
+use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use tempfile::NamedTempFile;
 
 /// The folder, held by this process alone. `cluster.json` never outlasts the hold, except after
 /// `kill -9`.
 pub(super) struct Folder {
     path: PathBuf,
-    lock: File,
+    _lock: File,
 }
 
 impl Folder {
@@ -31,7 +30,7 @@ impl Folder {
             ),
             Err(TryLockError::Error(error)) => return Err(error).with_context(cannot_use),
         }
-        let folder = Self { path, lock };
+        let folder = Self { path, _lock: lock };
         folder.remove_cluster_file().with_context(cannot_use)?;
         Ok(folder)
     }
@@ -57,17 +56,8 @@ impl Folder {
         self.data_dir(node).with_extension("log")
     }
 
-    /// Writes one of the folder's files: atomically, durably, and for its owner's eyes only.
-    pub(super) fn write_private(&self, path: &Path, text: &str) -> Result<()> {
-        let write = || {
-            // Temporary files have mode 0600.
-            let mut file = NamedTempFile::new_in(&self.path)?;
-            file.write_all(text.as_bytes())?;
-            file.as_file().sync_all()?;
-            file.persist(path)?;
-            self.lock.sync_all()
-        };
-        write().with_context(|| format!("cannot write {}", path.display()))
+    pub(super) fn path(&self) -> &Path {
+        &self.path
     }
 
     fn remove_cluster_file(&self) -> io::Result<()> {

@@ -41,6 +41,13 @@ pub(crate) struct Args {
     /// Give a new cluster any free ports, instead of 5672 and up
     #[arg(long)]
     random_ports: bool,
+    /// Have a new cluster's nodes use TLS among themselves, and its connection string too
+    #[arg(long)]
+    tls: bool,
+    /// Also accept the well-known keys of Microsoft's emulators, with which any user of this machine
+    /// may do anything
+    #[arg(long)]
+    emulator: bool,
     /// Start a new cluster with what this backup holds; hubs keep their events however old
     #[arg(long, value_name = "DIR_OR_URL")]
     restore: Option<String>,
@@ -56,7 +63,8 @@ pub(crate) async fn run(args: Args) -> Result<()> {
         let files = configs.iter().map(|config| folder.config_file(config.node));
         interrupts.unless(restore_nodes(place, files)).await.context("interrupted")??;
     }
-    let nodes = configs.into_iter().map(|config| NodeProcess::spawn(&folder, config));
+    let nodes =
+        configs.into_iter().map(|config| NodeProcess::spawn(&folder, config, args.emulator));
     let mut nodes = nodes.collect::<Result<Vec<_>>>()?;
 
     let outcome = interrupts.unless(attend(&folder, &mut nodes)).await.unwrap_or(Ok(()));
@@ -66,7 +74,7 @@ pub(crate) async fn run(args: Args) -> Result<()> {
 
 /// Announces the cluster once it is healthy, then reports its nodes' deaths. Returns only errors.
 async fn attend(folder: &Folder, nodes: &mut [NodeProcess]) -> Result<()> {
-    let cluster = ClusterFile::describe(nodes);
+    let cluster = ClusterFile::describe(folder, nodes)?;
     let deaths = select_all(nodes.iter_mut().map(|node| Box::pin(node.last_words())));
     tokio::select! {
         (last_words, ..) = deaths => bail!(last_words),

@@ -29,13 +29,16 @@ pub(super) struct NodeProcess {
 }
 
 impl NodeProcess {
-    pub(super) fn spawn(folder: &Folder, config: Config) -> Result<Self> {
-        let command = vec![
+    pub(super) fn spawn(folder: &Folder, config: Config, is_emulator: bool) -> Result<Self> {
+        let mut command = vec![
             utf8(std::env::current_exe()?)?,
             "serve".to_owned(),
             "--config".to_owned(),
             utf8(folder.config_file(config.node))?,
         ];
+        if is_emulator {
+            command.splice(2..2, ["--set", "emulator=true"].map(str::to_owned));
+        }
         let log_file = folder.log_file(config.node);
         let log = File::options().create(true).append(true).open(&log_file);
         let log = log.with_context(|| format!("cannot write {}", log_file.display()))?;

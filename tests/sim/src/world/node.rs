@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use anyhow::Result;
 use futures::FutureExt;
-use tercet_broker::Broker;
+use tercet_broker::{Broker, Options};
 use tercet_capture::{RootConfig, Roots};
 use tercet_cluster::{Cluster, Config, DiskCare, Member, Seams};
-use tercet_model::{AccessKey, NodeId, ROOT_KEY_NAME};
+use tercet_model::NodeId;
 use tercet_test_disk::without_last_writes;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
@@ -62,7 +62,7 @@ impl Node {
         };
         let config = Config {
             name: NAME.into(),
-            key: AccessKey::new(ROOT_KEY_NAME, KEY),
+            keys: vec![KEY.parse().expect("it is long enough")],
             node: self.id,
             members: known.iter().map(member).collect(),
             will_know_others: Arc::new(|| true),
@@ -132,7 +132,7 @@ async fn serve(config: Config, network: Network, stop: CancellationToken) -> Res
     let node = config.node;
     let root = RootConfig { location: CAPTURE_ROOT.into(), options: Default::default() };
     let cluster = Cluster::start(config).await?;
-    let broker = Broker::new(cluster.clone(), Roots::new(NAME, &[root])?);
+    let broker = Broker::new(cluster.clone(), Options::new(Roots::new(NAME, &[root])?));
     tokio::select! {
         served = tercet_grpc::serve(broker.clone(), network.listen(node, Port::Client)) => served?,
         served = cluster.clone().run(network.listen(node, Port::Peer)) => served?,

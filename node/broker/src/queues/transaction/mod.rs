@@ -23,6 +23,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::sessions::require_main;
 use super::{Items, Queue, require_at_most};
+use crate::access::{Operation, Resource};
 use crate::{GroupRef, HubRef, Session, deadline, unexpected};
 
 const ARRIVAL_PATIENCE: Duration = REQUEST_TIMEOUT.checked_div(2).unwrap();
@@ -86,6 +87,11 @@ impl Draft {
 impl Session {
     /// Does all of it or none.
     pub async fn transact(&self, transaction: TransactionRequest) -> Result<()> {
+        let call = self.begin(Operation::Transact, Resource::cluster())?;
+        call.run(Box::pin(self.commit_transaction(transaction))).await
+    }
+
+    async fn commit_transaction(&self, transaction: TransactionRequest) -> Result<()> {
         let (broker, request, deadline) = (&self.broker, transaction.request, deadline());
         let mut draft = Draft::default();
         let home = match self.draft_input(&transaction, &mut draft, deadline).await? {
@@ -146,9 +152,7 @@ impl Session {
             .map(|it| it.messages.end.saturating_sub(it.messages.start));
         require_at_most(settled.fold(0, u64::saturating_add), MAX_SETTLED_MESSAGES)?;
         for SettleStep { source, settlements, state } in settles {
-            let found = self
-                .on_entity((&source.path, source.id), deadline, async |found| Ok(found))
-                .await?;
+            let found = self.find_for(Operation::Settle, source, deadline).await?;
             let mut note = |Queue { shard, key }| {
                 inputs.push((Some((found.topic.entity.id, key.partition)), shard.id()));
                 key
@@ -174,10 +178,12 @@ impl Session {
             }
         }
         if let Some(Advance { group, next_offsets, epochs, expected_offsets }) = advance {
-            let command = self.on_group(group, deadline, |hub, group| async move {
-                let action = broker.checkpoint_action(&hub, next_offsets, epochs, deadline).await?;
-                Ok((hub.group_shard(), group.command(action)))
-            });
+            let command =
+                self.on_group(Operation::Checkpoint, group, deadline, |hub, group| async move {
+                    let action =
+                        broker.checkpoint_action(&hub, next_offsets, epochs, deadline).await?;
+                    Ok((hub.group_shard(), group.command(action)))
+                });
             let (shard, command) = command.await?;
             inputs.push((None, shard));
             draft

@@ -15,6 +15,7 @@ use tercet_model::{
 use tokio::time::Instant;
 
 use super::{Draft, TransactionRequest};
+use crate::access::{Operation, Resource};
 use crate::queues::send::{Fanout, Outgoing, chosen_partitions};
 use crate::queues::{Items, Queue};
 use crate::{HubRef, Session, encoding};
@@ -45,7 +46,7 @@ impl Session {
         deadline: Instant,
     ) -> Result<()> {
         let (broker, path) = (&self.broker, EntityPath::from(name.clone()));
-        let found = self.on_entity((&path, None), deadline, async |found| Ok(found)).await?;
+        let found = self.find_for(Operation::Send, &path.clone().into(), deadline).await?;
         let (entity, (items, messages)) =
             (found.entity(), encoding::accept_messages(encoding, bytes.clone())?);
         let spare = broker.in_turn(entity.settings.partition_count, request);
@@ -96,7 +97,8 @@ impl Session {
         deadline: Instant,
     ) -> Result<()> {
         let (broker, events) = (&self.broker, &encoding::split_events(encoding, bytes)?);
-        let parcels = self.on_hub(hub, deadline, |hub| async move {
+        let call = self.begin(Operation::Produce, Resource::hub(&hub.name).partition(partition))?;
+        let parcels = call.on_hub(hub, deadline, |hub| async move {
             let spare = broker.in_turn(hub.partition_count, request);
             let by_key = |key: Option<&str>| {
                 key.map_or(spare, |key| partition_for_key(key, hub.partition_count))

@@ -7,8 +7,8 @@ use tercet_model::{
 };
 
 use super::{Command, EntityRow, Found, RuleTotals, find, list};
-use crate::catalog::Totals;
 use crate::catalog::change::as_retry;
+use crate::catalog::{Totals, access};
 use crate::context::Context;
 use crate::queues::{self, Change};
 use crate::table::Key;
@@ -174,6 +174,7 @@ impl Entities<'_> {
                 self.forget(Some(topic_id), &subscription);
             }
             self.forget(None, &entity);
+            access::forget_policies(self.cx.table, &entity.path.name, self.cx.effects)?;
             Timer::sweep(keys::topic_rules(topic_id)).set(self.cx.table, now);
             self.intend(&found.topic, change);
         }

@@ -1,0 +1,61 @@
+//! What the console port serves: metrics, and whether the node is alive and ready.
+
+mod metrics;
+mod sign_in;
+
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::http::header::{CONTENT_TYPE, WWW_AUTHENTICATE};
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use axum::{Extension, Router};
+use tercet_broker::{Broker, Origin};
+use tercet_gate::Gate;
+use tercet_model::{Error, ErrorKind};
+
+#[derive(Clone)]
+pub struct Node {
+    pub broker: Arc<Broker>,
+    /// Each with what it is for.
+    pub gates: Arc<[(&'static str, Arc<Gate>)]>,
+}
+
+pub fn router(node: Node) -> Router {
+    Router::new()
+        .route("/healthz", get(async || "alive\n"))
+        .route("/readyz", get(readiness))
+        .route("/metrics", get(scrape))
+        .with_state(node)
+}
+
+async fn readiness(State(node): State<Node>) -> (StatusCode, &'static str) {
+    match node.broker.is_ready() {
+        true => (StatusCode::OK, "ready\n"),
+        false => (StatusCode::SERVICE_UNAVAILABLE, "cut off, stopping, or yet to join\n"),
+    }
+}
+
+async fn scrape(
+    State(node): State<Node>,
+    Extension(origin): Extension<Arc<Origin>>,
+    headers: HeaderMap,
+) -> Result<Response, Response> {
+    let session = node.broker.session(origin);
+    sign_in::for_metrics(&session, &headers).await.map_err(refusal)?;
+    let text = metrics::render(&node, &session.survey().await.map_err(refusal)?);
+    Ok(([(CONTENT_TYPE, metrics::CONTENT_TYPE)], text).into_response())
+}
+
+fn refusal(error: Error) -> Response {
+    let text = format!("{error}\n");
+    match error.kind() {
+        ErrorKind::Unauthenticated => {
+            (StatusCode::UNAUTHORIZED, [(WWW_AUTHENTICATE, "Basic realm=\"Tercet\"")], text)
+                .into_response()
+        }
+        ErrorKind::PermissionDenied => (StatusCode::FORBIDDEN, text).into_response(),
+        _ => (StatusCode::SERVICE_UNAVAILABLE, text).into_response(),
+    }
+}

@@ -1,0 +1,40 @@
+//! Who may read the metrics.
+
+use std::net::IpAddr;
+
+use axum::http::HeaderMap;
+use axum::http::header::{AUTHORIZATION, HOST};
+use axum::http::uri::Authority;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use tercet_broker::Session;
+use tercet_model::{AccessKey, Result};
+
+/// Prometheus cannot sign a token, so a policy's name and key do as a user's name and password.
+pub(crate) async fn for_metrics(session: &Session, headers: &HeaderMap) -> Result<()> {
+    let Some(authorization) = headers.get(AUTHORIZATION).and_then(|it| it.to_str().ok()) else {
+        if !names_this_machine(headers) {
+            return Err(session
+                .refuse_anonymous("sign in with the name and key of a policy that may monitor"));
+        }
+        return session.present_loopback();
+    };
+    match basic(authorization) {
+        Some(key) => session.present_key(&key, None).await,
+        None => session.present(authorization).await,
+    }
+}
+
+fn basic(authorization: &str) -> Option<AccessKey> {
+    let decoded = BASE64_STANDARD.decode(authorization.strip_prefix("Basic ")?).ok()?;
+    let (name, key) = str::from_utf8(&decoded).ok()?.split_once(':')?;
+    Some(AccessKey::new(name, key))
+}
+
+/// A web page can point a name of its own at loopback, and would then send that name.
+fn names_this_machine(headers: &HeaderMap) -> bool {
+    let is_local = |authority: Authority| {
+        let host = authority.host().trim_matches(['[', ']']);
+        host.eq_ignore_ascii_case("localhost") || host.parse::<IpAddr>().is_ok()
+    };
+    headers.get(HOST).is_none_or(|host| Authority::try_from(host.as_bytes()).is_ok_and(is_local))
+}

@@ -1,0 +1,49 @@
+//! Hands each client's connection to the front end that speaks its protocol.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use futures::future::ready;
+use futures::{Stream, StreamExt};
+use tercet_broker::Broker;
+use tercet_gate::{Connection, Protocol, serve_http};
+use tokio_util::sync::CancellationToken;
+
+use super::config::Port;
+use super::ports::{Gates, Ports};
+
+/// After `closing` it takes no new clients, and returns once the calls of its gRPC clients have ended.
+pub(super) async fn serve(
+    broker: &Arc<Broker>,
+    gates: &Gates,
+    mut ports: Ports<'_>,
+    closing: &CancellationToken,
+) -> Result<()> {
+    let console = tercet_console::router(tercet_console::Node {
+        broker: Arc::clone(broker),
+        gates: gates.named().into(),
+    });
+    spawn_each(ports.connections(Port::Console), move |it| serve_http(it, console.clone()));
+
+    let http = axum::Router::new();
+    let clients = ports.connections(Port::Client).take_until(closing.cancelled());
+    let grpc = clients.filter_map(|connection| {
+        match connection.protocol {
+            Protocol::Http2 => return ready(Some(Ok(connection))),
+            Protocol::Amqp => {}
+            Protocol::Other => _ = tokio::spawn(serve_http(connection, http.clone())),
+        }
+        ready(None)
+    });
+    tercet_grpc::serve(Arc::clone(broker), grpc).await.context("cannot serve clients")
+}
+
+fn spawn_each<Served: Future<Output = ()> + Send + 'static>(
+    connections: impl Stream<Item = Connection> + Send + 'static,
+    serve: impl Fn(Connection) -> Served + Send + 'static,
+) {
+    tokio::spawn(connections.for_each(move |connection| {
+        tokio::spawn(serve(connection));
+        ready(())
+    }));
+}
