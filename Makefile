@@ -1,6 +1,7 @@
 # Every target installs what it needs and says so. docs/development.md has the details.
 
 PYTHON_TOOLS = scripts/python-tools
+NODE_TOOLS = scripts/node-tools
 
 .PHONY: build run test lint format bench soak sim build-tools lint-tools
 .NOTPARALLEL:
@@ -23,12 +24,14 @@ lint: lint-tools
 	$(PYTHON_TOOLS) ruff format --check tests/python
 	$(PYTHON_TOOLS) ruff check tests/python
 	scripts/check-python-types
+	$(NODE_TOOLS) biome ci --colors=off --error-on-warnings
 	cargo clippy --workspace --all-targets --locked -- --deny warnings
 	RUSTDOCFLAGS='--deny warnings' cargo doc --workspace --no-deps --document-private-items --locked
 
 format: lint-tools
 	cargo fmt --all
 	$(PYTHON_TOOLS) ruff format tests/python
+	$(NODE_TOOLS) biome check --write
 
 # ARGS go to the benchmark harness.
 bench: build

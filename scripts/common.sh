@@ -28,3 +28,18 @@ make_scratch() {
   scratch=$(mktemp -d "$1/scratch.XXXXXX")
   trap 'rm -rf "$scratch"' EXIT
 }
+
+# Usage: install_once FOLDER FUNCTION, which fills that folder of the cache.
+install_once() {
+  [[ ! -f $1/complete ]] || return 0
+  # Stories start at the same time, so one installs and the others wait. The lock lasts until the
+  # descriptor is closed. macOS has no `flock` command.
+  mkdir -p "$cache"
+  exec 9>"$1.lock"
+  python3 -c 'import fcntl; fcntl.flock(9, fcntl.LOCK_EX)'
+  if [[ ! -f $1/complete ]]; then
+    "$2"
+    touch "$1/complete"
+  fi
+  exec 9>&-
+}
