@@ -30,6 +30,8 @@ pub(super) struct Node {
     id: NodeId,
     pub machine: Arc<Machine>,
     flush_chance: f64,
+    /// The nodes in its configuration.
+    known: Vec<NodeId>,
     running: Option<Running>,
 }
 
@@ -45,6 +47,7 @@ impl Node {
             id,
             machine: Machine::new(id.into(), settings.work_millis),
             flush_chance: settings.flush_chance,
+            known: Vec::new(),
             running: None,
         }
     }
@@ -54,6 +57,10 @@ impl Node {
     }
 
     pub(super) fn start(&mut self, known: &[NodeId], settings: &Settings, network: &Network) {
+        // A node refuses another list until it has joined, since it may have begun to found a cluster.
+        if !self.folder().exists() || self.folder().join("map").exists() {
+            self.known = known.to_vec();
+        }
         let member = |&id: &NodeId| Member {
             id,
             zone: format!("zone-{}", (id.0 - 1) % ZONES + 1),
@@ -64,7 +71,7 @@ impl Node {
             name: NAME.into(),
             keys: vec![KEY.parse().expect("it is long enough")],
             node: self.id,
-            members: known.iter().map(member).collect(),
+            members: self.known.iter().map(member).collect(),
             will_know_others: Arc::new(|| true),
             data_shards: settings.data_shards,
             data_dir: self.folder(),
