@@ -52,6 +52,23 @@ pub fn split_first(batch: &mut Bytes) -> Result<(Bytes, Bytes)> {
     Ok((framed, bare))
 }
 
+/// Adds an item that is encoded already, in whichever form.
+pub fn push_item(batch: &mut impl BufMut, item: &[u8]) {
+    encoding::encode_key(EVENTS, WireType::LengthDelimited, batch);
+    encoding::encode_varint(item.len() as u64, batch);
+    batch.put_slice(item);
+}
+
+/// Each item twice, as by [`split_first`]. Ends after an error.
+pub fn items(mut batch: &[u8]) -> impl Iterator<Item = Result<(&[u8], &[u8])>> {
+    std::iter::from_fn(move || {
+        let whole = batch;
+        let item = (!batch.is_empty()).then(|| next_event(&mut batch))?;
+        let item = item.map(|bare| (&whole[..whole.len() - batch.len()], bare));
+        Some(item.inspect_err(|_| batch = &[]).map_err(malformed))
+    })
+}
+
 /// Succeeds if a batch of events or messages is neither empty nor too large.
 pub fn check_size(batch: &[u8]) -> Result<()> {
     if batch.len() > MAX_BATCH_BYTES {
@@ -136,7 +153,8 @@ pub fn validate(mut batch: &[u8], mut on_key: impl FnMut(&str)) -> Result<u32> {
     Ok(count)
 }
 
-pub(crate) fn malformed(cause: impl std::fmt::Display) -> Error {
+/// The error for a batch with this flaw.
+pub fn malformed(cause: impl std::fmt::Display) -> Error {
     Error::new(ErrorKind::MalformedBatch, format!("the batch is malformed: {cause}"))
 }
 

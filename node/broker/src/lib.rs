@@ -21,6 +21,7 @@ mod groups;
 mod lookup;
 mod nodes;
 mod observe;
+mod outlet;
 mod partition;
 mod produce;
 mod queues;
@@ -38,9 +39,10 @@ pub use encoding::Run;
 pub use groups::{GroupProgress, GroupRef, NewMember, Progress};
 pub use lookup::HubRef;
 pub use observe::{Flow, GroupFigures, HubFigures, Meters, Survey, Traffic};
+pub use outlet::{Outlet, Target};
 pub use produce::{Batch, Capacity};
 pub use queues::{
-    Advance, Delivered, EntityPage, MessageBatch, Purge, Receiving, Resumption, SettleStep,
+    Advance, Credit, Delivered, EntityPage, MessageBatch, Purge, Receiving, Resumption, SettleStep,
     TransactionRequest,
 };
 pub use status::Topology;

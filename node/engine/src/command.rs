@@ -128,6 +128,9 @@ pub enum Encoding {
     /// A `tercet.v1.EventBatch` or `MessageBatch`.
     #[n(0)]
     Native,
+    /// AMQP 1.0 messages, each behind a tag and a length as in a native batch.
+    #[n(1)]
+    Amqp,
 }
 
 /// A change that the catalog has decided and a shard must make.

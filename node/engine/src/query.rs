@@ -102,6 +102,10 @@ queries! {
         hubs::has_stored(table, hub, id, count, batch)
     }
 
+    fn last_sequence(hub: HubId, id: PartitionId, producer: u64) -> Option<u64> {
+        Ok(crate::keys::producer(hub, id, producer).get(table)?.and_then(|recent| recent.last_sequence()))
+    }
+
     /// A fault of each of the first hubs whose capture fails.
     fn capture_faults(limit: usize) -> Vec<Fault> {
         let mut faults = Vec::<Fault>::new();

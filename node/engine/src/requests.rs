@@ -29,6 +29,10 @@ impl<T> Recent<T> {
         self.0.last().map(|(_, outcome)| outcome)
     }
 
+    pub(crate) fn last_sequence(&self) -> Option<u64> {
+        self.0.last().map(|&(sequence, _)| sequence)
+    }
+
     /// Succeeds if a request that is no repeat comes in its turn.
     pub(crate) fn require_turn(&self, request: ProducerSequence) -> Result<()> {
         let why = match (self.0.last(), request.previous) {

@@ -170,24 +170,27 @@ pub(crate) fn receipt((receipt, capacity): (Receipt, Capacity)) -> v1::ProduceRe
     }
 }
 
-pub(crate) fn delivery(node: NodeId, delivery: Delivery) -> v1::ConsumeResponse {
+pub(crate) fn delivery(node: NodeId, delivery: Delivery) -> Result<v1::ConsumeResponse> {
     let Delivery { hub, partition_count, partition, gap, runs, next_offset, end_offset, epoch } =
         delivery;
-    let batch = |Run { offsets, enqueued, encoding: Encoding::Native, bytes }| v1::StoredBatch {
-        first_offset: offsets.start,
-        event_count: (offsets.end - offsets.start) as u32,
-        enqueue_time: Some(to_timestamp(enqueued)),
-        batch: bytes,
+    let batch = |run: Run| {
+        let Run { offsets, enqueued, bytes, .. } = run.into_encoding(Encoding::Native)?;
+        Ok(v1::StoredBatch {
+            first_offset: offsets.start,
+            event_count: (offsets.end - offsets.start) as u32,
+            enqueue_time: Some(to_timestamp(enqueued)),
+            batch: bytes,
+        })
     };
-    v1::ConsumeResponse {
+    Ok(v1::ConsumeResponse {
         partition,
         gap: (!gap.is_empty()).then_some(v1::Gap { first_offset: gap.start, end_offset: gap.end }),
-        batches: runs.into_iter().map(batch).collect(),
+        batches: runs.into_iter().map(batch).collect::<Result<_>>()?,
         next_offset,
         end_offset,
         hub_id: hub.0,
         partition_count,
         node: node.0,
         epoch,
-    }
+    })
 }

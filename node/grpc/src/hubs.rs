@@ -27,7 +27,7 @@ pub(crate) async fn consume(
     let deliveries = answer(request, |session, request| async move {
         let node = session.topology().this_node;
         let deliveries = session.consume(convert::to_subscription(request)?).await?;
-        Ok(deliveries.map_ok(move |delivery| convert::delivery(node, delivery)).map_err(to_status))
+        Ok(deliveries.map(move |delivery| convert::delivery(node, delivery?)).map_err(to_status))
     });
     Ok(deliveries.await?.into_inner())
 }

@@ -122,12 +122,11 @@ async fn ensure_written(
 fn native(batches: Vec<LoadedBatch>) -> Result<Vec<Batch>> {
     let mut runs = Vec::new();
     batches.into_iter().try_for_each(|batch| batch.split_into(&(0..Offset::MAX), &mut runs))?;
-    let convert = |Run { offsets, enqueued, encoding: Encoding::Native, bytes }| Batch {
-        first_offset: offsets.start,
-        enqueued,
-        events: bytes,
+    let convert = |run: Run| {
+        let Run { offsets, enqueued, bytes, .. } = run.into_encoding(Encoding::Native)?;
+        Ok(Batch { first_offset: offsets.start, enqueued, events: bytes })
     };
-    Ok(runs.into_iter().map(convert).collect())
+    runs.into_iter().map(convert).collect()
 }
 
 async fn commit(Partition { shard, hub, id }: &Partition, step: Step) -> Result<()> {

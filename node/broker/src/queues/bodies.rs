@@ -82,7 +82,16 @@ pub struct Delivered {
 impl Delivered {
     /// The messages, whichever protocol brought them.
     pub fn decode(&self) -> Result<Vec<Message>> {
-        encoding::decode_messages(self.encoding, self.bytes.clone(), None)
+        encoding::messages(self.encoding, self.bytes.clone()).collect()
+    }
+
+    /// The same messages, in the form that a receiver's protocol has.
+    pub fn into_encoding(self, wanted: Encoding) -> Result<Self> {
+        if self.encoding == wanted {
+            return Ok(self);
+        }
+        let Items { bytes, .. } = encoding::convert_messages(self.encoding, self.bytes, wanted)?;
+        Ok(Self { encoding: wanted, bytes, ..self })
     }
 }
 
@@ -94,16 +103,28 @@ pub(super) struct LoadedRun {
 
 impl LoadedRun {
     pub(super) fn decode(&self) -> Result<Vec<Message>> {
-        let Run { encoding, changes, .. } = &self.run;
-        encoding::decode_messages(*encoding, self.items.bytes.clone(), changes.as_deref())
+        let decoded = encoding::messages(self.run.encoding, self.items.bytes.clone());
+        decoded.update(|message| message.iter_mut().for_each(|it| self.change(it))).collect()
+    }
+
+    /// The items with the run's changes, and with what `edit` then does.
+    pub(super) fn revised(&self, edit: impl Fn(&mut Message)) -> Result<Items> {
+        encoding::revise_messages(self.run.encoding, self.items.bytes.clone(), |message| {
+            self.change(message);
+            edit(message);
+        })
+    }
+
+    fn change(&self, message: &mut Message) {
+        self.run.changes.iter().for_each(|changes| changes.apply_to(message));
     }
 
     pub(super) fn deliver(self, lock: Option<LockId>) -> Result<Delivered> {
-        let changed = self.run.changes.is_some().then(|| self.decode()).transpose()?;
+        let changed = self.run.changes.is_some().then(|| self.revised(|_| {})).transpose()?;
         let Self { run, items } = self;
         Ok(Delivered {
             encoding: run.encoding,
-            bytes: changed.map_or(items, encoding::encode_messages).bytes,
+            bytes: changed.unwrap_or(items).bytes,
             enqueued: run.enqueued,
             expiry: run.expiry(),
             failures: run.failures,

@@ -32,7 +32,7 @@ pub use self::bodies::Delivered;
 pub(crate) use self::bodies::Items;
 pub use self::browse::Purge;
 pub(crate) use self::line::Lines;
-pub use self::receive::{Receiving, Resumption};
+pub use self::receive::{Credit, Receiving, Resumption};
 pub(crate) use self::routing::Routers;
 pub use self::send::MessageBatch;
 pub use self::transaction::{Advance, SettleStep, TransactionRequest};

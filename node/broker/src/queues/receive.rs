@@ -31,6 +31,8 @@ const MAX_CREDIT: u64 = 1_000_000;
 const TOUCH_INTERVAL: Duration = Duration::from_secs(2);
 /// Messages that have expired seem to be there until their timer fires.
 const PAUSE_AFTER_MISSES: Duration = Duration::from_millis(20);
+/// Covers the wait behind other receivers, and for a node that has no replica.
+const DRAIN_PATIENCE: Duration = Duration::from_millis(10);
 
 pub struct Receiving {
     pub source: Source,
@@ -47,11 +49,21 @@ pub struct Resumption {
     pub last_locks: BTreeMap<PartitionId, LockId>,
 }
 
+/// What a receiver says about how many messages it wants.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Credit {
+    More(u32),
+    /// Takes back what is left. An empty delivery follows the last one that was under way.
+    Revoke,
+    /// The same, once what is there now has been delivered.
+    Drain,
+}
+
 type Handover = Result<(Vec<Delivered>, Option<Held>)>;
 
 impl Session {
     /// The stream ends when `credits` does.
-    pub async fn receive<Credits: Stream<Item = u32> + Send + 'static>(
+    pub async fn receive<Credits: Stream<Item = Credit> + Send + 'static>(
         &self,
         Receiving { source, deletes, session, resumption }: Receiving,
         credits: Credits,
@@ -164,33 +176,54 @@ impl Pump {
     async fn run(
         &self,
         call: &Call,
-        mut credits: Pin<&mut impl Stream<Item = u32>>,
+        mut credits: Pin<&mut impl Stream<Item = Credit>>,
         sender: &mpsc::Sender<Handover>,
     ) -> Result<()> {
         let mut touches = interval_at(Instant::now() + TOUCH_INTERVAL, TOUCH_INTERVAL);
         let mut session_lost =
             pin!(OptionFuture::from(self.session.as_ref().map(|_| self.session_lost())));
-        let (mut lapse, mut misses) = (pin!(call.lapse()), 0);
+        let (mut lapse, mut misses, mut is_ending) = (pin!(call.lapse()), 0, false);
         loop {
-            let mut ready = pin!(async {
+            let has_credit = || self.credit.load(Ordering::Relaxed) > 0;
+            let mut ready = Box::pin(async {
                 let slot = sender.reserve().await;
                 let wanted = || self.credit.load(Ordering::Relaxed);
                 (slot, self.line.claim(wanted, |queue| self.receivable(queue)).await)
             });
-            let (slot, claim) = loop {
+            let claimed = loop {
+                let is_dry = async {
+                    sleep(if has_credit() { DRAIN_PATIENCE } else { Duration::ZERO }).await;
+                };
                 tokio::select! {
                     biased;
                     () = sender.closed() => return Ok(()),
                     lapsed = &mut lapse => return Err(lapsed),
-                    more = credits.next() => {
-                        let Some(more) = more else { return Ok(()) };
-                        let credit = self.credit.load(Ordering::Relaxed) + u64::from(more);
-                        self.credit.store(credit.min(MAX_CREDIT), Ordering::Relaxed);
-                    }
+                    news = credits.next(), if !is_ending => match news {
+                        None => return Ok(()),
+                        Some(Credit::More(more)) => {
+                            let credit = self.credit.load(Ordering::Relaxed) + u64::from(more);
+                            self.credit.store(credit.min(MAX_CREDIT), Ordering::Relaxed);
+                        }
+                        Some(Credit::Revoke) => break None,
+                        Some(Credit::Drain) => {
+                            let shards = self.line.queues().iter().map(|queue| queue.shard.id());
+                            self.broker.catch_up(shards, deadline()).await?;
+                            is_ending = true;
+                        }
+                    },
                     Some(lost) = &mut session_lost, if self.session.is_some() => return Err(lost),
                     _ = touches.tick() => drop(self.broker.use_entity(&self.source.path, self.source.id).await?),
-                    ready = &mut ready, if self.credit.load(Ordering::Relaxed) > 0 => break ready,
+                    claimed = &mut ready, if has_credit() => break Some(claimed),
+                    () = is_dry, if is_ending => break None,
                 }
+            };
+            // It may hold the only slot.
+            drop(ready);
+            let Some((slot, claim)) = claimed else {
+                self.credit.store(0, Ordering::Relaxed);
+                is_ending = false;
+                _ = sender.send(Ok((Vec::new(), None))).await;
+                continue;
             };
             let Ok(slot) = slot else { return Ok(()) };
             let (runs, held) = self.take(claim?, sender).await?;

@@ -49,10 +49,10 @@ pub(super) fn to_receiving(open: receive_request::Open) -> Result<Receiving> {
     })
 }
 
-pub(super) fn runs(runs: Vec<Delivered>) -> Vec<v1::MessageRun> {
+pub(super) fn runs(runs: Vec<Delivered>) -> Result<Vec<v1::MessageRun>> {
     let convert = |run: Delivered| {
-        let Encoding::Native = run.encoding;
-        v1::MessageRun {
+        let run = run.into_encoding(Encoding::Native)?;
+        Ok(v1::MessageRun {
             first_sequence_number: run.messages.start,
             count: count(&run.messages),
             batch: run.bytes,
@@ -62,7 +62,7 @@ pub(super) fn runs(runs: Vec<Delivered>) -> Vec<v1::MessageRun> {
             state: v1::MessageState::from(run.state).into(),
             until: run.until.map(to_timestamp),
             lock: run.lock.map(|lock| lock.0),
-        }
+        })
     };
     runs.into_iter().map(convert).collect()
 }

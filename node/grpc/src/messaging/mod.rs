@@ -4,7 +4,7 @@ mod convert;
 
 use futures::stream::BoxStream;
 use futures::{Stream, StreamExt, TryStreamExt, future, stream};
-use tercet_broker::{SettleStep, TransactionRequest};
+use tercet_broker::{Credit, SettleStep, TransactionRequest};
 use tercet_model::{EntityId, Error};
 use tercet_proto::v1::{self, messaging_server};
 use tercet_proto::{from_duration, to_status};
@@ -31,11 +31,14 @@ pub(crate) async fn receive(
         let open = open.ok_or_else(|| Error::invalid("the first request must have `open`"))?;
         let later = rest.scan((), |(), request| future::ready(request.ok().map(|it| it.credit)));
         let deliveries = session
-            .receive(convert::to_receiving(open)?, stream::iter([credit]).chain(later))
+            .receive(
+                convert::to_receiving(open)?,
+                stream::iter([credit]).chain(later).map(Credit::More),
+            )
             .await?;
         let deliveries = stream::iter([Ok(Vec::new())]).chain(deliveries);
         Ok(deliveries
-            .map_ok(|runs| v1::ReceiveResponse { runs: convert::runs(runs) })
+            .map(|runs| Ok(v1::ReceiveResponse { runs: convert::runs(runs?)? }))
             .map_err(to_status))
     });
     Ok(responses.await?.into_inner())
@@ -89,7 +92,7 @@ impl messaging_server::Messaging for MessagingService {
             let (source, request) = (or_default(source)?, request.map(to_sequence));
             let runs =
                 session.receive_deferred(source, request, lock.map(Into::into), sequence_numbers);
-            Ok(v1::ReceiveResponse { runs: convert::runs(runs.await?) })
+            Ok(v1::ReceiveResponse { runs: convert::runs(runs.await?)? })
         })
         .await
     }
@@ -110,7 +113,7 @@ impl messaging_server::Messaging for MessagingService {
         answer(request, |session, request| async move {
             let (source, peek) = convert::to_peek(request)?;
             let (runs, next_sequence_number) = session.peek(source, peek).await?;
-            Ok(v1::PeekResponse { runs: convert::runs(runs), next_sequence_number })
+            Ok(v1::PeekResponse { runs: convert::runs(runs)?, next_sequence_number })
         })
         .await
     }

@@ -114,31 +114,39 @@ impl Broker {
         let source = origin.and_then(|it| {
             self.cluster.catalog().read(|table| entities::find_by_id(table, it.queue.entity)).ok()
         });
+        let died_in = source.map(|source| source.entity().path.to_string());
+        // A batch has one form, and only AMQP's can hold all of the other.
+        let has_amqp = loaded.iter().any(|it| it.run.encoding == Encoding::Amqp);
+        let encoding = if has_amqp { Encoding::Amqp } else { Encoding::Native };
         let (mut messages, mut parts) = (Vec::new(), Vec::new());
         for loaded in loaded {
-            let (mut decoded, run) = (loaded.decode()?, &loaded.run);
-            let is_dead = run.sub_queue == SubQueue::DeadLetters;
-            for message in decoded.iter_mut().filter(|_| is_dead) {
-                // A dead letter does not expire, least of all by the time that may have killed it.
-                message.time_to_live = None;
-                let died_in = source.as_ref().map(|source| source.entity().path.to_string());
-                message.fields.extend(died_in.map(|path| (Field::DeadLetterSource, path)));
+            let (run, is_dead) = (&loaded.run, loaded.run.sub_queue == SubQueue::DeadLetters);
+            let (stored_as, hops) = (run.encoding, run.traits.hops + u8::from(origin.is_some()));
+            let mut items = match (is_dead, &run.changes) {
+                (true, _) => loaded.revised(|message| {
+                    // A dead letter does not expire, least of all by the time that may have killed it.
+                    message.time_to_live = None;
+                    message
+                        .fields
+                        .extend(died_in.clone().map(|path| (Field::DeadLetterSource, path)));
+                })?,
+                (false, Some(_)) => loaded.revised(|_| {})?,
+                (false, None) => loaded.items,
+            };
+            if stored_as != encoding {
+                items = encoding::convert_messages(stored_as, items.bytes, encoding)?;
             }
-            let (is_changed, hops) =
-                (run.changes.is_some() || is_dead, run.traits.hops + u8::from(origin.is_some()));
-            parts.push(if is_changed {
-                encoding::encode_messages(decoded.clone())
-            } else {
-                loaded.items
-            });
-            messages.extend(decoded.into_iter().map(|message| (message, hops)));
+            for message in encoding::messages(encoding, items.bytes.clone()) {
+                messages.push((message?, hops));
+            }
+            parts.push(items);
         }
         let items = Items::concat(&parts);
         let (payload, fanout) = (
             items.bytes.clone(),
             if origin.is_some() { Fanout::Limited } else { Fanout::Promised },
         );
-        let outgoing = Outgoing { encoding: Encoding::Native, items, messages };
+        let outgoing = Outgoing { encoding, items, messages };
         let mut send = match self.prepare(&found, outgoing, fanout).await {
             Err(refusal) if refusal.kind() == ErrorKind::BatchTooLarge => return Ok(Err(refusal)),
             outcome => outcome?,

@@ -1,85 +1,45 @@
-//! The only place that looks inside a batch, whichever protocol's form it has.
+//! Batches of a hub's events.
 
 use std::ops::Range;
 
 use bytes::Bytes;
+use itertools::Either;
 use tercet_engine::Encoding;
 use tercet_engine::hubs::BatchRow;
-use tercet_model::limits::MAX_BATCH_MESSAGES;
-use tercet_model::{Changes, Error, ErrorKind, Message, Offset, Result, Timestamp};
+use tercet_model::{Error, Offset, Result, Timestamp};
 use tercet_proto::batch::{self, Outline};
-use tercet_proto::messages;
 
-use crate::queues::Items;
+use super::amqp;
 
 /// Checks a batch, shows each event's key to `on_key`, and counts the events.
-pub(crate) fn validate(encoding: Encoding, bytes: &[u8], on_key: impl FnMut(&str)) -> Result<u32> {
-    let Encoding::Native = encoding;
-    batch::validate(bytes, on_key)
+pub(crate) fn validate(
+    encoding: Encoding,
+    bytes: &[u8],
+    mut on_key: impl FnMut(&str),
+) -> Result<u32> {
+    match encoding {
+        Encoding::Native => batch::validate(bytes, on_key),
+        Encoding::Amqp => {
+            batch::check_size(bytes)?;
+            amqp::outlines(bytes).try_fold(0, |count, event| {
+                event?.key.map(&mut on_key);
+                Ok::<_, Error>(count + 1)
+            })
+        }
+    }
 }
 
 /// Checks a batch of events, and shows each as a batch of its own, with its key.
 pub(crate) fn split_events(encoding: Encoding, bytes: &[u8]) -> Result<Vec<Outline<'_>>> {
     validate(encoding, bytes, |_| {})?;
-    batch::outlines(bytes).collect()
+    outlines(encoding, bytes).collect()
 }
 
-/// Checks a batch of messages that a client has sent, and decodes it.
-pub(crate) fn accept_messages(encoding: Encoding, bytes: Bytes) -> Result<(Items, Vec<Message>)> {
-    let Encoding::Native = encoding;
-    batch::check_size(&bytes)?;
-    let (mut rest, mut lens, mut decoded) = (bytes.clone(), Vec::new(), Vec::new());
-    while !rest.is_empty() {
-        if decoded.len() == MAX_BATCH_MESSAGES {
-            let message = format!("the batch holds more than {MAX_BATCH_MESSAGES} messages");
-            return Err(Error::new(ErrorKind::BatchTooLarge, message));
-        }
-        let before = rest.len();
-        let message =
-            messages::pop(&mut rest).and_then(|message| message.check().map(|()| message));
-        decoded.push(message.map_err(|error| in_message(decoded.len(), &error))?);
-        lens.push((before - rest.len()) as u32);
+fn outlines(encoding: Encoding, bytes: &[u8]) -> impl Iterator<Item = Result<Outline<'_>>> {
+    match encoding {
+        Encoding::Native => Either::Left(batch::outlines(bytes)),
+        Encoding::Amqp => Either::Right(amqp::outlines(bytes)),
     }
-    Ok((Items { bytes, lens }, decoded))
-}
-
-/// Says which message of its batch `error` is about.
-pub(crate) fn in_message(position: usize, error: &Error) -> Error {
-    Error::new(error.kind(), format!("message {position} of the batch: {error}"))
-}
-
-/// Decodes stored events or messages one by one. Ends after an error.
-pub(crate) fn messages(
-    encoding: Encoding,
-    mut bytes: Bytes,
-) -> impl Iterator<Item = Result<Message>> {
-    let Encoding::Native = encoding;
-    std::iter::from_fn(move || {
-        let message = (!bytes.is_empty()).then(|| messages::pop(&mut bytes))?;
-        Some(message.inspect_err(|_| bytes.clear()))
-    })
-}
-
-/// Decodes stored messages, with the `changes` to them.
-pub(crate) fn decode_messages(
-    encoding: Encoding,
-    bytes: Bytes,
-    changes: Option<&Changes>,
-) -> Result<Vec<Message>> {
-    let mut decoded = messages(encoding, bytes).collect::<Result<Vec<_>>>()?;
-    changes.into_iter().for_each(|changes| decoded.iter_mut().for_each(|it| changes.apply_to(it)));
-    Ok(decoded)
-}
-
-/// Encodes messages natively.
-pub(crate) fn encode_messages(decoded: impl IntoIterator<Item = Message>) -> Items {
-    let (mut bytes, mut lens) = (Vec::new(), Vec::new());
-    for message in decoded {
-        let before = bytes.len();
-        messages::push(&mut bytes, &message.into());
-        lens.push((bytes.len() - before) as u32);
-    }
-    Items::new(bytes, lens)
 }
 
 /// A stored batch with its payload.
@@ -96,17 +56,32 @@ pub struct Run {
     pub bytes: Bytes,
 }
 
+impl Run {
+    /// The same events, in the form that a reader's protocol has.
+    pub fn into_encoding(self, wanted: Encoding) -> Result<Self> {
+        let native = match self.encoding {
+            stored if stored == wanted => return Ok(self),
+            Encoding::Native => self.bytes,
+            Encoding::Amqp => amqp::to_native_events(&self.bytes)?,
+        };
+        let bytes = match wanted {
+            Encoding::Native => native,
+            Encoding::Amqp => amqp::from_native_events(native)?,
+        };
+        Ok(Self { encoding: wanted, bytes, ..self })
+    }
+}
+
 impl LoadedBatch {
     pub(crate) fn events(&self) -> impl Iterator<Item = Result<(Offset, Outline<'_>)>> {
-        let Encoding::Native = self.row.encoding;
-        let events = self.row.runs().flatten().zip(batch::outlines(&self.bytes));
+        let events = self.row.runs().flatten().zip(outlines(self.row.encoding, &self.bytes));
         events.map(|(offset, event)| Ok((offset, event?)))
     }
 
     /// Adds those of its events that are `wanted` to `runs`.
     pub(crate) fn split_into(self, wanted: &Range<Offset>, runs: &mut Vec<Run>) -> Result<()> {
         let Self { row, mut bytes } = self;
-        let BatchRow { enqueued, encoding: encoding @ Encoding::Native, .. } = row;
+        let BatchRow { enqueued, encoding, .. } = row;
         let within = |limits: Range<Offset>| {
             let cut =
                 row.runs().map(move |run| run.start.max(limits.start)..run.end.min(limits.end));

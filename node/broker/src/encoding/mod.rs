@@ -1,0 +1,13 @@
+//! The only place that looks inside a batch, whichever protocol's form it has.
+//!
+//! A batch is stored as it arrived. A reader of another protocol gets it converted.
+
+mod amqp;
+mod events;
+mod messages;
+
+pub use self::events::Run;
+pub(crate) use self::events::{LoadedBatch, split_events, validate};
+pub(crate) use self::messages::{
+    accept_messages, convert_messages, in_message, messages, revise_messages,
+};

@@ -1,0 +1,102 @@
+//! For protocols in which a sender opens a link to a name, and only then sends.
+
+use tercet_engine::catalog::{self, entities};
+use tercet_engine::query;
+use tercet_model::{Entity, EntityName, Error, Hub, HubName, PartitionId, PartitionInfo, Result};
+
+use crate::access::{Call, Operation, Resource};
+use crate::produce::producing;
+use crate::{Session, deadline};
+
+/// Something that the caller may send to.
+pub struct Outlet {
+    pub target: Target,
+    call: Call,
+}
+
+pub enum Target {
+    Hub(Hub),
+    Entity(Entity),
+}
+
+impl Outlet {
+    /// Why the caller may no longer send, once that is so.
+    pub async fn lapse(&self) -> Error {
+        self.call.lapse().await
+    }
+}
+
+impl Session {
+    /// To a hub's partition, or as one of its publishers.
+    pub async fn hub_outlet(
+        &self,
+        name: HubName,
+        partition: Option<PartitionId>,
+        publisher: Option<&str>,
+    ) -> Result<Outlet> {
+        let (broker, call) = (
+            &self.broker,
+            self.begin(Operation::Produce, producing(&name, partition, publisher)?)?,
+        );
+        let hub = name.into();
+        let hub = call.on_hub(&hub, deadline(), |hub| async move {
+            partition.map(|id| hub.shard_of(id)).transpose()?;
+            publisher.map(|name| broker.require_unrevoked(&hub, name)).transpose()?;
+            Ok(hub)
+        });
+        Ok(Outlet { target: Target::Hub(hub.await?), call })
+    }
+
+    /// To the hub, queue or topic with this name.
+    pub async fn outlet(&self, name: EntityName) -> Result<Outlet> {
+        // The same right and the same path, whichever it turns out to be.
+        let call = self.begin(Operation::Send, Resource::named(Some(&name)))?;
+        let (catalog, as_hub, path) =
+            (self.broker.cluster.catalog(), name.as_str().parse().ok(), name.into());
+        let find = || {
+            catalog.read(|table| {
+                match as_hub.as_ref().and_then(|name| catalog::hub(table, name, None).ok()) {
+                    Some(hub) => Ok(Target::Hub(hub)),
+                    None => Ok(Target::Entity(entities::find(table, &path, None)?.topic.entity)),
+                }
+            })
+        };
+        if find().is_err() {
+            catalog.catch_up(deadline()).await?;
+        }
+        Ok(Outlet { target: find()?, call })
+    }
+
+    /// What one of a hub's partitions holds.
+    pub async fn partition(&self, name: HubName, id: PartitionId) -> Result<PartitionInfo> {
+        let (broker, deadline) = (&self.broker, deadline());
+        self.on_hub(
+            (Operation::Describe, Resource::hub(&name)),
+            &name.into(),
+            deadline,
+            |hub| async move {
+                let shard = broker.partition(&hub, id)?.shard;
+                shard.catch_up(deadline).await?;
+                shard.ask(query::partition_info(hub.id, id, shard.now())).await
+            },
+        )
+        .await
+    }
+
+    /// The sequence number of the last batch that a partition remembers of a producer.
+    pub async fn last_sequence(
+        &self,
+        name: HubName,
+        id: PartitionId,
+        producer: u64,
+    ) -> Result<Option<u64>> {
+        let (broker, deadline) = (&self.broker, deadline());
+        let call = self.begin(Operation::Produce, Resource::hub(&name).partition(Some(id)))?;
+        call.on_hub(&name.into(), deadline, |hub| async move {
+            let shard = broker.partition(&hub, id)?.shard;
+            shard.catch_up(deadline).await?;
+            shard.ask(query::last_sequence(hub.id, id, producer)).await
+        })
+        .await
+    }
+}
