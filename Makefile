@@ -3,7 +3,7 @@
 PYTHON_TOOLS = scripts/python-tools
 NODE_TOOLS = scripts/node-tools
 
-.PHONY: build run test lint format bench soak sim build-tools lint-tools
+.PHONY: build run test lint format bench soak sim check-deploy test-containers test-partition build-tools lint-tools
 .NOTPARALLEL:
 
 # Leaves target/release/tercet.
@@ -49,6 +49,10 @@ sim: build-tools
 	cargo build --release --locked --package tercet-sim
 	target/release/tercet-sim --scenario scripted --seeds 0..5
 	target/release/tercet-sim --seeds $(SEEDS)
+
+# Try deploy/ and docs/operations.md. The two tests need root.
+check-deploy test-containers test-partition: build
+	scripts/$@
 
 build-tools:
 	@scripts/require cargo c++ libclang
