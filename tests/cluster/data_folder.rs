@@ -76,30 +76,25 @@ async fn a_misspelt_configuration_key_is_named_and_nothing_is_written() {
 }
 
 #[tokio::test]
-async fn the_example_configuration_lacks_only_a_key() {
-    let example = concat!(env!("CARGO_MANIFEST_DIR"), "/../deploy/tercet.toml");
-    let text = fs::read_to_string(example).unwrap();
+async fn the_example_configuration_fits_the_files_of_init_and_has_no_key_of_its_own() {
     let dir = scratch_dir();
-    let config = dir.path().join("tercet.toml");
-    let refusal = async |text: String| {
-        // A folder that cannot be used stops the node once its configuration has passed.
-        fs::write(&config, text.replace("/var/lib/tercet", "tercet.toml/data")).unwrap();
-        tercet("serve --config").path(&config).fails().await
+    tercet("init --node a=localhost --dir").path(dir.path()).succeeds().await;
+    let config = dir.path().join("node-1/tercet.toml");
+    let check = |text: &str| {
+        fs::write(&config, text).unwrap();
+        tercet("serve --check --config").path(&config)
     };
-    assert_mentions(&refusal(text.clone()).await, "cluster.key");
+    let example = include_str!("../../deploy/tercet.toml");
+    check(example).succeeds().await;
 
-    let settings = [
-        "threads",
-        "shards",
-        "segment_size",
-        "catch_up_size",
-        "reserve",
-        "max_size",
-        "scrub_interval",
-    ];
-    let text = settings.iter().fold(text, |text, name| text.replace(&format!("# {name}"), name));
-    let with_key = text.replace("key = \"\"", "key = \"0123456789abcdef\"");
-    assert_mentions(&refusal(with_key).await, "the data folder");
+    let is_setting = |line: &&str| line.starts_with("[[") || line.contains(" = ");
+    let uncommented = |line| str::strip_prefix(line, "# ").filter(is_setting).unwrap_or(line);
+    let with_every_setting = example.lines().map(uncommented).join("\n");
+    assert_mentions(&with_every_setting, "\nscrub_interval = ");
+    check(&with_every_setting).succeeds().await;
+
+    fs::remove_file(config.with_file_name("root.key")).unwrap();
+    assert_mentions(&check(example).fails().await, "cluster.key_file");
 }
 
 /// Each archive in `tests/stored` is a one-node cluster's folder as a release left it at `kill -9`.
