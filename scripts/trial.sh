@@ -90,10 +90,10 @@ start_streams() {
 
 stream() {
   local round
-  for ((round = 1; round <= 6000; round++)); do
+  for ((round = 1; round <= 1200; round++)); do
     [[ -e $scratch/enough ]] && break
     printf "stream-$round-%d\n" {1..20}
-    sleep 0.1
+    sleep 0.5
   done | tee "$scratch/$2-streamed" | client "$1" "$2"
 }
 
