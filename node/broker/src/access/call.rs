@@ -52,12 +52,8 @@ impl Call {
         let (meters, name) = (&self.session.broker.meters, self.operation.name());
         match &outcome {
             Ok(_) => meters.time(name, self.began.elapsed()),
-            Err(error)
-                if matches!(
-                    error.kind(),
-                    ErrorKind::PublisherRevoked | ErrorKind::PermissionDenied
-                ) =>
-            {
+            // Only a publisher is refused after it has begun, other than by a check that notes it.
+            Err(error) if self.operation == Operation::Produce && is_refusal(error) => {
                 self.session.note_refusal(self.operation, &self.resource, error);
             }
             Err(error) => meters.count_failure(name, error),
@@ -113,6 +109,10 @@ impl Call {
             }
         }
     }
+}
+
+fn is_refusal(error: &Error) -> bool {
+    matches!(error.kind(), ErrorKind::PublisherRevoked | ErrorKind::PermissionDenied)
 }
 
 impl Drop for Call {

@@ -4,6 +4,7 @@ use std::sync::Weak;
 use std::time::Duration;
 
 use tercet_engine::catalog::access;
+use tercet_model::limits::MAX_ENTITY_NAME_LEN;
 use tercet_model::{
     Error, ErrorKind, PolicyPath, ROOT_KEY_NAME, Result, Rights, Secret, Timestamp,
 };
@@ -34,6 +35,13 @@ pub(crate) enum Basis {
     },
     /// The caller is on this machine, and may read metrics.
     Loopback,
+}
+
+impl Basis {
+    /// Whether the issuer no longer lists the key that signed the token.
+    pub(super) fn is_withdrawn(&self) -> bool {
+        matches!(self, Self::Bearer { key, .. } if key.strong_count() == 0)
+    }
 }
 
 impl Grant {
@@ -81,7 +89,7 @@ impl Broker {
         let rights = match &grant.basis {
             Basis::RootKey => Rights::MANAGE,
             Basis::Loopback => Rights::MONITOR,
-            Basis::Bearer { rights, key, .. } if key.strong_count() > 0 => *rights,
+            Basis::Bearer { rights, .. } if !grant.basis.is_withdrawn() => *rights,
             Basis::Bearer { .. } => {
                 return Err(unauthenticated("the issuer has withdrawn the token's signing key"));
             }
@@ -109,8 +117,8 @@ impl Broker {
             return Ok(Basis::RootKey);
         }
         let ends = path.match_indices('/').map(|(end, _)| end).chain([path.len()]);
-        let owners =
-            [None].into_iter().chain(ends.map_while(|end| path[..end].parse().ok()).map(Some));
+        let starts = ends.take_while(|&end| end <= MAX_ENTITY_NAME_LEN).map(|end| &path[..end]);
+        let owners = [None].into_iter().chain(starts.filter_map(|it| it.parse().ok()).map(Some));
         let candidates: Vec<_> = owners
             .filter_map(|entity| Some(PolicyPath { entity, name: name.parse().ok()? }))
             .collect();

@@ -70,17 +70,19 @@ impl Operation {
             Transact => Rights::SEND.with(Rights::LISTEN),
             Produce | Send | CancelScheduled => Rights::SEND,
             Consume | Checkpoint | Membership | Receive | ReceiveDeferred | Peek | Settle
-            | AcceptSession | HoldSession => Rights::LISTEN,
+            | AcceptSession | HoldSession | CreateRule | DeleteRule => Rights::LISTEN,
             CreateHub | UpdateHub | DeleteHub | CreateGroup | DeleteGroup | ResetGroup
-            | CreateEntity | UpdateEntity | DeleteEntity | CreateRule | DeleteRule | Purge
-            | Redrive | CreatePolicy | UpdatePolicy | DeletePolicy | ReadKeys | RevokePublisher
-            | RestorePublisher | UpdateCluster | AddNode | DrainNode | RemoveNode | BackUp => {
-                Rights::MANAGE
-            }
+            | CreateEntity | UpdateEntity | DeleteEntity | Purge | Redrive | CreatePolicy
+            | UpdatePolicy | DeletePolicy | ReadKeys | RevokePublisher | RestorePublisher
+            | UpdateCluster | AddNode | DrainNode | RemoveNode | BackUp => Rights::MANAGE,
         }
     }
 
     pub(crate) fn is_audited(self) -> bool {
-        self.needs() == Rights::MANAGE
+        self.needs() == Rights::MANAGE || self.changes_rules()
+    }
+
+    pub(super) fn changes_rules(self) -> bool {
+        matches!(self, Self::CreateRule | Self::DeleteRule)
     }
 }

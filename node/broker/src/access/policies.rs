@@ -76,12 +76,12 @@ impl Session {
         publisher: String,
         is_revoked: bool,
     ) -> Result<()> {
+        check_publisher(&publisher)?;
         let operation =
             if is_revoked { Operation::RevokePublisher } else { Operation::RestorePublisher };
         // Not the publisher's own address, which its token covers.
         let call =
             self.begin(operation, Resource::hub(&hub).below("revokedpublishers", &publisher))?;
-        check_publisher(&publisher)?;
         self.change_access(call, access::Command::SetRevoked(hub, publisher, is_revoked))
             .await
             .map(drop)

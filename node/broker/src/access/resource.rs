@@ -80,6 +80,11 @@ impl Resource {
         if path.is_empty() || beyond(&self.address, path).is_some() {
             return true;
         }
+        if let Some((owner, node)) = path.rsplit_once('/')
+            && node.eq_ignore_ascii_case("$management")
+        {
+            return self.is_managed_at(owner, operation);
+        }
         // SDKs sign the URL that they call, which lies below the entity's own.
         let Some(rest) = beyond(path, &self.address) else { return false };
         let first = rest.split('/').next().unwrap_or_default().to_ascii_lowercase();
@@ -89,8 +94,19 @@ impl Resource {
             (Operation::Inspect, "subscriptions" | "rules" | "consumergroups") => {
                 rest.len() == first.len()
             }
-            (_, "$management") => !self.is_hub && self.entity_len > 0,
             _ => false,
+        }
+    }
+
+    /// Whether AMQP's management node of `owner` serves for the `operation`. Despite its name it is
+    /// for using an entity, and must not lead to the entity's settings or keys.
+    fn is_managed_at(&self, owner: &str, operation: Operation) -> bool {
+        let Some(rest) = beyond(&self.address, owner) else { return false };
+        match operation {
+            _ if operation.changes_rules() => rest.starts_with("rules/"),
+            _ if !rest.is_empty() || self.entity_len == 0 => false,
+            Operation::Describe => true,
+            _ => !self.is_hub && (operation == Operation::Purge || !operation.is_audited()),
         }
     }
 }

@@ -87,3 +87,29 @@ impl Meters {
         *used = began;
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use tercet_engine::Encoding;
+
+    use super::*;
+
+    #[test]
+    fn the_traffic_of_entities_beyond_the_limit_is_counted_together() {
+        let (meters, bytes) = (Meters::default(), &bytes::Bytes::new());
+        for number in (0..MAX_NAMED_ENTITIES + 5).chain([0]) {
+            let (entity, encoding, began) = (&number.to_string(), Encoding::Native, Instant::now());
+            meters.count_traffic(&Passage {
+                flow: Flow::In,
+                entity,
+                count: 1,
+                encoding,
+                bytes,
+                began,
+            });
+        }
+        let traffic: HashMap<_, _> = meters.traffic().into_iter().collect();
+        assert_eq!(traffic.len(), MAX_NAMED_ENTITIES + 1);
+        assert_eq!([traffic["0"].messages, traffic[Meters::OTHERS].messages], [[2, 0], [5, 0]]);
+    }
+}

@@ -11,6 +11,7 @@ use jsonwebtoken::jwk::{Jwk, PublicKeyUse};
 use jsonwebtoken::{AlgorithmFamily, DecodingKey};
 use parking_lot::RwLock;
 use reqwest::Url;
+use reqwest::redirect::Policy;
 use serde_json::Value as Json;
 use tercet_model::{Error, Result};
 use tokio::sync::Mutex;
@@ -147,8 +148,12 @@ fn safe_url(text: &str) -> Result<Url> {
 async fn fetch(url: &Url) -> Result<Json> {
     tercet_tls::install_provider();
     let body = async {
-        let client =
-            reqwest::Client::builder().timeout(TIMEOUT).https_only(url.scheme() == "https");
+        let client = reqwest::Client::builder().timeout(TIMEOUT);
+        let client = match url.scheme() {
+            "https" => client.https_only(true),
+            // Plain text must stay on this machine.
+            _ => client.no_proxy().redirect(Policy::none()),
+        };
         let mut response = client.build()?.get(url.clone()).send().await?.error_for_status()?;
         let mut body = Vec::new();
         while body.len() <= MAX_DOCUMENT_BYTES

@@ -88,7 +88,7 @@ impl Issuer {
     /// A grant for each mapping that fits. Whether they have expired is not looked at.
     pub(super) async fn verify(&self, token: &str) -> Result<Vec<Grant>> {
         let hash = Sha256::digest(token).into();
-        let is_current = |grants: &&Vec<Grant>| matches!(&grants[0].basis, Basis::Bearer { key, .. } if key.strong_count() > 0);
+        let is_current = |grants: &&Vec<Grant>| !grants[0].basis.is_withdrawn();
         if let Some(grants) = self.verified.lock().get(&hash).filter(is_current) {
             return Ok(grants.clone());
         }
