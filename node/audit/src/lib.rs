@@ -19,16 +19,25 @@ const MAX_TEXT_CHARS: usize = 600;
 pub struct Origin {
     /// That of the client itself, if a trusted proxy has told it.
     pub address: Option<SocketAddr>,
+    is_loopback: bool,
     is_authenticated: AtomicBool,
 }
 
 impl Origin {
     pub fn new(address: SocketAddr) -> Self {
-        Self { address: Some(address), ..Self::default() }
+        let is_loopback = address.ip().to_canonical().is_loopback();
+        Self { address: Some(address), is_loopback, ..Self::default() }
     }
 
+    /// The `client` of which this proxy tells. Another machine's loopback is not this one's.
+    pub fn passing_on(self, client: SocketAddr) -> Self {
+        let client = Self::new(client);
+        Self { is_loopback: self.is_loopback && client.is_loopback, ..client }
+    }
+
+    /// Whether the connection has never left this machine.
     pub fn is_loopback(&self) -> bool {
-        self.address.is_some_and(|address| address.ip().to_canonical().is_loopback())
+        self.is_loopback
     }
 
     /// Lets the connection outlive the time that strangers are given.
@@ -113,6 +122,15 @@ impl Second {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_caller_is_on_this_machine_only_if_its_proxy_is_too() {
+        let [here, there] = ["127.0.0.1:1", "10.0.0.1:1"].map(|it| it.parse().unwrap());
+        let ways = [(here, here), (here, there), (there, here)];
+        let is_here =
+            ways.map(|(proxy, client)| Origin::new(proxy).passing_on(client).is_loopback());
+        assert_eq!(is_here, [true, false, false]);
+    }
 
     #[test]
     fn a_flood_is_cut_off_and_the_next_record_says_by_how_much() {

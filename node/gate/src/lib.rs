@@ -121,14 +121,24 @@ impl Gate {
     ) -> io::Result<Connection> {
         socket.set_nodelay(true)?;
         let mut socket = Prefetch::new(socket, 0);
-        if self.rules.is_proxy(address.ip()) && socket.peek(1).await?[0] == PROXY_HEADER {
-            address = proxied_address(&mut socket).await?.unwrap_or(address);
+        let mut origin = Origin::new(address);
+        if self.rules.is_proxy(address.ip())
+            && socket.peek(1).await?[0] == PROXY_HEADER
+            && let Some(client) = proxied_address(&mut socket).await?
+        {
+            (origin, address) = (origin.passing_on(client), client);
         }
         if !self.rules.admit(address.ip()) {
             return Err(refuse(address, "the address is not allowed"));
         }
-        let origin = Origin::new(address);
-        if socket.peek(1).await?[0] != TLS_HANDSHAKE {
+        let first = socket.peek(1).await?[0];
+        if first == PROXY_HEADER && !self.rules.is_proxy(address.ip()) {
+            return Err(refuse(
+                address,
+                "a PROXY header, from an address not in `clients.proxies`",
+            ));
+        }
+        if first != TLS_HANDSHAKE {
             if !self.rules.plain_text.admits(&origin) {
                 return Err(refuse(address, "the connection does not use TLS"));
             }
