@@ -25,6 +25,11 @@ impl Broker {
     pub fn is_ready(&self) -> bool {
         self.cluster.is_ready()
     }
+
+    /// Whether each replica that belongs on this node runs and has all that is committed.
+    pub async fn has_caught_up(&self) -> bool {
+        self.cluster.vitals().await.replicas.iter().all(|replica| replica.is_current)
+    }
 }
 
 impl Session {

@@ -1,11 +1,12 @@
 //! What the console port serves: metrics, and whether the node is alive and ready.
 
 mod metrics;
+mod page;
 mod sign_in;
 
 use std::sync::Arc;
 
-use axum::extract::State;
+use axum::extract::{RawQuery, State};
 use axum::http::header::{CONTENT_TYPE, WWW_AUTHENTICATE};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
@@ -30,8 +31,15 @@ pub fn router(node: Node) -> Router {
         .with_state(node)
 }
 
-async fn readiness(State(node): State<Node>) -> (StatusCode, &'static str) {
+/// `?caught-up` is for a rolling restart, which must not go on before that.
+async fn readiness(
+    State(node): State<Node>,
+    RawQuery(query): RawQuery,
+) -> (StatusCode, &'static str) {
     match node.broker.is_ready() {
+        true if query.as_deref() == Some("caught-up") && !node.broker.has_caught_up().await => {
+            (StatusCode::SERVICE_UNAVAILABLE, "catching up\n")
+        }
         true => (StatusCode::OK, "ready\n"),
         false => (StatusCode::SERVICE_UNAVAILABLE, "cut off, stopping, or yet to join\n"),
     }
@@ -45,7 +53,7 @@ async fn scrape(
     let session = node.broker.session(origin);
     sign_in::for_metrics(&session, &headers).await.map_err(refusal)?;
     let text = metrics::render(&node, &session.survey().await.map_err(refusal)?);
-    Ok(([(CONTENT_TYPE, metrics::CONTENT_TYPE)], text).into_response())
+    Ok(([(CONTENT_TYPE, page::CONTENT_TYPE)], text).into_response())
 }
 
 fn refusal(error: Error) -> Response {

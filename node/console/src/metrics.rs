@@ -1,28 +1,19 @@
-//! A node's figures, in the form that Prometheus reads.
+//! The figures that a node gives Prometheus.
 
 use std::cmp::Reverse;
-use std::sync::atomic::AtomicU64;
 
 use itertools::Itertools;
-use prometheus_client::encoding::text::encode;
-use prometheus_client::metrics::counter::Counter;
-use prometheus_client::metrics::family::Family;
-use prometheus_client::metrics::gauge::Gauge;
-use prometheus_client::registry::Registry;
 use tercet_broker::{Flow, HubFigures, ReplicaVitals, Survey, Vitals};
 use tercet_model::{Counts, Entity, EntityKind, Lag, Timestamp};
 
 use crate::Node;
-
-pub(crate) const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+use crate::page::{Labels, Page};
 
 /// Of each of hubs, groups, and queues with topics and subscriptions, only the fullest have series.
 const MAX_NAMED: usize = 1000;
 
-type Labels = Vec<(&'static str, String)>;
-
 pub(crate) fn render(node: &Node, survey: &Survey<'_>) -> String {
-    let mut page = Page(Registry::with_prefix("tercet"));
+    let mut page = Page::new();
     page.node(node, &survey.vitals);
     page.replicas(&survey.vitals.replicas);
     page.requests(survey);
@@ -33,12 +24,8 @@ pub(crate) fn render(node: &Node, survey: &Survey<'_>) -> String {
         "Whether every entity was looked at in time",
         flag(survey.is_complete),
     );
-    let mut text = String::new();
-    encode(&mut text, &page.0).expect("writing to a string cannot fail");
-    text
+    page.into_text()
 }
-
-struct Page(Registry);
 
 impl Page {
     fn node(&mut self, node: &Node, vitals: &Vitals) {
@@ -231,24 +218,6 @@ impl Page {
             "The size of the stored messages",
             all_but(EntityKind::Subscription).map(|(labels, it)| (labels, it.bytes as f64)),
         );
-    }
-
-    fn gauge(&mut self, name: &str, help: &str, value: f64) {
-        let gauge = Gauge::<f64, AtomicU64>::default();
-        gauge.set(value);
-        self.0.register(name, help, gauge);
-    }
-
-    fn gauges(&mut self, name: &str, help: &str, series: impl IntoIterator<Item = (Labels, f64)>) {
-        let family = Family::<Labels, Gauge<f64, AtomicU64>>::default();
-        series.into_iter().for_each(|(labels, value)| _ = family.get_or_create(&labels).set(value));
-        self.0.register(name, help, family);
-    }
-
-    fn counters(&mut self, name: &str, help: &str, series: impl Iterator<Item = (Labels, u64)>) {
-        let family = Family::<Labels, Counter>::default();
-        series.for_each(|(labels, value)| _ = family.get_or_create(&labels).inc_by(value));
-        self.0.register(name, help, family);
     }
 }
 
