@@ -14,7 +14,9 @@ use super::settings::time;
 use crate::cli::options::{OFF, UNLIMITED};
 use crate::cli::output::Text;
 
-/// The emulator's.
+/// The defaults of the emulator's schema, which are not Azure's.
+const DEFAULT_TIME_TO_LIVE: Duration = Duration::from_hours(1);
+const DEFAULT_MAX_DELIVERIES: u32 = 3;
 const DEFAULT_DUPLICATE_WINDOW: Duration = Duration::from_secs(20);
 /// Azure writes "no limit" as the longest time that .NET has, which is just above this.
 const ENDLESS: Duration = Duration::from_hours(10_675_199 * 24);
@@ -26,7 +28,7 @@ pub(super) fn read(text: &str) -> Result<Manifest> {
     let mut manifest = Manifest::default();
     for namespace in items(config, "NamespaceConfig")?.iter().chain(items(config, "Namespaces")?) {
         manifest.hubs.extend(each(namespace, "Entities", hub)?);
-        manifest.queues.extend(each(namespace, "Queues", entity)?);
+        manifest.queues.extend(each(namespace, "Queues", inbox)?);
         manifest.topics.extend(each(namespace, "Topics", entity)?);
     }
     Ok(manifest)
@@ -66,8 +68,16 @@ fn hub(name: String, hub: &Json) -> Result<Entry> {
     Ok(Entry { name, settings: settings.into_iter().collect(), groups, ..Entry::default() })
 }
 
+/// A queue or a subscription.
+fn inbox(name: String, inbox: &Json) -> Result<Entry> {
+    let mut entry = entity(name, inbox)?;
+    entry.settings.entry("max_deliveries").or_insert(DEFAULT_MAX_DELIVERIES.into());
+    Ok(entry)
+}
+
 fn entity(name: String, entity: &Json) -> Result<Entry> {
-    let (mut settings, mut window, mut detects_duplicates) = (Table::new(), None, None);
+    let mut settings = Table::from_iter([("ttl".to_owned(), time(DEFAULT_TIME_TO_LIVE))]);
+    let (mut window, mut detects_duplicates) = (None, None);
     let properties = get(entity, "Properties").and_then(Json::as_object).into_iter().flatten();
     for (property, value) in properties.filter(|(_, value)| !value.is_null()) {
         let (text, in_property) = (text(value), || Text(property.clone()).to_string());
@@ -89,6 +99,9 @@ fn entity(name: String, entity: &Json) -> Result<Entry> {
             "forwardto" => ("forward_to", target()),
             "forwarddeadletteredmessagesto" => ("forward_dead_letters_to", target()),
             "usermetadata" => ("metadata", text.as_str().into()),
+            "maxsizeinmegabytes" => ("max_size", format!("{text} MiB").into()),
+            // Hints on speed and order, which change nothing here.
+            "enablebatchedoperations" | "enableexpress" | "supportordering" => continue,
             "duplicatedetectionhistorytimewindow" => {
                 window = Some(duration()?);
                 continue;
@@ -109,7 +122,7 @@ fn entity(name: String, entity: &Json) -> Result<Entry> {
         name,
         settings,
         rules,
-        subscriptions: each(entity, "Subscriptions", self::entity)?,
+        subscriptions: each(entity, "Subscriptions", inbox)?,
         ..Entry::default()
     })
 }

@@ -69,8 +69,8 @@ pub(super) async fn apply(args: ApplyArgs) -> Result<()> {
     let in_file = || args.file.display().to_string();
     let manifest = read(&args.file).with_context(in_file)?;
     let client = &args.connection.connect().await?;
-    let Plan { mut steps, deletions } =
-        Plan::new(&manifest, &Present::read(client).await?).with_context(in_file)?;
+    let Plan { mut steps, deletions, .. } =
+        Plan::new(&manifest, &Present::read(client).await?, args.prune).with_context(in_file)?;
     if args.prune {
         steps.extend(deletions);
     } else if let Some(first) = deletions.first() {

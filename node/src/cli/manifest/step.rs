@@ -52,9 +52,9 @@ impl Step {
         match self.change {
             CreateEntity(_, EntityKind::Subscription, ..) => 1,
             CreateHub(..) | CreateEntity(..) => 0,
-            DeleteHub(_) | DeleteGroup(..) | DeleteEntity(_) | DeleteRule(..) | DeletePolicy(_) => {
-                3
-            }
+            DeleteHub(_) | DeleteGroup(..) | DeleteEntity(_) | DeleteRule(..) => 3,
+            // Last, since one of them may be the caller's own.
+            UpdatePolicy(..) | DeletePolicy(_) => 4,
             _ => 2,
         }
     }
