@@ -25,6 +25,8 @@ use crate::dialer::Dialer;
 use crate::link::{Link, STREAM_WINDOW_BYTES};
 
 const FIRST_PROBE_TIMEOUT: Duration = Duration::from_secs(5);
+/// A load balancer that has yet to notice a dead node passes the next connection to another.
+const FIRST_ROUNDS: u32 = 4;
 /// How long a stream stays with a node that it took because the best one failed it.
 const DETOUR: Duration = Duration::from_secs(1);
 
@@ -56,7 +58,16 @@ impl Router {
         let link = |address: &String| Link::new(address, &dialer, STREAM_WINDOW_BYTES);
         let seeds: Vec<_> = seeds.map(link).try_collect()?;
         let clock = Arc::<Clock>::default();
-        let (first, topology) = first_answer(&seeds, &clock, connection.plain_text).await?;
+        let (began, mut rounds) = (Instant::now(), 1..FIRST_ROUNDS);
+        let (first, topology) = loop {
+            let is_worth_another = |error: &Error| {
+                error.kind().is_transient() && began.elapsed() < 2 * FIRST_PROBE_TIMEOUT
+            };
+            match first_answer(&seeds, &clock, connection.plain_text).await {
+                Err(error) if is_worth_another(&error) && rounds.next().is_some() => {}
+                answer => break answer?,
+            }
+        };
 
         let mut view = View::new(seeds, dialer);
         view.start_from(first, topology);

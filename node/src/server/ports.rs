@@ -46,9 +46,9 @@ impl Gates {
         ]
     }
 
-    /// The way to the other nodes, if that is not plain TCP.
-    pub(super) fn secured_network(&self) -> Option<Arc<dyn Network>> {
-        Some(Arc::new(MutualTls(self.peers.certificates()?.clone())))
+    /// The way to the other nodes.
+    pub(super) fn network(&self) -> Arc<dyn Network> {
+        Arc::new(ToPeers(self.peers.certificates().cloned()))
     }
 
     pub(super) async fn keep_certificates_current(&self) {
@@ -100,11 +100,14 @@ fn bind(address: SocketAddr) -> std::io::Result<TcpListener> {
     socket.listen(BACKLOG)
 }
 
-struct MutualTls(Arc<Certificates>);
+/// With mutual TLS, if there are certificates for it.
+struct ToPeers(Option<Arc<Certificates>>);
 
-impl Network for MutualTls {
+impl Network for ToPeers {
     fn channel(&self, endpoint: Endpoint) -> Channel {
-        let certificates = Arc::clone(&self.0);
+        let Some(certificates) = self.0.clone() else {
+            return tercet_tls::plain_channel(&endpoint);
+        };
         tercet_tls::channel(&endpoint, move || certificates.for_dialling())
     }
 }

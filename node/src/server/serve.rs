@@ -118,7 +118,7 @@ async fn serve(
 ) -> Result<()> {
     let mut interrupts = Interrupts::catch()?;
     let mut of_cluster = cluster_config(&config, sources)?;
-    of_cluster.seams.network = gates.secured_network().unwrap_or(of_cluster.seams.network);
+    of_cluster.seams.network = gates.network();
     // Before the ports, so that a second process on the same folder hears of the lock, not of them.
     let cluster = Cluster::start(of_cluster).await?;
     let (mut ports, this_node) = (gates.listen(&config)?, config.this_node()?);

@@ -1,5 +1,6 @@
 //! TLS as Tercet's clients and nodes speak it: rustls, tuned to move batches in bulk.
 
+mod dial;
 mod prefetch;
 
 use std::fmt::Display;
@@ -13,10 +14,10 @@ use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName};
 use rustls::{CertificateError, CipherSuite, ClientConfig, RootCertStore};
-use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tonic::transport::{Channel, Endpoint};
 
+use self::dial::{dial, host_of};
 pub use self::prefetch::Prefetch;
 
 /// What one system call reads or writes. By itself rustls would make one for each record.
@@ -80,10 +81,8 @@ pub fn channel(
         let mut config = config();
         config.alpn_protocols = vec![b"h2".to_vec()];
         async move {
-            let host = uri.host().unwrap_or_default().trim_matches(['[', ']']);
-            let name = ServerName::try_from(host.to_owned()).map_err(io::Error::other)?;
-            let socket = TcpStream::connect((host, uri.port_u16().unwrap_or_default())).await?;
-            socket.set_nodelay(true)?;
+            let name = ServerName::try_from(host_of(&uri).to_owned()).map_err(io::Error::other)?;
+            let socket = dial(&uri).await?;
             let connector = TlsConnector::from(Arc::new(config));
             let handshake = connector.connect_with(name, Prefetch::new(socket, BULK_BYTES), |it| {
                 it.set_buffer_limit(Some(BULK_BYTES));
@@ -91,6 +90,12 @@ pub fn channel(
             handshake.await.map(TokioIo::new).map_err(explained)
         }
     }))
+}
+
+/// The same without TLS.
+pub fn plain_channel(endpoint: &Endpoint) -> Channel {
+    let connect = |uri: Uri| async move { dial(&uri).await.map(TokioIo::new) };
+    endpoint.connect_with_connector_lazy(tower::service_fn(connect))
 }
 
 fn explained(error: io::Error) -> io::Error {
