@@ -1,6 +1,7 @@
 //! A cluster's own certificate authority.
 
 use std::fs::{self, Permissions};
+use std::net::IpAddr;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
@@ -10,6 +11,8 @@ use rcgen::{
     BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa,
     Issuer, KeyPair, KeyUsagePurpose, PKCS_ECDSA_P256_SHA256,
 };
+use x509_parser::extensions::GeneralName;
+use x509_parser::parse_x509_certificate;
 
 use crate::private_file::write_private;
 
@@ -70,6 +73,25 @@ impl Authority {
         write_private(key_file, &key.serialize_pem())?;
         write_public(certificate_file, &params.signed_by(&key, &self.issuer)?.pem())
     }
+}
+
+/// The names and addresses that a certificate is for. None if it cannot be read.
+pub(super) fn hosts_in(certificate_file: &Path) -> Vec<String> {
+    let text = |name: &GeneralName<'_>| match *name {
+        GeneralName::DNSName(name) => Some(name.to_owned()),
+        GeneralName::IPAddress(bytes) => {
+            let v4 = <[u8; 4]>::try_from(bytes).map(IpAddr::from);
+            Some(v4.or_else(|_| <[u8; 16]>::try_from(bytes).map(IpAddr::from)).ok()?.to_string())
+        }
+        _ => None,
+    };
+    let read = || {
+        let chain = tercet_tls::certificates(certificate_file).ok()?;
+        let (_, own) = parse_x509_certificate(&chain[0]).ok()?;
+        let names = own.subject_alternative_name().ok()??;
+        Some(names.value.general_names.iter().filter_map(text).collect())
+    };
+    read().unwrap_or_default()
 }
 
 fn params(name: &str, hosts: Vec<String>, days: u32) -> Result<CertificateParams> {

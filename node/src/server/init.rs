@@ -6,11 +6,12 @@ use std::path::{Path, PathBuf, absolute};
 use std::str::FromStr;
 
 use anyhow::{Context, Error, Result, ensure};
+use itertools::Itertools;
 use tercet_model::{AccessKey, ConnectionString, ROOT_KEY_NAME, Secret};
 
-use super::authority::Authority;
+use super::authority::{Authority, hosts_in};
 use super::config::{
-    ClusterConfig, Config, NodeConfig, PeerTlsConfig, Port, TlsConfig, parse_toml,
+    ClientsConfig, ClusterConfig, Config, NodeConfig, PeerTlsConfig, Port, TlsConfig, parse_toml,
 };
 use crate::cli::note;
 use crate::private_file::write_private;
@@ -20,6 +21,7 @@ const ROOT_KEY: &str = "root.key";
 const CERTIFICATE: &str = "node.pem";
 const PRIVATE_KEY: &str = "node.key";
 const CONNECTION: &str = "connection.txt";
+const LOCAL_HOSTS: [&str; 3] = ["localhost", "127.0.0.1", "::1"];
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -30,6 +32,9 @@ pub(crate) struct Args {
     /// A further name under which clients reach any node, such as a load balancer's
     #[arg(long = "address", value_name = "HOST")]
     addresses: Vec<Host>,
+    /// The address or network of a load balancer that sends the PROXY header; for new nodes only
+    #[arg(long = "proxy", value_name = "ADDRESS")]
+    proxies: Vec<String>,
     /// The cluster's name
     #[arg(long, default_value = "tercet")]
     name: String,
@@ -60,9 +65,12 @@ pub(crate) fn run(args: Args) -> Result<()> {
     for (config, Placement { host, .. }) in configs.iter().zip(&args.nodes) {
         let folder = args.folder_of(config.node);
         let is_new = !folder.join(CONFIG).exists();
-        if is_new || args.renew {
-            let hosts = [host].into_iter().chain(&args.addresses).map(|it| it.0.clone());
-            let hosts = hosts.chain(["localhost", "127.0.0.1", "::1"].map(str::to_owned)).collect();
+        let wanted = [host].into_iter().chain(&args.addresses).map(|it| &*it.0).chain(LOCAL_HOSTS);
+        // Clients may still use the names of an earlier run.
+        let earlier = hosts_in(&folder.join(CERTIFICATE));
+        let hosts = earlier.iter().cloned().chain(wanted.map(str::to_owned)).unique().collect_vec();
+        let renews = args.renew || hosts != earlier;
+        if is_new || renews {
             authority.issue(hosts, &folder.join(CERTIFICATE), &folder.join(PRIVATE_KEY))?;
         }
         if is_new {
@@ -72,7 +80,7 @@ pub(crate) fn run(args: Args) -> Result<()> {
         }
         let done = if is_new {
             "wrote"
-        } else if args.renew {
+        } else if renews {
             "renewed the certificate in"
         } else {
             "kept"
@@ -80,15 +88,17 @@ pub(crate) fn run(args: Args) -> Result<()> {
         note(format_args!("{done} {}, for {}", folder.display(), host.0));
     }
 
-    let endpoints = match args.addresses.first() {
-        Some(host) => vec![host.with(Port::Client)],
-        None => configs[0].cluster.nodes.iter().map(|node| node.client.clone()).collect(),
+    let file = args.dir.join(CONNECTION);
+    let earlier = fs::read_to_string(&file).ok().and_then(|it| it.parse::<ConnectionString>().ok());
+    let endpoints = match (args.addresses.first(), earlier) {
+        (Some(host), _) => vec![host.with(Port::Client)],
+        (None, Some(earlier)) => earlier.endpoints,
+        (None, None) => configs[0].cluster.nodes.iter().map(|node| node.client.clone()).collect(),
     };
     let connection = ConnectionString {
         ca_file: Some(absolute(args.dir.join(Authority::CERTIFICATE))?),
         ..ConnectionString::new(endpoints, AccessKey::new(ROOT_KEY_NAME, key.expose()))
     };
-    let file = args.dir.join(CONNECTION);
     write_private(&file, &format!("{connection}\n"))?;
     note(format_args!(
         "\nCopy each folder to /etc/tercet on its host, and there run\n\n  \
@@ -129,6 +139,7 @@ impl Args {
                     key: key.clone(),
                     ca: Authority::CERTIFICATE.into(),
                 }),
+                clients: ClientsConfig::behind(self.proxies.clone()),
                 ..Config::new(node, self.data_dir.clone(), cluster.clone())
             };
             config.check().context("the nodes make no cluster")?;
@@ -184,6 +195,8 @@ impl FromStr for Host {
 
     fn from_str(text: &str) -> Result<Self> {
         let host = text.trim().trim_matches(['[', ']']).to_lowercase();
+        // In the spelling that a certificate gives back.
+        let host = host.parse::<IpAddr>().map_or(host, |address| address.to_string());
         let is_name = !host.is_empty()
             && host.chars().all(|c| c.is_ascii_alphanumeric() || ".-_".contains(c));
         ensure!(

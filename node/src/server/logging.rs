@@ -6,7 +6,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use opentelemetry::{KeyValue, global};
 use opentelemetry_otlp::{SpanExporter, WithExportConfig};
 use opentelemetry_sdk::Resource;
@@ -45,13 +45,25 @@ enum Format {
 pub(super) struct Traces(SdkTracerProvider);
 
 impl LoggingConfig {
-    pub(super) fn start_logs(&self) -> Result<()> {
+    pub(super) fn check(&self) -> Result<()> {
+        let is_http = |url: &String| url.starts_with("http://") || url.starts_with("https://");
+        ensure!(
+            self.traces.iter().all(is_http),
+            "logging.traces must be a URL such as http://localhost:4318"
+        );
+        self.filter().map(drop)
+    }
+
+    fn filter(&self) -> Result<EnvFilter> {
         let filter = std::env::var("TERCET_LOG").ok().or_else(|| self.filter.clone());
         let filter = filter.as_deref().unwrap_or(DEFAULT_FILTER);
         // No filter switches the audit log off.
         let audit_level = if self.audit_file.is_some() { "off" } else { "info" };
         let filter = EnvFilter::try_new(format!("{filter},{}={audit_level}", tercet_audit::TARGET));
-        let filter = filter.context("the filter in TERCET_LOG or logging.filter")?;
+        filter.context("the filter in TERCET_LOG or logging.filter")
+    }
+
+    pub(super) fn start_logs(&self) -> Result<()> {
         let logs = fmt::layer().with_writer(io::stderr).log_internal_errors(false);
         let logs = match self.format {
             Some(Format::Json) => logs.json().flatten_event(true).boxed(),
@@ -72,7 +84,7 @@ impl LoggingConfig {
             )
         });
         tracing_subscriber::registry()
-            .with(logs.with_filter(filter))
+            .with(logs.with_filter(self.filter()?))
             .with(audit.transpose()?)
             .init();
         Ok(())

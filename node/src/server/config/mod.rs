@@ -18,8 +18,7 @@ use tercet_capture::{RootConfig, Roots};
 use self::cluster::port_of;
 pub(crate) use self::cluster::{ClusterConfig, NodeConfig, Port};
 pub(crate) use self::overrides::{Override, parse as parse_toml};
-use self::security::ClientsConfig;
-pub(crate) use self::security::{PeerTlsConfig, TlsConfig};
+pub(crate) use self::security::{ClientsConfig, PeerTlsConfig, TlsConfig};
 use self::storage::StorageConfig;
 use super::logging::LoggingConfig;
 
@@ -148,6 +147,7 @@ impl Config {
             "each of [ports] lists one or more numbers from 1 to 65535"
         );
         self.check_security()?;
+        self.logging.check()?;
         self.storage.check()
     }
 

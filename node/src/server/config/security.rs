@@ -39,6 +39,12 @@ pub(crate) struct ClientsConfig {
     max_connections: Option<u32>,
 }
 
+impl ClientsConfig {
+    pub(crate) fn behind(proxies: Vec<String>) -> Self {
+        Self { proxies, ..Self::default() }
+    }
+}
+
 impl Config {
     pub(super) fn check_security(&self) -> Result<()> {
         let (listen, is_local) = (self.listen, self.listen.is_loopback());
