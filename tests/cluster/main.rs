@@ -5,6 +5,7 @@
 
 mod support;
 
+mod access;
 mod authorisation;
 mod back_pressure;
 mod backup;
@@ -27,17 +28,20 @@ mod groups;
 mod growth;
 mod hubs;
 mod leadership;
+mod manifest;
 mod members;
 mod membership;
 mod message_commands;
 mod messaging;
 mod mishaps;
+mod observe;
 mod other_languages;
 mod processor;
 mod processor_crowd;
 mod producing;
 mod receive_command;
 mod retention;
+mod setup;
 mod soak;
 mod storage;
 mod throttling;

@@ -15,7 +15,7 @@ use tercet_tests::{Cluster, Node};
 
 use crate::support::*;
 
-async fn back_up(cluster: &Cluster, name: &str) -> PathBuf {
+pub(crate) async fn back_up(cluster: &Cluster, name: &str) -> PathBuf {
     let place = cluster.dir().join(name);
     tercet("backup").path(&place).on(cluster).succeeds().await;
     place
@@ -33,7 +33,7 @@ fn restore(place: impl AsRef<Path>, node: &Node) -> Program {
 }
 
 /// Replaces all that `cluster` holds, on every node.
-async fn restored(place: &Path, cluster: Cluster) -> Cluster {
+pub(crate) async fn restored(place: &Path, cluster: Cluster) -> Cluster {
     let cluster = emptied(cluster);
     for node in cluster.nodes() {
         restore(place, node).succeeds().await;

@@ -9,6 +9,7 @@ mod program;
 mod queue;
 mod reader;
 mod traffic;
+mod web;
 
 pub(crate) use api::*;
 pub(crate) use clusters::*;
@@ -19,3 +20,4 @@ pub(crate) use program::*;
 pub(crate) use queue::*;
 pub(crate) use reader::*;
 pub(crate) use traffic::*;
+pub(crate) use web::*;

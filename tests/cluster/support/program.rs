@@ -44,8 +44,12 @@ impl Program {
         self
     }
 
-    pub(crate) fn on(mut self, cluster: &Cluster) -> Self {
-        self.0.env("TERCET_CONNECTION", cluster.connection_string());
+    pub(crate) fn on(self, cluster: &Cluster) -> Self {
+        self.at(cluster.connection_string())
+    }
+
+    pub(crate) fn at(mut self, connection: impl ToString) -> Self {
+        self.0.env("TERCET_CONNECTION", connection.to_string());
         self
     }
 
