@@ -64,17 +64,24 @@ fn split_prefix(text: &str) -> (Option<EntityKind>, &str) {
     ANY.iter().find_map(strip).unwrap_or((None, text))
 }
 
-/// All that `name` can stand for. Fails if it is no valid name of anything.
+/// All that `name` can stand for among what the caller may see. Fails if it is no valid name of anything.
 async fn entities(client: &Client, name: &str) -> Result<Vec<Entity>> {
     let paths = match (EntityPath::parse(name, None), subscription(name)) {
         (Err(flaw), Err(_)) => bail!(flaw),
         (whole, subscription) => [whole.ok(), subscription.ok()],
     };
-    let mut found = Vec::new();
+    // A topic's policy does not cover a queue named as one of its subscriptions is.
+    let (mut readings, mut refusal) = (Vec::new(), None);
     for path in paths.into_iter().flatten() {
-        found.extend(look_up(client, path).await?);
+        match look_up(client, path).await {
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => refusal = Some(error),
+            found => readings.push(found?),
+        }
     }
-    Ok(found)
+    match refusal.filter(|_| readings.is_empty()) {
+        Some(refusal) => Err(refusal.into()),
+        None => Ok(readings.into_iter().flatten().collect()),
+    }
 }
 
 async fn look_up(client: &Client, path: EntityPath) -> Result<Option<Entity>, Error> {
