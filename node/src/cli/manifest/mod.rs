@@ -71,13 +71,12 @@ pub(super) async fn apply(args: ApplyArgs) -> Result<()> {
     let client = &args.connection.connect().await?;
     let Plan { mut steps, deletions, .. } =
         Plan::new(&manifest, &Present::read(client).await?, args.prune).with_context(in_file)?;
+    let kept = deletions.first().filter(|_| !args.prune).map_or_else(String::new, |first| {
+        let (count, example) = (deletions.len(), &first.subject);
+        format!("; keeping {count} that the file does not name, such as {example}, unless --prune")
+    });
     if args.prune {
         steps.extend(deletions);
-    } else if let Some(first) = deletions.first() {
-        let (count, example) = (deletions.len(), &first.subject);
-        note(format_args!(
-            "keeping {count} that the file does not name, such as {example}; --prune deletes them"
-        ));
     }
     steps.sort_by_key(Step::phase);
 
@@ -87,7 +86,7 @@ pub(super) async fn apply(args: ApplyArgs) -> Result<()> {
             .iter()
             .filter(|step| step.is_shown())
             .try_for_each(|step| writeln!(io::stdout(), "{step}"))?;
-        note(format_args!("{count} to make"));
+        note(format_args!("{count} to make{kept}"));
         return Ok(());
     }
     let losses = steps.iter().flat_map(|step| &step.losses).collect_vec();
@@ -103,7 +102,7 @@ pub(super) async fn apply(args: ApplyArgs) -> Result<()> {
             _ = step.is_shown().then(|| writeln!(io::stdout(), "{step}"));
         }
     }
-    note(format_args!("{count} made"));
+    note(format_args!("{count} made{kept}"));
     Ok(())
 }
 
