@@ -31,7 +31,8 @@ impl Signer {
     }
 
     fn elliptic(id: &'static str) -> Self {
-        let key = EncodingKey::from_ec_der(&rcgen::KeyPair::generate().unwrap().serialize_der());
+        let key = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap();
+        let key = EncodingKey::from_ec_der(&key.serialize_der());
         Self { id, algorithm: Algorithm::ES256, key }
     }
 
