@@ -104,6 +104,7 @@ impl TryFrom<v1::EntitySettings> for Settings {
                 .dead_letter_rule_errors
                 .unwrap_or(default.dead_letter_rule_errors),
             catch_all: wire.catch_all,
+            hints: None,
         })
     }
 }

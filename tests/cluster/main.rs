@@ -41,6 +41,7 @@ mod processor_crowd;
 mod producing;
 mod receive_command;
 mod retention;
+mod sdk;
 mod setup;
 mod soak;
 mod storage;

@@ -19,6 +19,7 @@ const MAX_TEXT_CHARS: usize = 600;
 pub struct Origin {
     /// That of the client itself, if a trusted proxy has told it.
     pub address: Option<SocketAddr>,
+    pub is_encrypted: bool,
     is_loopback: bool,
     is_authenticated: AtomicBool,
 }

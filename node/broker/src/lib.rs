@@ -13,12 +13,14 @@
 mod access;
 mod admin;
 mod backup;
+mod blob_store;
 mod chores;
 mod consume;
 mod duties;
 mod encoding;
 mod groups;
 mod lookup;
+mod naming;
 mod nodes;
 mod observe;
 mod outlet;
@@ -33,7 +35,7 @@ mod throttle;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
-pub use access::{Issuer, IssuerConfig, NewPolicy};
+pub use access::{Issuer, IssuerConfig, NewPolicy, StorageSignature};
 pub use consume::{Delivery, DirectReader, PartitionRange, Subscription};
 pub use encoding::Run;
 pub use groups::{GroupProgress, GroupRef, NewMember, Progress};
@@ -56,6 +58,7 @@ pub use tercet_cluster::{
 pub use tercet_cluster::{Freezer, Portion, Position, checksum};
 pub use tercet_engine::Encoding;
 use tercet_engine::Reply;
+pub use tercet_engine::blobs;
 pub use tercet_engine::groups::{Assignment, Member as GroupMember, Ownership};
 pub use tercet_engine::hubs::capture::Fault as CaptureFault;
 pub use tercet_engine::map::{Member, ShardKind};

@@ -12,7 +12,7 @@ use crate::catalog::entities;
 use crate::hubs::{capture, compaction};
 use crate::map::Map;
 use crate::transaction::Transaction;
-use crate::{catalog, groups, outbox, queues};
+use crate::{blobs, catalog, groups, outbox, queues};
 
 /// What the leader and the log add to a command.
 #[derive(Clone, Copy, Debug)]
@@ -87,6 +87,8 @@ pub enum Command {
     Redraw(#[n(0)] Box<Map>),
     #[n(21)]
     Access(#[n(0)] Box<catalog::access::Command>),
+    #[n(30)]
+    Blob(#[n(0)] Box<blobs::Command>),
 }
 
 impl Command {
@@ -192,6 +194,8 @@ pub enum Reply {
     Refused(#[n(0)] Error),
     #[n(12)]
     Policy(#[n(0)] Box<Policy>),
+    #[n(30)]
+    Blob(#[n(0)] Box<blobs::Outcome<blobs::Found>>),
 }
 
 /// Something that a reader may be waiting for.

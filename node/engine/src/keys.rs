@@ -1,10 +1,12 @@
 //! Every kind of row, and its key. Integers are big-endian, so keys sort as the numbers do.
 
+use minicbor::bytes::ByteVec;
 use tercet_model::{
     Capture, EntityId, EntityName, EntityPath, GroupId, GroupName, HubId, HubName, Offset,
     PartitionId, PolicyPath, SequenceNumber, ShardId, SubQueue, Throughput, Timestamp,
 };
 
+use crate::blobs::{Account, CheckpointRow, ContainerRow, Properties};
 use crate::bodies::{BundleRow, ChunkRow};
 use crate::catalog::access::PolicyRow;
 use crate::catalog::entities::{EntityRow, RuleRow};
@@ -365,4 +367,35 @@ pub(crate) fn parcel(target: ShardId, number: u64) -> Key<Parcel> {
 
 pub(crate) fn inbox(source: ShardId) -> Key<InboxRow> {
     Key::tagged(76).and(source.0.to_be_bytes())
+}
+
+pub(crate) fn blob_account() -> Key<Account> {
+    Key::tagged(96)
+}
+
+pub(crate) fn containers() -> Key<ContainerRow> {
+    Key::tagged(97)
+}
+
+pub(crate) fn container(name: &str) -> Key<ContainerRow> {
+    containers().and(name)
+}
+
+/// What a container holds: the rows of the next three kinds.
+pub(crate) fn contents<T>(container: u64) -> Key<T> {
+    Key::tagged(98).and(container.to_be_bytes())
+}
+
+/// Followed by the blob's name.
+pub(crate) fn blobs(container: u64) -> Key<Properties> {
+    contents(container).and([0])
+}
+
+pub(crate) fn blob_body(container: u64, name: &str) -> Key<ByteVec> {
+    contents(container).and([1]).and(name)
+}
+
+/// Followed by the blob's name.
+pub(crate) fn blob_checkpoints(container: u64, hub: &str, group: &str) -> Key<CheckpointRow> {
+    contents(container).and([2]).and(format!("{hub}/{group}/").to_ascii_lowercase())
 }

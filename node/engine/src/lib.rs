@@ -15,6 +15,7 @@
 //! - Each command does a bounded amount of work, however much is stored.
 //! - Commands and rows are stored. Their field and variant numbers never change.
 
+pub mod blobs;
 pub mod bodies;
 mod budget;
 pub mod catalog;
@@ -71,6 +72,9 @@ pub fn apply(
         Command::Catalog(command) => return catalog::apply(cx.table, now, command, cx.effects),
         Command::Entities(command) => return catalog::apply_to_entities(cx, *command),
         Command::Access(command) => return catalog::access::apply(cx, *command),
+        Command::Blob(command) => {
+            return blobs::apply(cx.table, now, *command).map(|it| Reply::Blob(Box::new(it)));
+        }
         Command::Append(append) => {
             return hubs::append(cx.table, stamp, append, cx.effects).map(Reply::Appended);
         }

@@ -1,13 +1,15 @@
 //! The reads that serve clients. The node that takes a request may hold no replica of the shard, so
 //! each has a form in which it can travel to one that does.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use tercet_model::{
-    Counts, Error, HubId, Lag, LockId, Offset, PartitionId, PartitionInfo, Position,
-    ProducerSequence, Result, SequenceNumber, SessionInfo, ShardId, SubQueue, Timestamp,
+    Counts, Error, GroupName, HubId, HubName, Lag, LockId, Offset, PartitionId, PartitionInfo,
+    Position, ProducerSequence, Result, SequenceNumber, SessionInfo, ShardId, SubQueue, Timestamp,
 };
 
+use crate::blobs::{self, Conditions, Found, Listing, Outcome, Target};
 use crate::bodies::{self, Body, Piece};
 use crate::groups::{self, Assignment, GroupKey, Member, ReaderStream, Seats};
 use crate::hubs::capture::{self, Fault};
@@ -74,6 +76,18 @@ queries! {
 
     fn has_arrived(source: ShardId, parcel: u64) -> bool {
         outbox::has_arrived(table, source, parcel)
+    }
+
+    fn blob(target: Target, conditions: Conditions, with_body: bool, now: Timestamp) -> Outcome<Found> {
+        blobs::find(table, &target, &conditions, with_body, now)
+    }
+
+    fn blobs(listing: Listing, now: Timestamp) -> Outcome<blobs::Page> {
+        blobs::list(table, &listing, now)
+    }
+
+    fn blob_checkpoints(hub: HubName, group: GroupName, since: Timestamp) -> BTreeMap<PartitionId, Offset> {
+        blobs::checkpoints(table, &hub, &group, since)
     }
 
     fn offsets(hub: HubId, id: PartitionId) -> Range<Offset> {

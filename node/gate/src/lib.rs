@@ -158,6 +158,7 @@ impl Gate {
             io::ErrorKind::InvalidData => refuse(address, &format!("TLS failed: {error}")),
             _ => error,
         })?;
+        origin.is_encrypted = true;
         let mut secured = Prefetch::new(secured, 0);
         let protocol = Protocol::of(secured.peek(TELLING_BYTES).await?);
         Ok(Connection::new(secured, origin, protocol, permits))

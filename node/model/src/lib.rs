@@ -9,6 +9,7 @@ mod connection;
 mod counts;
 mod entity;
 mod error;
+mod hints;
 mod hub;
 mod ids;
 pub mod limits;
@@ -21,6 +22,7 @@ mod rule;
 mod sas;
 mod settings;
 mod settlement;
+mod storage;
 mod throughput;
 mod time;
 mod value;
@@ -31,6 +33,7 @@ pub use connection::{ConnectionString, Credential, DEFAULT_PORT, DEFAULT_TLS_POR
 pub use counts::{Counts, MessageState, RedriveProgress, SessionInfo};
 pub use entity::{Entity, EntityKind, EntityPath, Source, SubQueue};
 pub use error::{Error, ErrorKind, Result};
+pub use hints::Hints;
 pub use hub::{
     Group, Hub, HubUpdate, Lag, PartitionInfo, Position, ProducerSequence, Receipt, Switch,
     shard_of,
@@ -50,6 +53,7 @@ pub use rule::{Correlation, Filter, Parameter, Rule, Sql};
 pub use sas::{AccessKey, ROOT_KEY_NAME, Signature};
 pub use settings::{Backoff, Settings, Status};
 pub use settlement::{LockToken, Outcome, SessionLock, Settlement};
+pub use storage::{ROOT_ACCOUNT, storage_connection_string};
 pub use throughput::Throughput;
 pub use time::Timestamp;
 pub use value::Value;

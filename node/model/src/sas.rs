@@ -46,15 +46,18 @@ impl AccessKey {
 impl Secret {
     /// The Base64 HMAC-SHA256 of `text`.
     pub fn sign(&self, text: &str) -> String {
-        let mac = Hmac::<Sha256>::new_from_slice(self.0.as_bytes());
-        let mac = mac.expect("HMAC takes keys of any length").chain_update(text);
-        BASE64_STANDARD.encode(mac.finalize().into_bytes())
+        hmac(self.0.as_bytes(), text)
     }
 
     /// Whether `signature` is this key's signature of `text`. Takes constant time.
     pub fn has_signed(&self, text: &str, signature: &str) -> bool {
         self.sign(text).as_bytes().ct_eq(signature.as_bytes()).into()
     }
+}
+
+pub(crate) fn hmac(key: &[u8], text: &str) -> String {
+    let mac = Hmac::<Sha256>::new_from_slice(key).expect("HMAC takes keys of any length");
+    BASE64_STANDARD.encode(mac.chain_update(text).finalize().into_bytes())
 }
 
 /// A token that has been read, but not verified.

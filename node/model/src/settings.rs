@@ -5,7 +5,7 @@ use std::time::Duration;
 use minicbor::{Decode, Encode};
 
 use crate::limits::{LOCK_DURATIONS, MAX_ENTITY_PARTITIONS, MAX_METADATA_BYTES};
-use crate::{EntityKind, EntityName, Error, Result};
+use crate::{EntityKind, EntityName, Error, Hints, Result};
 
 const MIN_TIME: Duration = Duration::from_secs(1);
 /// Well over the time between the touches of an open receiver.
@@ -62,6 +62,10 @@ pub struct Settings {
     /// Subscriptions only: its rules see only what no other subscription has taken.
     #[n(15)]
     pub catch_all: bool,
+
+    /// An update without any keeps the present ones.
+    #[n(16)]
+    pub hints: Option<Hints>,
 }
 
 impl Default for Settings {
@@ -83,6 +87,7 @@ impl Default for Settings {
             forward_dead_letters_to: None,
             dead_letter_rule_errors: true,
             catch_all: false,
+            hints: None,
         }
     }
 }

@@ -25,7 +25,10 @@ pub(super) async fn serve(
     });
     spawn_each(ports.connections(Port::Console), move |it| serve_http(it, console.clone()));
 
-    let http = axum::Router::new();
+    let blobs = tercet_azure_http::blob_router(Arc::clone(broker));
+    spawn_each(ports.connections(Port::Blob), move |it| serve_http(it, blobs.clone()));
+
+    let http = tercet_azure_http::router(Arc::clone(broker));
     let clients = ports.connections(Port::Client).take_until(closing.cancelled());
     let grpc = clients.filter_map(|connection| {
         match connection.protocol {

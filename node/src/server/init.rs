@@ -7,7 +7,7 @@ use std::str::FromStr;
 
 use anyhow::{Context, Error, Result, ensure};
 use itertools::Itertools;
-use tercet_model::{AccessKey, ConnectionString, ROOT_KEY_NAME, Secret};
+use tercet_model::{AccessKey, ConnectionString, ROOT_KEY_NAME, Secret, storage_connection_string};
 
 use super::authority::{Authority, hosts_in};
 use super::config::{
@@ -21,6 +21,7 @@ const ROOT_KEY: &str = "root.key";
 const CERTIFICATE: &str = "node.pem";
 const PRIVATE_KEY: &str = "node.key";
 const CONNECTION: &str = "connection.txt";
+const STORAGE_CONNECTION: &str = "storage-connection.txt";
 const LOCAL_HOSTS: [&str; 3] = ["localhost", "127.0.0.1", "::1"];
 
 #[derive(clap::Args)]
@@ -99,6 +100,10 @@ pub(crate) fn run(args: Args) -> Result<()> {
         ca_file: Some(absolute(args.dir.join(Authority::CERTIFICATE))?),
         ..ConnectionString::new(endpoints, AccessKey::new(ROOT_KEY_NAME, key.expose()))
     };
+    let (host, _) = connection.endpoints[0].rsplit_once(':').context("an endpoint has no port")?;
+    let blobs = format!("{host}:{}", Port::Blob.usual_with_tls());
+    let storage = storage_connection_string(&blobs, key.expose(), false);
+    write_private(&args.dir.join(STORAGE_CONNECTION), &format!("{storage}\n"))?;
     write_private(&file, &format!("{connection}\n"))?;
     note(format_args!(
         "\nCopy each folder to /etc/tercet on its host, and there run\n\n  \

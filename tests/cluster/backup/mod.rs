@@ -1,5 +1,6 @@
 //! Backups, restoring them, and the way back from the loss of two zones.
 
+mod blobs;
 mod damaged_survivors;
 mod faults;
 mod lost_zones;

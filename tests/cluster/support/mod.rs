@@ -8,6 +8,7 @@ mod load;
 mod program;
 mod queue;
 mod reader;
+mod sdk;
 mod traffic;
 mod web;
 
@@ -19,5 +20,6 @@ pub(crate) use load::*;
 pub(crate) use program::*;
 pub(crate) use queue::*;
 pub(crate) use reader::*;
+pub(crate) use sdk::*;
 pub(crate) use traffic::*;
 pub(crate) use web::*;

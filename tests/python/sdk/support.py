@@ -8,6 +8,10 @@ import uuid
 from pathlib import Path
 
 PATIENCE_SECONDS = 90
+# That of the storage emulator's account, devstoreaccount1.
+EMULATOR_KEY = (
+    "Eby8vdM02xNOcqFlqUwJPLlmEtlCDXJ1OUzFT50uSRZ6IFsuFq2UVErCz4I6tq/K1SZFPTOtr/KBHBeksoGMGw=="
+)
 
 
 def settings_in(connection_string):

@@ -9,6 +9,7 @@ mod issuer;
 mod operation;
 mod policies;
 mod resource;
+mod storage;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -25,6 +26,7 @@ pub use self::issuer::{Issuer, IssuerConfig};
 pub(crate) use self::operation::Operation;
 pub use self::policies::NewPolicy;
 pub(crate) use self::resource::Resource;
+pub use self::storage::StorageSignature;
 use crate::{Broker, Session};
 
 /// An SDK may put a token for each of its links.

@@ -29,6 +29,12 @@ pub(crate) enum Operation {
     /// Each step takes its own right.
     Transact,
 
+    ReadBlob,
+    ListBlobs,
+    /// Any change to a blob or a container, but for deleting a container.
+    WriteBlob,
+    DeleteContainer,
+
     CreateHub,
     UpdateHub,
     DeleteHub,
@@ -68,6 +74,9 @@ impl Operation {
             Inspect => Rights::LISTEN.with(Rights::MONITOR),
             Monitor => Rights::MONITOR,
             Transact => Rights::SEND.with(Rights::LISTEN),
+            // Whoever may keep checkpoints.
+            ReadBlob | ListBlobs | WriteBlob => Rights::LISTEN,
+            DeleteContainer => Rights::MANAGE,
             Produce | Send | CancelScheduled => Rights::SEND,
             Consume | Checkpoint | Membership | Receive | ReceiveDeferred | Peek | Settle
             | AcceptSession | HoldSession | CreateRule | DeleteRule => Rights::LISTEN,

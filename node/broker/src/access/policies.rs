@@ -3,8 +3,8 @@
 use tercet_engine::catalog::access;
 use tercet_engine::{Command, Reply};
 use tercet_model::{
-    EntityName, Error, HubName, Policy, PolicyPath, PolicyUpdate, ROOT_KEY_NAME, Result, Rights,
-    Secret, check_publisher,
+    EntityName, Error, ErrorKind, HubName, Policy, PolicyPath, PolicyUpdate, ROOT_KEY_NAME, Result,
+    Rights, Secret, check_publisher,
 };
 
 use super::{Call, Operation, Resource};
@@ -54,6 +54,19 @@ impl Session {
     pub async fn policies(&self, entity: Option<&EntityName>) -> Result<Vec<Policy>> {
         let call = self.begin(Operation::ReadKeys, Resource::named(entity))?;
         call.run(self.broker.read_catalog(|table| access::policies(table, entity))).await
+    }
+
+    /// An entity's, as this node knows them, if the caller may read them. Asking is no offence.
+    pub fn visible_policies(&self, entity: &EntityName) -> Result<Option<Vec<Policy>>> {
+        let resource = Resource::named(Some(entity));
+        if self.standing(Operation::ReadKeys, &resource, |_| ()).is_err() {
+            return Ok(None);
+        }
+        match self.broker.cluster.catalog().read(|table| access::policies(table, Some(entity))) {
+            Err(deleted) if deleted.kind() == ErrorKind::EntityNotFound => Ok(None),
+            Ok(none) if none.is_empty() => Ok(Some(none)),
+            read => self.begin(Operation::ReadKeys, resource)?.end(read).map(Some),
+        }
     }
 
     /// A page of everyone's from `first` on, and where the next page starts.

@@ -28,6 +28,13 @@ impl Resource {
         Self { address: format!("$resources/{noun}s"), ..Self::default() }
     }
 
+    /// A container, or else the whole blob store. No entity has such a name.
+    pub(crate) fn blobs(container: Option<&str>) -> Self {
+        let address =
+            container.map_or_else(|| "$blobs".to_owned(), |name| format!("$blobs/{name}"));
+        Self { entity_len: address.len(), address, is_hub: false }
+    }
+
     pub(crate) fn hub(name: &HubName) -> Self {
         Self { address: name.to_string(), entity_len: name.as_str().len(), is_hub: true }
     }
@@ -91,6 +98,9 @@ impl Resource {
         match (operation, &*first) {
             (Operation::Describe, first) => self.is_hub || first.starts_with('$'),
             (Operation::Produce | Operation::Send, "messages") => rest.len() == first.len(),
+            (Operation::Receive | Operation::Settle, "messages") => {
+                ["messages", "messages/head"].iter().any(|it| it.eq_ignore_ascii_case(rest))
+            }
             (Operation::Inspect, "subscriptions" | "rules" | "consumergroups") => {
                 rest.len() == first.len()
             }

@@ -19,6 +19,7 @@ pub struct GroupProgress {
 /// How far a group has come in one partition.
 pub struct Progress {
     pub partition: PartitionId,
+    /// The group's own, or else that of an Azure event processor in the blob store.
     pub checkpoint: Option<Offset>,
     pub end_offset: Offset,
     pub lag: Lag,
@@ -42,9 +43,11 @@ impl Broker {
     pub(crate) async fn progress(&self, hub: &Hub, group: &ConsumerGroup) -> Result<GroupProgress> {
         let (members, owners) = group.shard.ask(query::members(group.key)).await?;
         let owners = &BTreeMap::from_iter(owners);
+        let in_blobs = &self.blob_checkpoints(hub, &group.settings).await;
         let progress = |id| async move {
             let partition = self.partition(hub, id)?;
             let (checkpoint, now) = (group.checkpoint(&partition).await?, partition.shard.now());
+            let checkpoint = checkpoint.or_else(|| in_blobs.get(&id).copied());
             let lag = query::lag(hub.id, id, checkpoint.unwrap_or(0), now);
             let (lag, end_offset) = partition.shard.ask(lag).await?;
             let direct = group.shard.ask(query::seats(group.key, id)).await?;

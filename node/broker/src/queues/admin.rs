@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use tercet_engine::catalog::entities;
 use tercet_engine::map::ShardKind;
-use tercet_engine::{Command, Reply};
+use tercet_engine::{Command, Reply, Table};
 use tercet_model::{
     Counts, Entity, EntityId, EntityKind, EntityName, EntityPath, Error, ErrorKind, Result, Rule,
     RuleName, Settings,
@@ -153,6 +153,13 @@ impl Session {
         let call =
             self.begin(Operation::DeleteRule, Resource::entity(&path).below("rules", &name))?;
         call.run(self.change_entity(entities::Command::DeleteRule(path, name))).await.map(drop)
+    }
+
+    pub async fn rule(&self, path: &EntityPath, name: &RuleName) -> Result<Rule> {
+        self.require(Operation::Inspect, &Resource::entity(path).below("rules", name))?;
+        let read =
+            |table: &dyn Table| entities::rule(table, &entities::find(table, path, None)?, name);
+        self.broker.read_catalog(read).await
     }
 
     /// A page of rules from the name `first` on, and where the next page starts.

@@ -76,7 +76,7 @@ impl Queue {
 }
 
 impl Broker {
-    fn find_entity(&self, path: &EntityPath, id: Option<EntityId>) -> Result<Found> {
+    pub(crate) fn find_entity(&self, path: &EntityPath, id: Option<EntityId>) -> Result<Found> {
         self.cluster.catalog().read(|table| entities::find(table, path, id))
     }
 

@@ -1,5 +1,6 @@
 //! The engine's rules, as stories and against a model.
 
+mod blobs;
 mod capture;
 mod catalog;
 mod compaction;

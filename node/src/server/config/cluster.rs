@@ -35,6 +35,7 @@ pub(crate) struct NodeConfig {
     pub client: String,
     pub peer: String,
     pub console: Option<String>,
+    pub blob: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
@@ -43,6 +44,7 @@ pub(crate) enum Port {
     Client,
     Peer,
     Console,
+    Blob,
 }
 
 impl Port {
@@ -52,6 +54,8 @@ impl Port {
             Self::Client => tercet_model::DEFAULT_PORT,
             Self::Peer => 7672,
             Self::Console => 8672,
+            // Not Azurite's own, but one at which the JavaScript SDK expects accounts in the path.
+            Self::Blob => 10_100,
         }
     }
 
@@ -77,6 +81,7 @@ impl NodeConfig {
             client: address(Port::Client)?,
             peer: address(Port::Peer)?,
             console: Some(address(Port::Console)?),
+            blob: Some(address(Port::Blob)?),
         })
     }
 
@@ -85,6 +90,7 @@ impl NodeConfig {
             (Port::Client, Some(&self.client)),
             (Port::Peer, Some(&self.peer)),
             (Port::Console, self.console.as_ref()),
+            (Port::Blob, self.blob.as_ref()),
         ];
         all.into_iter().filter_map(|(port, address)| Some((port, address?.as_str())))
     }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use serde::Serialize;
-use tercet_model::{AccessKey, ConnectionString, ROOT_KEY_NAME};
+use tercet_model::{AccessKey, ConnectionString, ROOT_KEY_NAME, storage_connection_string};
 
 use super::folder::Folder;
 use super::process::NodeProcess;
@@ -14,6 +14,8 @@ use crate::server::authority::Authority;
 #[derive(Serialize)]
 pub(super) struct ClusterFile {
     pub connection_string: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    storage_connection_string: Option<String>,
     ca_file: PathBuf,
     pub nodes: Vec<NodeEntry>,
     /// Names every node, so that it still connects when the first is down.
@@ -30,6 +32,8 @@ pub(super) struct NodeEntry {
     pub client: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     console: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    blob: Option<String>,
 }
 
 impl ClusterFile {
@@ -41,6 +45,9 @@ impl ClusterFile {
         let key = AccessKey::new(ROOT_KEY_NAME, config.cluster.keys()?[0].expose());
         let (plain_text, ca_file) =
             (config.peer_tls.is_none(), folder.path().join(Authority::CERTIFICATE));
+        let storage =
+            |address| storage_connection_string(address, key.secret().expose(), plain_text);
+        let storage_connection_string = nodes[0].blob.as_deref().map(storage);
         let connection = ConnectionString {
             plain_text,
             ca_file: (!plain_text).then(|| ca_file.clone()),
@@ -49,7 +56,7 @@ impl ClusterFile {
         let connection_string = connection.to_string();
         let endpoints = nodes.iter().map(|node| node.client.clone()).collect();
         let full_connection = ConnectionString { endpoints, ..connection };
-        Ok(Self { connection_string, ca_file, nodes, full_connection })
+        Ok(Self { connection_string, storage_connection_string, ca_file, nodes, full_connection })
     }
 
     pub(super) fn write(&self, folder: &Folder) -> Result<()> {
@@ -82,6 +89,7 @@ impl NodeEntry {
             command: process.command.clone(),
             client: node.client.clone(),
             console: node.console.clone(),
+            blob: node.blob.clone(),
         }
     }
 }

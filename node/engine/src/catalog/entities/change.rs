@@ -139,6 +139,7 @@ impl Entities<'_> {
         if entity.kind == EntityKind::Subscription {
             settings.partition_count = entity.settings.partition_count;
         }
+        settings.hints = settings.hints.or(entity.settings.hints);
         settings.check(entity.kind)?;
         if version.is_some_and(|version| version != entity.version) {
             let message = format!("{entity} has been updated since it was read; read it again");

@@ -14,7 +14,7 @@ use tercet_model::{
 pub(super) use self::change::Entities;
 pub(crate) use self::rules::RuleRow;
 use self::rules::RuleTotals;
-pub use self::rules::rules;
+pub use self::rules::{rule, rules};
 use crate::keys;
 use crate::table::Table;
 

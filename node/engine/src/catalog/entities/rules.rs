@@ -73,6 +73,12 @@ pub fn rules(
     Ok((page, None))
 }
 
+pub fn rule(table: &dyn Table, subscription: &Found, name: &RuleName) -> Result<Rule> {
+    let missing = || format!("{} has no rule named {name}", subscription.entity());
+    let row = subscription.rule_key(name)?.get(table)?;
+    Ok(row.ok_or_else(|| Error::new(ErrorKind::EntityNotFound, missing()))?.rule)
+}
+
 impl Found {
     fn rule_key(&self, name: &RuleName) -> Result<Key<RuleRow>> {
         Ok(keys::rules(self.topic.entity.id, self.require_subscription()?.id).and(name.folded()))

@@ -1,0 +1,108 @@
+//! Shared access signatures in the query, for an account or for one container or object.
+//!
+//! One narrows what its key allows. The text that is signed names the resource as the request does,
+//! so a signature for another resource does not verify.
+
+use std::net::IpAddr;
+
+use tercet_broker::StorageSignature;
+use tercet_model::Timestamp;
+
+use super::{Fault, Need, Result};
+use crate::request::Request;
+use crate::time::{parse_iso, timestamp};
+
+/// Versions are dates, so they compare as text.
+const FIRST_VERSION: &str = "2015-04-05";
+const SIGNS_RESOURCE_TYPE: &str = "2018-11-09";
+const SIGNS_ENCRYPTION_SCOPE: &str = "2020-12-06";
+
+const UNSUPPORTED: [(&str, &str); 3] = [
+    ("si", "stored access policies"),
+    ("skoid", "user delegation keys"),
+    ("ses", "encryption scopes"),
+];
+
+fn is_for_account(request: &Request) -> bool {
+    request.parameter("ss").is_some()
+}
+
+pub(super) fn signature(request: &Request, need: &Need<'_>) -> Result<StorageSignature> {
+    let field = |name| request.parameter(name).unwrap_or_default().into_owned();
+    if let Some((_, what)) = UNSUPPORTED.iter().find(|it| !field(it.0).is_empty()) {
+        return Err(Fault::unauthenticated(format!("{what} are not supported")));
+    }
+    let version = field("sv");
+    if version.as_str() < FIRST_VERSION {
+        return Err(Fault::unauthenticated(format!(
+            "the signature's sv is before {FIRST_VERSION}"
+        )));
+    }
+    let since = |first: &str, names: &'static [&'static str]| {
+        let names = if version.as_str() >= first { names } else { &[] };
+        names.iter().map(|name| field(name))
+    };
+    let mut lines = Vec::new();
+    if is_for_account(request) {
+        lines.push(need.account.to_owned());
+        lines.extend(["sp", "ss", "srt", "st", "se", "sip", "spr", "sv"].map(field));
+        lines.extend(since(SIGNS_ENCRYPTION_SCOPE, &["ses"]).chain([String::new()]));
+    } else {
+        let object = need.object.filter(|_| field("sr") == "b");
+        let names = [need.service, need.account].into_iter().chain(need.container).chain(object);
+        lines.extend(["sp", "st", "se"].map(field));
+        lines.push(names.flat_map(|name| ["/", name]).collect());
+        lines.extend(["si", "sip", "spr", "sv"].map(field));
+        if need.service == "blob" {
+            lines.extend(since(SIGNS_RESOURCE_TYPE, &["sr", "snapshot"]));
+            lines.extend(since(SIGNS_ENCRYPTION_SCOPE, &["ses"]));
+            lines.extend(["rscc", "rscd", "rsce", "rscl", "rsct"].map(field));
+        }
+    }
+    // Otherwise one field could pass for several.
+    if lines.iter().any(|line| line.contains('\n')) {
+        return Err(Fault::unauthenticated("what is signed holds a line break"));
+    }
+    let time = |name| {
+        let unreadable = || Fault::unauthenticated(format!("the signature has no valid {name}"));
+        parse_iso(&field(name)).map(timestamp).ok_or_else(unreadable)
+    };
+    let start = if field("st").is_empty() { Timestamp(0) } else { time("st")? };
+    Ok(StorageSignature {
+        account: need.account.to_owned(),
+        texts: vec![lines.join("\n")],
+        signature: field("sig"),
+        validity: start..time("se")?,
+    })
+}
+
+/// Those of the needed permissions that a verified signature gives, which are at least one.
+pub(super) fn permissions(request: &Request, need: &Need<'_>) -> Result<String> {
+    let field = |name| request.parameter(name).unwrap_or_default();
+    let resource_type = need.object.map(|_| 'o').or(need.container.map(|_| 'c')).unwrap_or('s');
+    let given: String =
+        need.permissions.chars().filter(|&letter| field("sp").contains(letter)).collect();
+    let (code, flaw) = if field("spr") == "https" && !request.origin.is_encrypted {
+        ("AuthorizationProtocolMismatch", "is only for HTTPS")
+    } else if !field("sip").is_empty()
+        && !request.origin.address.is_some_and(|it| is_within(it.ip(), &field("sip")))
+    {
+        ("AuthorizationSourceIPMismatch", "is for other client addresses")
+    } else if is_for_account(request) && !field("ss").contains(&need.service[..1]) {
+        ("AuthorizationServiceMismatch", "is for other services")
+    } else if is_for_account(request) && !field("srt").contains(resource_type) {
+        ("AuthorizationResourceTypeMismatch", "is for other types of resource")
+    } else if given.is_empty() || !(need.is_delegable || is_for_account(request)) {
+        ("AuthorizationPermissionMismatch", "does not permit this")
+    } else {
+        return Ok(given);
+    };
+    Err(Fault::forbidden(code, format!("the signature {flaw}")))
+}
+
+/// The `range` is one address, or two with a hyphen.
+fn is_within(address: IpAddr, range: &str) -> bool {
+    let (first, last) = range.split_once('-').unwrap_or((range, range));
+    let ends = first.parse::<IpAddr>().ok().zip(last.parse().ok());
+    ends.is_some_and(|(first, last)| (first..=last).contains(&address.to_canonical()))
+}

@@ -1,0 +1,40 @@
+//! Azure's HTTP APIs.
+
+use crate::support::*;
+
+#[tokio::test]
+async fn python_administers_queues_topics_and_rules() {
+    pytest("test_administration.py").await.pass_on(&one_node().await).await;
+}
+
+#[tokio::test]
+async fn an_older_python_sdk_administers_them_too() {
+    pytest("test_administration.py").await.with_older_sdks().pass_on(&one_node().await).await;
+}
+
+#[tokio::test]
+async fn javascript_administers_queues_topics_and_rules() {
+    node_test("administration.test.js").await.pass_on(&one_node().await).await;
+}
+
+#[tokio::test]
+async fn plain_http_sends_receives_and_administers_hubs() {
+    pytest("test_rest.py").await.pass_on(&one_node().await).await;
+}
+
+#[tokio::test]
+async fn python_keeps_blobs_and_checkpoints() {
+    pytest("test_blobs.py").await.pass_on(&three_nodes().await).await;
+}
+
+#[tokio::test]
+async fn javascript_keeps_blobs_and_checkpoints() {
+    node_test("blobs.test.js").await.pass_on(&one_node().await).await;
+}
+
+#[tokio::test]
+async fn an_emulator_takes_the_well_known_storage_account() {
+    let emulate = |config: &mut toml::Table| _ = config.insert("emulator".into(), true.into());
+    let cluster = one_node().await.reconfigured(emulate).await;
+    pytest("test_blob_emulator.py").await.pass_on(&cluster).await;
+}
