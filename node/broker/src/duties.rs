@@ -22,7 +22,12 @@ impl Broker {
     /// Runs for as long as the node does.
     pub async fn run_duties(self: &Arc<Self>) {
         let duties = |shard: Arc<Shard>| async move {
-            tokio::join!(self.run_timers(&shard), self.run_tasks(&shard), self.reconcile(&shard));
+            tokio::join!(
+                self.run_timers(&shard),
+                self.run_tasks(&shard),
+                self.reconcile(&shard),
+                self.expire_kafka_groups(&shard)
+            );
         };
         tokio::join!(
             self.cluster.each_shard().for_each_concurrent(None, duties),

@@ -19,6 +19,7 @@ mod consume;
 mod duties;
 mod encoding;
 mod groups;
+pub mod kafka;
 mod lookup;
 mod naming;
 mod nodes;

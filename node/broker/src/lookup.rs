@@ -52,9 +52,9 @@ impl Broker {
     }
 
     /// For a request about all partitions, where a stale count would cause no error to go by. It does
-    /// not insist, since data must flow while the catalog has no leader.
-    pub(crate) async fn refresh_catalog(&self) {
-        _ = self.cluster.catalog().catch_up(Instant::now() + REFRESH_PATIENCE).await;
+    /// not insist, since data must flow while the catalog has no leader. Says whether it has succeeded.
+    pub(crate) async fn refresh_catalog(&self) -> bool {
+        self.cluster.catalog().catch_up(Instant::now() + REFRESH_PATIENCE).await.is_ok()
     }
 
     /// Waits until this node knows of every change to the catalog so far, and the shards have

@@ -35,6 +35,10 @@ impl FullReads {
 pub(crate) struct Allowance(Option<Arc<OwnedSemaphorePermit>>);
 
 impl Allowance {
+    pub(crate) fn is_full(&self) -> bool {
+        self.0.is_some()
+    }
+
     pub(crate) fn max_bytes(&self) -> u64 {
         if self.0.is_some() { MAX_BATCH_BYTES as u64 } else { SMALL_READ_BYTES }
     }

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering;
 
-use tercet_engine::{Append, catalog, query};
+use tercet_engine::{Append, Encoding, catalog, query};
 use tercet_model::{
     Error, ErrorKind, Hub, PartitionId, ProducerSequence, Result, partition_for_key,
 };
@@ -13,14 +13,20 @@ impl Broker {
     /// Checks a batch, and says where it goes.
     pub(crate) async fn route(&self, hub: &Hub, batch: &Batch) -> Result<Append> {
         let (mut first_key, mut disagrees, mut own_events) = (None, false, 0);
-        let event_count = encoding::validate(batch.encoding, &batch.bytes, |key| {
+        let on_key = |key: &str| {
             own_events += u32::from(batch.publisher.as_deref() == Some(key));
             if batch.partition.is_none() {
                 let partition = partition_for_key(key, hub.partition_count);
                 disagrees |=
                     first_key.get_or_insert_with(|| (key.to_owned(), partition)).1 != partition;
             }
-        })?;
+        };
+        let (event_count, kafka) = match batch.encoding {
+            Encoding::Kafka => Box::pin(encoding::kafka::validate(&batch.bytes, on_key))
+                .await
+                .map(|(count, it)| (count, Some(it)))?,
+            other => (encoding::validate(other, &batch.bytes, on_key)?, None),
+        };
         if let Some(name) = &batch.publisher {
             let own = partition_for_key(name, hub.partition_count);
             if own_events < event_count || batch.partition.is_some_and(|named| named != own) {
@@ -51,6 +57,7 @@ impl Broker {
             len: batch.bytes.len() as u32,
             producer: batch.producer,
             chosen_among: batch.partition.is_none().then_some(hub.partition_count),
+            kafka,
         })
     }
 

@@ -40,7 +40,7 @@ impl Config {
         self.members.iter().find(|member| member.id == id)
     }
 
-    pub(crate) fn this_node(&self) -> &Member {
+    pub fn this_node(&self) -> &Member {
         self.member(self.node).expect("a node is among its members")
     }
 }

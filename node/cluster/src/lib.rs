@@ -37,7 +37,7 @@ pub use data_dir::OpenError;
 pub use node::Cluster;
 pub use offline::{NewFolder, NewReplica, Origin, Survivors};
 pub use pipeline::pipeline;
-pub use shard::{Freezer, Pending, Portion, Position, Shard};
+pub use shard::{Freezer, Pending, Portable, Portion, Position, Shard};
 pub use status::{
     ClusterStatus, NodeStatus, Problem, ReplicaState, ReplicaStatus, ReplicaVitals, ShardStatus,
     Vitals,

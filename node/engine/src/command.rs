@@ -9,10 +9,10 @@ use tercet_model::{
 
 use crate::bodies::Layout;
 use crate::catalog::entities;
-use crate::hubs::{capture, compaction};
+use crate::hubs::{KafkaBatch, capture, compaction};
 use crate::map::Map;
 use crate::transaction::Transaction;
-use crate::{blobs, catalog, groups, outbox, queues};
+use crate::{blobs, catalog, groups, kafka, outbox, queues};
 
 /// What the leader and the log add to a command.
 #[derive(Clone, Copy, Debug)]
@@ -89,6 +89,8 @@ pub enum Command {
     Access(#[n(0)] Box<catalog::access::Command>),
     #[n(30)]
     Blob(#[n(0)] Box<blobs::Command>),
+    #[n(40)]
+    Kafka(#[n(0)] Box<kafka::Command>),
 }
 
 impl Command {
@@ -121,6 +123,8 @@ pub struct Append {
     /// If a node chose the partition, among how many. Refused once the hub has more.
     #[n(6)]
     pub chosen_among: Option<u32>,
+    #[n(7)]
+    pub kafka: Option<KafkaBatch>,
 }
 
 /// The protocol in whose form a batch arrived, and is stored.
@@ -133,6 +137,9 @@ pub enum Encoding {
     /// AMQP 1.0 messages, each behind a tag and a length as in a native batch.
     #[n(1)]
     Amqp,
+    /// One of Kafka's record batches. Only hubs hold these.
+    #[n(2)]
+    Kafka,
 }
 
 /// A change that the catalog has decided and a shard must make.
@@ -196,6 +203,9 @@ pub enum Reply {
     Policy(#[n(0)] Box<Policy>),
     #[n(30)]
     Blob(#[n(0)] Box<blobs::Outcome<blobs::Found>>),
+    /// When the coordinator of a Kafka group has agreed, or else why not.
+    #[n(40)]
+    Coordinated(#[n(0)] Result<Timestamp, kafka::Objection>),
 }
 
 /// Something that a reader may be waiting for.
@@ -228,4 +238,7 @@ pub enum Effect {
     /// In the catalog: a policy or a publisher's standing has changed.
     #[n(8)]
     AccessChanged,
+    /// Made by [`Self::kafka_group_changed`].
+    #[n(40)]
+    KafkaGroupChanged(#[n(0)] u32),
 }

@@ -1,5 +1,7 @@
 //! Every kind of row, and its key. Integers are big-endian, so keys sort as the numbers do.
 
+use std::collections::BTreeSet;
+
 use minicbor::bytes::ByteVec;
 use tercet_model::{
     Capture, EntityId, EntityName, EntityPath, GroupId, GroupName, HubId, HubName, Offset,
@@ -11,9 +13,10 @@ use crate::bodies::{BundleRow, ChunkRow};
 use crate::catalog::access::PolicyRow;
 use crate::catalog::entities::{EntityRow, RuleRow};
 use crate::catalog::{GroupRow, HubRow, Totals};
-use crate::groups::{GroupKey, Member, Reader, Roster, Seats, Takeover};
+use crate::groups::{Commit, GroupKey, Member, Reader, Roster, Seats, Takeover};
 use crate::hubs::capture::Fault;
 use crate::hubs::{BatchRow, Chore, PartitionRow, ProducerRow};
+use crate::kafka::{self, MemberId};
 use crate::map::Map;
 use crate::outbox::{InboxRow, OutboxRow, Parcel};
 use crate::queues::{Fingerprint, QueueKey, QueueRow, Run, SessionRow};
@@ -219,7 +222,7 @@ pub(crate) fn deleted_group(hub: HubId, group: GroupId) -> Key<()> {
     hub_deleted_groups(hub).and(group.0.to_be_bytes())
 }
 
-/// What the groups of a hub hold besides their checkpoints: the rows of the next six kinds.
+/// What the groups of a hub hold besides their checkpoints: the rows of the next seven kinds.
 pub(crate) fn hub_places<T>(hub: HubId) -> Key<T> {
     Key::tagged(38).and(hub.0.to_be_bytes())
 }
@@ -253,6 +256,11 @@ pub(crate) fn takeover(group: GroupKey, partition: PartitionId) -> Key<Takeover>
     places(group).and([5]).and(partition.to_be_bytes())
 }
 
+/// The last one of a Kafka consumer, and when its coordinator allowed it.
+pub(crate) fn commit(group: GroupKey, partition: PartitionId) -> Key<(Timestamp, Commit)> {
+    places(group).and([6]).and(partition.to_be_bytes())
+}
+
 /// Followed by the time at which the chore is due, and the key of its partition.
 pub(crate) fn chores(chore: Chore) -> Key<(Timestamp, HubId, PartitionId)> {
     Key::tagged(39).and([chore as u8])
@@ -269,6 +277,58 @@ pub(crate) fn capture_faults() -> Key<Fault> {
 
 pub(crate) fn capture_fault(hub: HubId, partition: PartitionId) -> Key<Fault> {
     capture_faults().and(hub.0.to_be_bytes()).and(partition.to_be_bytes())
+}
+
+fn of_kafka_group<T>(tag: u8, group: &GroupName) -> Key<T> {
+    Key::tagged(tag).and(group.folded()).and([0])
+}
+
+const KAFKA_GROUPS: u8 = 112;
+const KAFKA_EXPIRED: u8 = 113;
+
+pub(crate) fn kafka_groups() -> Key<kafka::Group> {
+    Key::tagged(KAFKA_GROUPS)
+}
+
+pub(crate) fn kafka_group(group: &GroupName) -> Key<kafka::Group> {
+    of_kafka_group(KAFKA_GROUPS, group)
+}
+
+pub(crate) fn kafka_expired_groups() -> Key<GroupName> {
+    Key::tagged(KAFKA_EXPIRED)
+}
+
+pub(crate) fn kafka_expired(group: &GroupName) -> Key<GroupName> {
+    of_kafka_group(KAFKA_EXPIRED, group)
+}
+
+pub(crate) fn kafka_group_count() -> Key<u64> {
+    Key::tagged(114)
+}
+
+pub(crate) fn kafka_members(group: &GroupName) -> Key<kafka::Member> {
+    of_kafka_group(115, group)
+}
+
+pub(crate) fn kafka_member(group: &GroupName, member: MemberId) -> Key<kafka::Member> {
+    kafka_members(group).and(encode(&member))
+}
+
+pub(crate) fn kafka_papers(group: &GroupName, member: MemberId) -> Key<kafka::Papers> {
+    of_kafka_group(116, group).and(encode(&member))
+}
+
+pub(crate) fn kafka_scope(group: &GroupName) -> Key<BTreeSet<Option<String>>> {
+    of_kafka_group(117, group)
+}
+
+/// Those in which the group has offsets.
+pub(crate) fn kafka_hubs(group: &GroupName) -> Key<HubName> {
+    of_kafka_group(118, group)
+}
+
+pub(crate) fn kafka_hub(group: &GroupName, hub: &HubName) -> Key<HubName> {
+    kafka_hubs(group).and(hub.folded())
 }
 
 fn of_queue<T>(tag: u8, queue: QueueKey) -> Key<T> {

@@ -24,6 +24,7 @@ mod context;
 pub mod groups;
 pub mod hubs;
 mod intents;
+pub mod kafka;
 mod keys;
 pub mod map;
 mod memory;
@@ -78,6 +79,7 @@ pub fn apply(
         Command::Append(append) => {
             return hubs::append(cx.table, stamp, append, cx.effects).map(Reply::Appended);
         }
+        Command::Kafka(command) => return kafka::apply(cx, *command),
         Command::Queue(command) => return queues::apply(cx, command),
         Command::Transact(transaction) => return transaction::apply(cx, transaction),
         Command::Deliver(delivery) => return outbox::receive(cx, delivery),

@@ -1,9 +1,10 @@
 //! The reads that serve clients. The node that takes a request may hold no replica of the shard, so
 //! each has a form in which it can travel to one that does.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
+use minicbor::bytes::ByteVec;
 use tercet_model::{
     Counts, Error, GroupName, HubId, HubName, Lag, LockId, Offset, PartitionId, PartitionInfo,
     Position, ProducerSequence, Result, SequenceNumber, SessionInfo, ShardId, SubQueue, Timestamp,
@@ -14,6 +15,7 @@ use crate::bodies::{self, Body, Piece};
 use crate::groups::{self, Assignment, GroupKey, Member, ReaderStream, Seats};
 use crate::hubs::capture::{self, Fault};
 use crate::hubs::{self, ReadPlan};
+use crate::kafka::{self, Description, Generation, MemberId, Objection, Standing};
 use crate::queues::{self, Peek, QueueKey, Receiver, Run, SessionRef, SessionState};
 use crate::{Reply, Table, decode, encode, outbox};
 
@@ -161,6 +163,34 @@ queries! {
         // Otherwise it may be the epoch of a reader that has evicted this one.
         groups::require_attached(table, group, stream)?;
         groups::reader_epoch(table, group, id)
+    }
+
+    fn committed(group: GroupKey, id: PartitionId) -> Option<(Offset, Option<String>)> {
+        groups::committed(table, group, id)
+    }
+
+    fn first_stamped_since(hub: HubId, id: PartitionId, time: Timestamp) -> Offset {
+        hubs::first_stamped_since(table, hub, id, time)
+    }
+
+    fn kafka_generation(group: GroupName, member: MemberId) -> Result<Option<Generation>, Objection> {
+        kafka::generation(table, &group, member)
+    }
+
+    fn kafka_assignment(group: GroupName, standing: Standing) -> Result<Option<ByteVec>, Objection> {
+        kafka::assignment(table, &group, &standing)
+    }
+
+    fn kafka_scope(group: GroupName) -> BTreeSet<Option<String>> {
+        kafka::scope(table, &group)
+    }
+
+    fn kafka_group(group: GroupName) -> Option<Description> {
+        kafka::describe(table, &group)
+    }
+
+    fn kafka_groups() -> Vec<kafka::Group> {
+        kafka::groups(table)
     }
 
     /// `counts` with those of one more partition.

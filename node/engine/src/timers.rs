@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use minicbor::bytes::ByteVec;
 use minicbor::{Decode, Encode};
-use tercet_model::{HubId, PartitionId, Result, SequenceNumber, SubQueue, Timestamp};
+use tercet_model::{GroupName, HubId, PartitionId, Result, SequenceNumber, SubQueue, Timestamp};
 
 use crate::budget::Budget;
 use crate::context::Context;
@@ -20,7 +20,7 @@ use crate::hubs::{self, BatchRow};
 use crate::queues::{self, Discard, Fingerprint, QueueKey};
 use crate::requests::{self, Caller};
 use crate::table::{Key, Table, TableMut, decode};
-use crate::{Task, keys};
+use crate::{Task, kafka, keys};
 
 #[derive(Clone, Debug, Encode, Decode)]
 pub(crate) enum Timer {
@@ -52,6 +52,8 @@ pub(crate) enum Timer {
     Discard(#[n(0)] QueueKey, #[n(1)] Discard),
     #[n(10)]
     Begin(#[n(0)] Task),
+    #[n(40)]
+    KafkaGroup(#[n(0)] GroupName),
 }
 
 /// Removes the rows of something that has been deleted.
@@ -110,6 +112,7 @@ impl Timer {
                 keys::fingerprints(queue).and(index.to_be_bytes()).into_bytes()
             }
             Self::Discard(queue, _) => keys::queue(queue).into_bytes(),
+            Self::KafkaGroup(ref name) => keys::kafka_group(name).into_bytes(),
             Self::Begin(task) => keys::task(task).into_bytes(),
         })
     }
@@ -213,6 +216,7 @@ pub(crate) fn fire(cx: &mut Context<'_>) -> Result<()> {
                 queues::on_duplicates_due(cx, queue, &fingerprints)
             }
             Timer::Discard(queue, discard) => discard.run(cx, queue),
+            Timer::KafkaGroup(name) => kafka::on_due(cx, &name),
             Timer::Begin(task) => {
                 task.begin(cx);
                 Ok(())

@@ -28,6 +28,12 @@ pub(super) async fn serve(
     let blobs = tercet_azure_http::blob_router(Arc::clone(broker));
     spawn_each(ports.connections(Port::Blob), move |it| serve_http(it, blobs.clone()));
 
+    let kafka = tercet_kafka::Server::new(Arc::clone(broker));
+    spawn_each(ports.connections(Port::Kafka), move |connection| {
+        let origin = Arc::clone(&connection.origin);
+        kafka.clone().serve(connection, origin)
+    });
+
     let http = tercet_azure_http::router(Arc::clone(broker));
     let clients = ports.connections(Port::Client).take_until(closing.cancelled());
     let grpc = clients.filter_map(|connection| {

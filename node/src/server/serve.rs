@@ -165,6 +165,7 @@ pub(crate) fn cluster_config(config: &Config, sources: Sources) -> Result<tercet
             zone: node.zone,
             client_address: node.client,
             peer_address: node.peer,
+            kafka_address: node.kafka,
         })
         .collect();
     members.sort_by_key(|member| member.id);

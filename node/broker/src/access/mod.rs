@@ -137,6 +137,19 @@ impl Session {
         allowed.map(drop).inspect_err(|error| self.note_refusal(operation, resource, error))
     }
 
+    /// For leaving out what the caller may not see. Nothing is recorded.
+    pub(crate) fn may(&self, operation: Operation, resource: &Resource) -> bool {
+        self.standing(operation, resource, |_| ()).is_ok()
+    }
+
+    /// For how long the latest proof holds at most, for a protocol that makes one for each connection.
+    pub fn time_left(&self) -> Result<Duration> {
+        let grants = self.caller.grants.borrow();
+        let grant =
+            grants.last().ok_or_else(|| unauthenticated("the caller has shown no token"))?;
+        self.broker.standing(grant).map(|(_, left)| left)
+    }
+
     fn note_refusal(&self, operation: Operation, resource: &Resource, error: &Error) {
         self.broker.meters.count_failure(operation.name(), error);
         if !error.kind().is_transient() {

@@ -99,7 +99,7 @@ async fn ensure_written(
     while let Some(batches) = batches.try_next().await? {
         require_lead(partition)?;
         events += batches.iter().map(|batch| batch.row.event_count()).sum::<u64>();
-        writer.append(native(batches)?).await?;
+        writer.append(native(batches).await?).await?;
     }
     // Events were removed while capture was off, or after another leader wrote the file.
     if events != planned.events {
@@ -119,9 +119,11 @@ async fn ensure_written(
     }
 }
 
-fn native(batches: Vec<LoadedBatch>) -> Result<Vec<Batch>> {
+async fn native(batches: Vec<LoadedBatch>) -> Result<Vec<Batch>> {
     let mut runs = Vec::new();
-    batches.into_iter().try_for_each(|batch| batch.split_into(&(0..Offset::MAX), &mut runs))?;
+    for batch in batches {
+        runs.extend(batch.into_runs(0..Offset::MAX).await?);
+    }
     let convert = |run: Run| {
         let Run { offsets, enqueued, bytes, .. } = run.into_encoding(Encoding::Native)?;
         Ok(Batch { first_offset: offsets.start, enqueued, events: bytes })

@@ -7,6 +7,7 @@ use tercet_model::{Offset, Result};
 use tokio::sync::watch;
 
 use super::Delivery;
+use crate::Run;
 use crate::partition::Partition;
 use crate::reads::Allowance;
 
@@ -50,9 +51,11 @@ impl Cursor {
         Ok(async move {
             let (start, batches) = partition.load(plan).await?;
             delivery.gap.end = start;
-            for mut batch in batches {
-                batch.bytes = allowance.cover(batch.bytes);
-                batch.split_into(&(start..delivery.next_offset), &mut delivery.runs)?;
+            for batch in batches {
+                let runs = batch.into_runs(start..delivery.next_offset).await?.into_iter();
+                delivery
+                    .runs
+                    .extend(runs.map(|run| Run { bytes: allowance.cover(run.bytes), ..run }));
             }
             Ok(delivery)
         })

@@ -8,6 +8,7 @@ use async_stream::try_stream;
 use futures::future::OptionFuture;
 use futures::stream::{FuturesOrdered, FuturesUnordered};
 use futures::{Stream, StreamExt};
+use tercet_model::limits::MAX_BATCH_BYTES;
 use tercet_model::{Hub, Position, Result, Throughput};
 use tokio::sync::watch;
 use tokio::time::Instant;
@@ -77,7 +78,9 @@ impl Reading {
                     Step::Deliver(delivery) => {
                         let bytes = delivery.runs.iter().map(|run| run.bytes.len()).sum();
                         self.broker.pace_delivery(&self.hub, bytes).await?;
-                        yield self.hand_out(delivery, &mut last);
+                        for part in delivery.into_parts() {
+                            yield self.hand_out(part, &mut last);
+                        }
                     }
                     Step::ReviewHub => {
                         opened = self.review_hub().await?;
@@ -132,6 +135,22 @@ impl Reading {
 }
 
 impl Delivery {
+    /// A compressed batch may hold more than was planned, and than a client takes in one message.
+    fn into_parts(mut self) -> Vec<Self> {
+        let (mut parts, mut bytes) = (Vec::new(), 0);
+        for run in std::mem::take(&mut self.runs) {
+            bytes += run.bytes.len();
+            if let Some(last) = self.runs.last().filter(|_| bytes > MAX_BATCH_BYTES) {
+                let (next_offset, rest) = (last.offsets.end, self.emptied());
+                parts.push(Self { next_offset, ..std::mem::replace(&mut self, rest) });
+                bytes = run.bytes.len();
+            }
+            self.runs.push(run);
+        }
+        parts.push(self);
+        parts
+    }
+
     /// One that says where this one has left the partition.
     fn emptied(&self) -> Self {
         Self { gap: 0..0, runs: Vec::new(), ..*self }

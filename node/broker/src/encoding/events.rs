@@ -9,7 +9,7 @@ use tercet_engine::hubs::BatchRow;
 use tercet_model::{Error, Offset, Result, Timestamp};
 use tercet_proto::batch::{self, Outline};
 
-use super::amqp;
+use super::{amqp, kafka};
 
 /// Checks a batch, shows each event's key to `on_key`, and counts the events.
 pub(crate) fn validate(
@@ -19,6 +19,7 @@ pub(crate) fn validate(
 ) -> Result<u32> {
     match encoding {
         Encoding::Native => batch::validate(bytes, on_key),
+        Encoding::Kafka => Err(kafka::out_of_place()),
         Encoding::Amqp => {
             batch::check_size(bytes)?;
             amqp::outlines(bytes).try_fold(0, |count, event| {
@@ -37,8 +38,8 @@ pub(crate) fn split_events(encoding: Encoding, bytes: &[u8]) -> Result<Vec<Outli
 
 fn outlines(encoding: Encoding, bytes: &[u8]) -> impl Iterator<Item = Result<Outline<'_>>> {
     match encoding {
-        Encoding::Native => Either::Left(batch::outlines(bytes)),
         Encoding::Amqp => Either::Right(amqp::outlines(bytes)),
+        _ => Either::Left(batch::outlines(bytes)),
     }
 }
 
@@ -63,23 +64,54 @@ impl Run {
             stored if stored == wanted => return Ok(self),
             Encoding::Native => self.bytes,
             Encoding::Amqp => amqp::to_native_events(&self.bytes)?,
+            Encoding::Kafka => return Err(kafka::out_of_place()),
         };
         let bytes = match wanted {
             Encoding::Native => native,
             Encoding::Amqp => amqp::from_native_events(native)?,
+            Encoding::Kafka => return Err(kafka::out_of_place()),
         };
         Ok(Self { encoding: wanted, bytes, ..self })
     }
 }
 
 impl LoadedBatch {
-    pub(crate) fn events(&self) -> impl Iterator<Item = Result<(Offset, Outline<'_>)>> {
+    fn events(&self) -> impl Iterator<Item = Result<(Offset, Outline<'_>)>> {
         let events = self.row.runs().flatten().zip(outlines(self.row.encoding, &self.bytes));
         events.map(|(offset, event)| Ok((offset, event?)))
     }
 
+    /// Shows each event that has a key: its offset, the key, and whether it is a tombstone.
+    pub(crate) fn each_key(
+        &self,
+        mut on_key: impl FnMut(Offset, &[u8], bool) -> Result<()>,
+    ) -> Result<()> {
+        if self.row.encoding == Encoding::Kafka {
+            return kafka::Opened::new(self)?.records().try_for_each(|record| {
+                let (offset, record) = record?;
+                record.key.map_or(Ok(()), |key| on_key(offset, key, record.value.is_none()))
+            });
+        }
+        self.events().try_for_each(|event| {
+            let (offset, event) = event?;
+            event.key.map_or(Ok(()), |key| on_key(offset, key.as_bytes(), event.is_tombstone))
+        })
+    }
+
+    /// Those of its events that are `wanted`. Kafka's records come as native events.
+    pub(crate) async fn into_runs(self, wanted: Range<Offset>) -> Result<Vec<Run>> {
+        kafka::opening(self.row.expanded_len.is_some(), move || {
+            let mut runs = Vec::new();
+            match self.row.encoding {
+                Encoding::Kafka => kafka::Opened::new(&self)?.native_runs(&wanted),
+                _ => self.split_into(&wanted, &mut runs).map(|()| runs),
+            }
+        })
+        .await
+    }
+
     /// Adds those of its events that are `wanted` to `runs`.
-    pub(crate) fn split_into(self, wanted: &Range<Offset>, runs: &mut Vec<Run>) -> Result<()> {
+    pub(super) fn split_into(self, wanted: &Range<Offset>, runs: &mut Vec<Run>) -> Result<()> {
         let Self { row, mut bytes } = self;
         let BatchRow { enqueued, encoding, .. } = row;
         let within = |limits: Range<Offset>| {
@@ -105,12 +137,17 @@ impl LoadedBatch {
     /// The events at the offsets to `keep`, as [`BatchRow::kept`] and the payload that goes with it.
     pub(crate) fn retain(&self, keep: impl Fn(Offset) -> bool) -> Result<(Vec<Range<u32>>, Bytes)> {
         let (mut kept, mut bytes) = (Vec::<Range<u32>>::new(), Vec::new());
+        for offset in self.row.runs().flatten().filter(|&offset| keep(offset)) {
+            let position = (offset - self.row.first_offset) as u32;
+            let start = kept.pop_if(|run| run.end == position).map_or(position, |it| it.start);
+            kept.push(start..position + 1);
+        }
+        if self.row.encoding == Encoding::Kafka {
+            return Ok((kept, kafka::Opened::new(self)?.thin(&self.bytes, keep)?));
+        }
         for event in self.events() {
             let (offset, event) = event?;
             if keep(offset) {
-                let position = (offset - self.row.first_offset) as u32;
-                let start = kept.pop_if(|run| run.end == position).map_or(position, |it| it.start);
-                kept.push(start..position + 1);
                 bytes.extend_from_slice(event.encoded);
             }
         }
@@ -137,8 +174,17 @@ mod tests {
             batch::push(&mut bytes, &Event { body: offset.to_string().into(), ..Event::default() });
         }
         let (enqueued, encoding, len) = (Timestamp(0), Encoding::Native, bytes.len() as u32);
-        let row =
-            BatchRow { first_offset: FIRST, span, enqueued, encoding, payload: 0, len, kept: None };
+        let row = BatchRow {
+            first_offset: FIRST,
+            span,
+            enqueued,
+            encoding,
+            payload: 0,
+            len,
+            kept: None,
+            expanded_len: None,
+            latest_stamp: None,
+        };
         LoadedBatch { row, bytes: bytes.into() }
     }
 

@@ -4,6 +4,7 @@
 
 mod amqp;
 mod events;
+pub(crate) mod kafka;
 mod messages;
 
 pub use self::events::Run;

@@ -29,8 +29,8 @@ pub struct GroupRef {
 /// A group that has been found in the catalog.
 #[derive(Clone)]
 pub(crate) struct ConsumerGroup {
-    shard: Arc<Shard>,
-    key: GroupKey,
+    pub shard: Arc<Shard>,
+    pub key: GroupKey,
     settings: Group,
     partition_count: u32,
 }
@@ -52,7 +52,7 @@ impl ConsumerGroup {
         groups::Command { group: self.key, partition_count: self.partition_count, action }
     }
 
-    async fn commit(&self, action: Action, deadline: Instant) -> Result<()> {
+    pub(crate) async fn commit(&self, action: Action, deadline: Instant) -> Result<()> {
         self.shard.propose(&Command::Group(self.command(action)), None, deadline).await.map(drop)
     }
 

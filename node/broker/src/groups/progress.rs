@@ -33,7 +33,8 @@ impl Session {
         broker.refresh_catalog().await;
         self.on_group(Operation::Inspect, &group, deadline, |hub, group| async move {
             broker.catch_up(hub.used_shards(), deadline).await?;
-            broker.progress(&hub, &group).await
+            let mut progress = broker.progress(&hub, &group).await?;
+            broker.add_kafka_members(&hub, &mut progress).await.map(|()| progress)
         })
         .await
     }

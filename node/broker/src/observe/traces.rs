@@ -6,6 +6,7 @@ use std::time::SystemTime;
 use memchr::memmem;
 use opentelemetry::trace::{Span, SpanKind, TraceContextExt, Tracer};
 use opentelemetry::{Context, KeyValue, global};
+use tercet_engine::Encoding;
 use tercet_model::{Message, Value};
 
 use super::{Flow, Passage};
@@ -19,16 +20,23 @@ const MAX_MESSAGES_PER_BATCH: usize = 256;
 pub(super) fn continue_those_in(
     &Passage { flow, entity, encoding, bytes, began, .. }: &Passage<'_>,
 ) {
-    if PARENT_PROPERTIES.iter().all(|name| memmem::find(bytes, name.as_bytes()).is_none()) {
-        return;
-    }
+    let may_have_parents = |bytes: &[u8]| {
+        PARENT_PROPERTIES.iter().any(|name| memmem::find(bytes, name.as_bytes()).is_some())
+    };
+    let messages = match encoding {
+        Encoding::Kafka => encoding::kafka::heads(bytes, MAX_MESSAGES_PER_BATCH, may_have_parents),
+        _ if may_have_parents(bytes) => encoding::messages(encoding, bytes.clone())
+            .take(MAX_MESSAGES_PER_BATCH)
+            .map_while(Result::ok)
+            .collect(),
+        _ => return,
+    };
     let (operation, kind) = match flow {
         Flow::In => ("store", SpanKind::Server),
         Flow::Out => ("deliver", SpanKind::Producer),
     };
     let (tracer, start) = (global::tracer("tercet"), SystemTime::now() - began.elapsed());
-    let messages = encoding::messages(encoding, bytes.clone()).take(MAX_MESSAGES_PER_BATCH);
-    for parent in messages.map_while(Result::ok).filter_map(|message| parent_of(&message)) {
+    for parent in messages.iter().filter_map(parent_of) {
         let attributes = [
             KeyValue::new("messaging.system", "tercet"),
             KeyValue::new("messaging.operation.name", operation),

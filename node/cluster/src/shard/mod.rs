@@ -19,6 +19,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use self::admission::Admission;
 pub use self::freeze::{Freezer, Portion, Position};
+pub use self::read::Portable;
 use self::remote::Remote;
 use self::revival::Mishap;
 pub(crate) use self::supervisor::{CATALOG_SEGMENT_SIZE, Supervisor};

@@ -109,6 +109,11 @@ pub fn group(table: &dyn Table, hub: &Hub, name: &GroupName) -> Result<Group> {
     })
 }
 
+/// The number of the request that created a group.
+pub fn group_request(table: &dyn Table, hub: &Hub, name: &GroupName) -> Result<Option<u64>> {
+    Ok(keys::group(hub.id, name).get(table)?.and_then(|row| row.request))
+}
+
 pub fn groups(table: &dyn Table, hub: &Hub) -> Result<Vec<Group>> {
     keys::groups(hub.id).scan(table).map(|row| Ok(row?.1.group)).collect()
 }

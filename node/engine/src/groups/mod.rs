@@ -13,6 +13,7 @@
 //!   group of the same name.
 
 mod checkpoints;
+mod commits;
 mod members;
 mod readers;
 mod roster;
@@ -24,6 +25,7 @@ use tercet_model::{Error, ErrorKind, GroupId, HubId, Offset, PartitionId, Result
 
 pub(crate) use self::checkpoints::put_checkpoints;
 pub use self::checkpoints::{checkpoint, first_checkpoint};
+pub use self::commits::{Commit, committed};
 pub(crate) use self::members::on_member_due;
 pub use self::members::{Assignment, Member, Ownership, assignment, members, owners};
 pub use self::readers::{READER_TIMEOUT, Seats, reader_epoch, require_attached, seats};
@@ -101,6 +103,15 @@ pub enum Action {
     Renew(#[n(0)] ReaderStream),
     #[n(7)]
     Detach(#[n(0)] ReaderStream),
+    /// Checkpoints of a Kafka consumer.
+    #[n(40)]
+    Commit {
+        /// When its coordinator found that it may make them.
+        #[n(0)]
+        allowed: Timestamp,
+        #[n(1)]
+        commits: Vec<Commit>,
+    },
 }
 
 /// One stream of a direct reader, which may go on in another.
@@ -132,6 +143,7 @@ pub(crate) fn apply(
         Action::Checkpoint { next_offsets, epochs } => {
             change.checkpoint(partition_count, next_offsets, &epochs)
         }
+        Action::Commit { allowed, commits } => change.commit(partition_count, allowed, commits),
         Action::Reset(next_offsets) => change.reset(partition_count, &next_offsets),
         Action::Join { member, name, timeout, starts } => {
             change.join(partition_count, member, name, timeout)?;

@@ -30,6 +30,12 @@ pub struct BatchRow {
     /// payload holds those alone.
     #[n(6)]
     pub kept: Option<Vec<Range<u32>>>,
+    /// If it came compressed, its size otherwise. Reads go by that.
+    #[n(7)]
+    pub expanded_len: Option<u32>,
+    /// The latest timestamp of any event in the partition up to here, unless that is `enqueued`.
+    #[n(8)]
+    pub latest_stamp: Option<Timestamp>,
 }
 
 impl BatchRow {
@@ -48,14 +54,18 @@ impl BatchRow {
         self.runs().map(|run| run.end - run.start).sum()
     }
 
+    fn size(&self) -> u64 {
+        self.expanded_len.unwrap_or(self.len).into()
+    }
+
     /// About how many bytes it takes to deliver.
     pub(super) fn weight(&self) -> u64 {
-        u64::from(self.len) + RUN_BYTES * self.kept.as_ref().map_or(0, Vec::len) as u64
+        self.size() + RUN_BYTES * self.kept.as_ref().map_or(0, Vec::len) as u64
     }
 
     /// How far about `bytes` reach from `start`: at least one event, if there is any.
     pub(super) fn reach(&self, start: Offset, mut bytes: u64) -> Offset {
-        let (events, len) = (self.event_count(), u64::from(self.len));
+        let (events, len) = (self.event_count(), self.size());
         for run in self.runs().filter(|run| run.end > start) {
             let from = run.start.max(start);
             let end = run.end.min(from + (bytes * events / len).max(1));

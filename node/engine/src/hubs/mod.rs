@@ -9,6 +9,7 @@ pub mod capture;
 mod chores;
 pub mod compaction;
 mod intents;
+mod kafka;
 mod offline;
 mod producers;
 mod read;
@@ -24,6 +25,7 @@ use self::capture::CaptureRow;
 pub use self::chores::Chore;
 use self::compaction::CompactionRow;
 pub(crate) use self::intents::{Settings, configure, delete};
+pub use self::kafka::{KAFKA_SEQUENCES, KafkaBatch, first_stamped_since};
 pub use self::offline::lift_age_limits;
 pub(crate) use self::offline::{drop_batches, held};
 pub use self::producers::has_stored;
@@ -64,6 +66,9 @@ pub(crate) struct PartitionRow {
     #[n(10)]
     #[cbor(default)]
     has_losses: bool,
+    /// That of the last batch that was added.
+    #[n(11)]
+    latest_stamp: Option<Timestamp>,
 }
 
 /// Succeeds on the hub's first shard while the hub exists.
@@ -85,6 +90,7 @@ impl PartitionRow {
             capture: None,
             compaction: None,
             has_losses: false,
+            latest_stamp: None,
         }
     }
 
@@ -154,7 +160,8 @@ pub(crate) fn append(
     append: Append,
     effects: &mut Vec<Effect>,
 ) -> Result<Receipt> {
-    let Append { hub, partition: id, encoding, event_count, len, producer, chosen_among } = append;
+    let Append { hub, partition: id, encoding, event_count, len, producer, chosen_among, kafka } =
+        append;
     let mut partition = PartitionRow::load(table, hub, id)?;
     if chosen_among.is_some_and(|count| count < partition.partition_count) {
         let message = "the hub has gained partitions since the batch's was chosen";
@@ -163,13 +170,25 @@ pub(crate) fn append(
     let first_offset = partition.end_offset;
     let receipt = Receipt { partition: id, first_offset, event_count, enqueued: now };
     if let Some(sequence) = producer
-        && let Some(original) = producers::admit(table, stamp, hub, sequence, receipt)?
+        && let Some(original) = producers::admit(table, stamp, &append, sequence, receipt)?
     {
         return Ok(original);
     }
 
     let (span, payload) = (event_count, index);
-    let batch = BatchRow { first_offset, span, enqueued: now, encoding, payload, len, kept: None };
+    let (expanded_len, latest_stamp) =
+        (kafka.and_then(|it| it.expanded_len), partition.stamp(table, now, kafka)?);
+    let batch = BatchRow {
+        first_offset,
+        span,
+        enqueued: now,
+        encoding,
+        payload,
+        len,
+        kept: None,
+        expanded_len,
+        latest_stamp,
+    };
     partition.add(table, &batch);
     partition.end_offset = batch.end_offset();
     partition.capture_soon(table, now);

@@ -6,7 +6,7 @@ use super::PartitionRow;
 use crate::requests::{Recent, out_of_sequence};
 use crate::table::{Table, TableMut};
 use crate::timers::Timer;
-use crate::{Stamp, keys, memory};
+use crate::{Append, Stamp, keys, memory};
 
 /// A producer's latest batches in one partition.
 pub(crate) type ProducerRow = Recent<Receipt>;
@@ -33,7 +33,7 @@ pub fn has_stored(
 pub(super) fn admit(
     table: &mut dyn TableMut,
     stamp: Stamp,
-    hub: HubId,
+    &Append { hub, kafka, .. }: &Append,
     request: ProducerSequence,
     receipt: Receipt,
 ) -> Result<Option<Receipt>> {
@@ -46,7 +46,10 @@ pub(super) fn admit(
         }
         return Ok(Some(original));
     }
-    recent.require_turn(request)?;
+    match kafka {
+        Some(_) => super::kafka::require_turn(&recent, request, receipt.event_count)?,
+        None => recent.require_turn(request)?,
+    }
     if recent.last().is_none() {
         memory::begin(table, stamp, Timer::Producer(hub, receipt.partition, request.producer))?;
     }

@@ -140,7 +140,7 @@ impl PartitionRow {
         Ok(Lag::default())
     }
 
-    fn last_batch(&self, table: &dyn Table) -> Result<Option<BatchRow>> {
+    pub(super) fn last_batch(&self, table: &dyn Table) -> Result<Option<BatchRow>> {
         if let Some(last) = self.batch_at(table, self.end_offset.saturating_sub(1))? {
             return Ok(Some(last));
         }
@@ -150,11 +150,20 @@ impl PartitionRow {
 
     /// Times rise with offsets, so a binary search saves an index by time.
     fn first_offset_since(&self, table: &dyn Table, time: Timestamp) -> Result<Offset> {
+        self.first_offset_after(table, |batch| batch.enqueued < time)
+    }
+
+    /// The end of the batches that are earlier than something, which all precede the others.
+    pub(super) fn first_offset_after(
+        &self,
+        table: &dyn Table,
+        is_earlier: impl Fn(&BatchRow) -> bool,
+    ) -> Result<Offset> {
         let (mut low, mut high) = (self.first_offset, self.end_offset);
         while low < high {
             let middle = low.midpoint(high);
             match self.batch_at(table, middle)? {
-                Some(batch) if batch.enqueued < time => low = batch.end_offset(),
+                Some(batch) if is_earlier(&batch) => low = batch.end_offset(),
                 batch => high = batch.map_or(middle, |batch| batch.first_offset.min(middle)),
             }
         }

@@ -61,6 +61,8 @@ pub struct Member {
     pub client_address: String,
     #[n(3)]
     pub peer_address: String,
+    #[n(4)]
+    pub kafka_address: Option<String>,
 }
 
 /// Where one shard belongs.

@@ -4,6 +4,7 @@ mod blobs;
 mod capture;
 mod catalog;
 mod compaction;
+mod kafka;
 mod map;
 mod members;
 mod model;

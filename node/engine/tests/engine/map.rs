@@ -10,7 +10,13 @@ use tercet_model::{ErrorKind, NodeId, ShardId};
 
 fn member(id: u32, zone: u32) -> Member {
     let (client_address, peer_address) = (format!("node{id}:1"), format!("node{id}:2"));
-    Member { id: NodeId(id), zone: zone.to_string(), client_address, peer_address }
+    Member {
+        id: NodeId(id),
+        zone: zone.to_string(),
+        client_address,
+        peer_address,
+        kafka_address: None,
+    }
 }
 
 /// Nodes from 1 to `count`, dealt over three zones.

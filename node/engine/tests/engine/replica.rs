@@ -153,6 +153,7 @@ impl Replica {
             len,
             producer,
             chosen_among: None,
+            kafka: None,
         };
         match self.apply(Command::Append(append))? {
             Reply::Appended(receipt) => Ok(receipt),

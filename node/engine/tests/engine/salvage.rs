@@ -201,6 +201,7 @@ impl Cluster {
                     len: 1,
                     producer: None,
                     chosen_among: None,
+                    kafka: None,
                 }));
                 let delivery = Delivery { source, number, oldest: number, cargo };
                 let refusals = match self.shard(target).apply(Command::Deliver(delivery))? {

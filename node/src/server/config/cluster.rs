@@ -36,6 +36,7 @@ pub(crate) struct NodeConfig {
     pub peer: String,
     pub console: Option<String>,
     pub blob: Option<String>,
+    pub kafka: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
@@ -45,6 +46,7 @@ pub(crate) enum Port {
     Peer,
     Console,
     Blob,
+    Kafka,
 }
 
 impl Port {
@@ -56,6 +58,7 @@ impl Port {
             Self::Console => 8672,
             // Not Azurite's own, but one at which the JavaScript SDK expects accounts in the path.
             Self::Blob => 10_100,
+            Self::Kafka => 9092,
         }
     }
 
@@ -63,6 +66,7 @@ impl Port {
     pub(crate) fn usual_with_tls(self) -> u16 {
         match self {
             Self::Client => tercet_model::DEFAULT_TLS_PORT,
+            Self::Kafka => 9093,
             _ => self.usual(),
         }
     }
@@ -82,6 +86,7 @@ impl NodeConfig {
             peer: address(Port::Peer)?,
             console: Some(address(Port::Console)?),
             blob: Some(address(Port::Blob)?),
+            kafka: Some(address(Port::Kafka)?),
         })
     }
 
@@ -91,6 +96,7 @@ impl NodeConfig {
             (Port::Peer, Some(&self.peer)),
             (Port::Console, self.console.as_ref()),
             (Port::Blob, self.blob.as_ref()),
+            (Port::Kafka, self.kafka.as_ref()),
         ];
         all.into_iter().filter_map(|(port, address)| Some((port, address?.as_str())))
     }

@@ -34,6 +34,8 @@ pub(super) struct NodeEntry {
     console: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     blob: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    kafka: Option<String>,
 }
 
 impl ClusterFile {
@@ -90,6 +92,7 @@ impl NodeEntry {
             client: node.client.clone(),
             console: node.console.clone(),
             blob: node.blob.clone(),
+            kafka: node.kafka.clone(),
         }
     }
 }

@@ -65,6 +65,7 @@ impl Node {
             id,
             zone: format!("zone-{}", (id.0 - 1) % ZONES + 1),
             client_address: Port::Client.of(id),
+            kafka_address: None,
             peer_address: Port::Peer.of(id),
         };
         let config = Config {

@@ -61,14 +61,12 @@ struct Survey {
 impl Survey {
     fn take_in(&mut self, batches: &[LoadedBatch]) -> Result<()> {
         self.bytes += batches.iter().map(|batch| u64::from(batch.row.len)).sum::<u64>();
-        for event in batches.iter().flat_map(LoadedBatch::events) {
-            let (offset, event) = event?;
-            if let Some(key) = event.key {
-                self.keys.add(key, offset).map_err(scratch_fault)?;
-                self.tombstones.extend(event.is_tombstone.then_some(offset));
-            }
-        }
-        Ok(())
+        batches.iter().try_for_each(|batch| {
+            batch.each_key(|offset, key, is_tombstone| {
+                self.tombstones.extend(is_tombstone.then_some(offset));
+                self.keys.add(key, offset).map_err(scratch_fault)
+            })
+        })
     }
 
     /// The offsets that must go, and the last tombstone that stays.

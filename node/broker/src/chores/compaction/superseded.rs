@@ -37,8 +37,8 @@ impl Keys {
     }
 
     /// Offsets must rise.
-    pub(super) fn add(&mut self, key: &str, offset: Offset) -> io::Result<()> {
-        let hash = self.hasher.hash(key.as_bytes());
+    pub(super) fn add(&mut self, key: &[u8], offset: Offset) -> io::Result<()> {
+        let hash = self.hasher.hash(key);
         let index = hash.h1 as usize % self.buckets.len();
         self.buckets[index].write_all(&hash.as_bytes())?;
         self.buckets[index].write_all(&offset.to_le_bytes())
@@ -71,7 +71,7 @@ mod tests {
 
     fn superseded(keys: &[String], expected_events: u64) -> Vec<Offset> {
         let mut all = Keys::new(&std::env::temp_dir(), expected_events);
-        (0..).zip(keys).for_each(|(offset, key)| all.add(key, offset).unwrap());
+        (0..).zip(keys).for_each(|(offset, key)| all.add(key.as_bytes(), offset).unwrap());
         all.superseded().unwrap().into_iter().collect()
     }
 

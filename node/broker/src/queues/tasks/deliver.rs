@@ -95,6 +95,7 @@ impl Broker {
                     len,
                     producer: None,
                     chosen_among: None,
+                    kafka: None,
                 };
                 Ok(Ok((Cargo::Events(append), bytes)))
             }

@@ -110,6 +110,7 @@ impl Shard {
                     len: 1,
                     producer: None,
                     chosen_among: None,
+                    kafka: None,
                 };
                 (Cargo::Events(append), Vec::new())
             }
