@@ -88,7 +88,11 @@ fn a_revision_leaves_the_other_types_and_sections_alone() {
 #[test]
 fn false_lengths_and_deep_nests_are_refused() {
     fn nest(out: &mut Writer<'_>, depth: u32) {
-        out.list(|list| if depth > 1 { nest(list, depth - 1) } else { Vec::new() });
+        out.list(|list| {
+            if depth > 1 {
+                nest(list, depth - 1)
+            }
+        });
     }
     let flaw = |bytes: &[u8]| Item::read(&mut &*bytes).err();
     assert_eq!(flaw(&Writer::encode(|out| nest(out, MAX_DEPTH))), None);
