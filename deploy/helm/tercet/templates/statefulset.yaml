@@ -22,8 +22,6 @@ spec:
     start: 1
   # No node is ready before the others run. Upgrades still go one pod at a time.
   podManagementPolicy: Parallel
-  # A node is ready before it has caught up, and should have before the next one stops.
-  minReadySeconds: 30
   selector:
     matchLabels: {{- include "tercet.selector" . | nindent 6 }}
   template:
@@ -82,12 +80,12 @@ spec:
             {{- range $port, $number := include "tercet.ports" . | fromYaml }}
             - { name: {{ $port }}, containerPort: {{ $number }} }
             {{- end }}
-          # The ports open once the replicas have, which takes a while after a crash.
+          # Holds an upgrade until this node has caught up. One with an empty disk may take hours.
           startupProbe:
-            httpGet: { path: /healthz, port: console, scheme: HTTPS }
+            httpGet: { path: "/readyz?caught-up", port: console, scheme: HTTPS }
             periodSeconds: 2
             timeoutSeconds: 2
-            failureThreshold: 900
+            failureThreshold: 43200
           livenessProbe:
             httpGet: { path: /healthz, port: console, scheme: HTTPS }
             periodSeconds: 10
