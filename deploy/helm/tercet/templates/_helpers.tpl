@@ -34,4 +34,5 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 client: 5671
 peer: 7672
 console: 8672
+kafka: 9093
 {{- end }}
