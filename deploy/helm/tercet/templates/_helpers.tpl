@@ -34,5 +34,6 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 client: 5671
 peer: 7672
 console: 8672
+blob: 10100
 kafka: 9093
 {{- end }}
