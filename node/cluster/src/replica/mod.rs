@@ -149,8 +149,10 @@ impl Replica {
     }
 
     /// As the leader, whether `id` is this replica or has answered a heartbeat `within` so long.
-    fn hears(&self, metrics: &Metrics, id: ReplicaId, within: Duration) -> bool {
-        let answered = metrics.heartbeat.as_ref().and_then(|times| *times.get(&id)?);
+    /// It goes by the latest metrics, since in older ones every replica seems silent.
+    fn hears(&self, id: ReplicaId, within: Duration) -> bool {
+        let metrics = self.raft.metrics();
+        let answered = metrics.borrow_watched().heartbeat.as_ref().and_then(|it| *it.get(&id)?);
         id == self.id || answered.is_some_and(|at| at.elapsed() < within)
     }
 

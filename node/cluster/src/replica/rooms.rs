@@ -107,7 +107,7 @@ impl Replica {
     /// As the leader, the room that a majority of the voters has, or better. With too few that answer,
     /// the worst among those.
     pub(super) fn majority_room(&self, metrics: &Metrics) -> Room {
-        let answers = |id: &ReplicaId| self.hears(metrics, *id, SILENCE);
+        let answers = |id: &ReplicaId| self.hears(*id, SILENCE);
         let voters = metrics.membership_config.voter_ids().collect_vec();
         let rooms = voters.iter().copied().filter(answers).map(|id| self.room_of(id));
         rooms.k_smallest(voters.len() / 2 + 1).last().unwrap_or_default()

@@ -38,7 +38,7 @@ pub(super) async fn run(cluster: &Cluster, replica: &Replica) -> Infallible {
         let metrics = replica.metrics();
         let round = Round { cluster, replica, metrics: &metrics, committed_before };
         _ = timeout(CHANGE_TIMEOUT, round.tend_membership()).await;
-        // That may have waited for a silent node, so long that the others seem silent too.
+        // That may have taken seconds.
         Round { metrics: &replica.metrics(), ..round }.pass_the_lead().await;
         committed_before = metrics.local_committed;
     }
@@ -154,7 +154,7 @@ impl Round<'_> {
     }
 
     pub(super) fn answers(&self, id: ReplicaId) -> bool {
-        self.replica.hears(self.metrics, id, SILENCE)
+        self.replica.hears(id, SILENCE)
     }
 
     pub(super) fn matched(&self, id: ReplicaId) -> Option<LogId> {

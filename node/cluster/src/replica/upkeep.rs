@@ -95,7 +95,7 @@ impl Upkeep<'_> {
     fn first_entry_to_keep(&mut self, metrics: &Metrics) -> u64 {
         self.applied.push_back(metrics.last_applied.next_index());
         let recent = if self.applied.len() > ROUNDS_KEPT { self.applied.pop_front() } else { None };
-        let answers = |id: &ReplicaId| self.replica.hears(metrics, *id, CUT_OFF_AFTER);
+        let answers = |id: &ReplicaId| self.replica.hears(*id, CUT_OFF_AFTER);
         // A full disk keeps nothing for a follower that is down. A full follower needs a snapshot,
         // which frees before it fills.
         let is_awaited = |id: &ReplicaId| {

@@ -2,8 +2,10 @@
 
 use std::time::Duration;
 
+use tercet_model::NodeId;
+
 use super::{Scenario, leaders};
-use crate::fault::Fault::*;
+use crate::fault::Fault::{self, *};
 use crate::network::Host::Clients;
 use crate::operator::Change::*;
 use crate::report;
@@ -37,7 +39,8 @@ pub(super) const ALL: &[Scenario] = &[
     Scenario::new("all-disks-nearly-full", all_disks_nearly_full),
     Scenario::new("rolling-restart", rolling_restart),
     Scenario::new("grow-and-shrink", grow_and_shrink).with(|settings| settings.founders = 1),
-    Scenario::new("replace-a-dead-node", replace_a_dead_node),
+    Scenario::new("replace-a-dead-node", |trial| replace_a_node(trial, Wiped)),
+    Scenario::new("replace-a-silent-node", |trial| replace_a_node(trial, Unplugged)),
 ];
 
 fn blackouts(trial: &mut Trial) {
@@ -201,9 +204,9 @@ fn grow_and_shrink(trial: &mut Trial) {
     trial.change(vec![Remove(b), Remove(d), Remove(c)]);
 }
 
-fn replace_a_dead_node(trial: &mut Trial) {
+fn replace_a_node(trial: &mut Trial, fate: fn(NodeId) -> Fault) {
     let [a, ..] = trial.nodes();
-    trial.inflict(Wiped(a));
+    trial.inflict(fate(a));
     let spares = [(); 3].map(|()| trial.world.start_node());
     trial.change(vec![Add(spares[a.0 as usize - 1]), Remove(a)]);
     trial.expect_health();
