@@ -3,12 +3,19 @@ import os
 import pytest
 from azure.servicebus.management import ServiceBusAdministrationClient
 from azure.storage.blob import BlobServiceClient
+from failures import StableAddress
 from support import Cluster, unique_name
 
 
 @pytest.fixture(scope="session")
 def cluster():
     return Cluster(os.environ["TERCET_CLUSTER_FILE"])
+
+
+@pytest.fixture(scope="session")
+def stable():
+    with StableAddress(os.environ["TERCET_CLUSTER_FILE"]) as address:
+        yield address
 
 
 @pytest.fixture

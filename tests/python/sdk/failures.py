@@ -1,0 +1,162 @@
+"""A stable address for a cluster of three nodes, which are killed behind it.
+
+Tests use the fixture `stable`. As a program, it repeats any tests while nodes die:
+
+    python3 failures.py EVERY COMMAND...
+
+COMMAND gets a cluster file that names the stable address. As its EVERYth AMQP connection opens,
+another node than the connected one is killed. As many connections later the connected one is, as
+soon as no other is open: a test cannot pass unchanged if it loses its links.
+"""
+
+import json
+import os
+import signal
+import socket
+import socketserver
+import subprocess
+import sys
+import tempfile
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+from support import Cluster, eventually
+
+
+class Node:
+    def __init__(self, entry):
+        self.pid, self.command = entry["pid"], entry["command"]
+        self.log = Path(entry["data_dir"]).with_suffix(".log")
+        host, port = entry["client"].rsplit(":", 1)
+        self.address = (host, int(port))
+        self.process = None
+
+    def listens(self):
+        with socket.socket() as probe:
+            return probe.connect_ex(self.address) == 0
+
+    def kill(self):
+        os.kill(self.pid, signal.SIGKILL)
+        if self.process:
+            self.process.communicate()
+        eventually(lambda: not self.listens())
+
+    def restart(self):
+        """It ends with this program."""
+        with self.log.open("a") as log:
+            command = [*self.command, "--exit-with-stdin"]
+            self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=log, stderr=log)
+        self.pid = self.process.pid
+        eventually(self.listens)
+
+
+class StableAddress(socketserver.ThreadingTCPServer):
+    """Relays to one node for as long as that lives. Its `cluster` connects through it."""
+
+    daemon_threads = True
+    request_queue_size = 128
+
+    def __init__(self, file):
+        super().__init__(("127.0.0.1", 0), Relay)
+        self.direct = Cluster(file)
+        # The first is the connected one.
+        self.nodes = [Node(entry) for entry in self.direct.nodes]
+        self.folder = tempfile.TemporaryDirectory()
+        self.file = Path(self.folder.name, "cluster.json")
+        ports = f":{self.nodes[0].address[1]}", f":{self.server_address[1]}"
+        described = json.loads(Path(file).read_text())
+        for key, value in described.items():
+            if key.endswith("connection_string"):
+                described[key] = value.replace(*ports)
+        self.file.write_text(json.dumps(described))
+        self.cluster = Cluster(self.file)
+        self.heal()
+        threading.Thread(target=self.serve_forever, daemon=True).start()
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
+        self.folder.cleanup()
+
+    def kill_connected(self):
+        """Ends every connection. Like `kill_another`, it first brings back a dead node."""
+        self.heal()
+        victim = self.nodes[0]
+        self.nodes = [*self.nodes[1:], victim]
+        victim.kill()
+
+    def kill_another(self):
+        """Takes them in turn, so that two calls and `kill_connected` hit every leader."""
+        self.heal()
+        connected, victim, *rest = self.nodes
+        self.nodes = [connected, *rest, victim]
+        victim.kill()
+
+    def heal(self):
+        for node in self.nodes:
+            if not node.listens():
+                node.restart()
+        eventually(self.is_healthy)
+
+    def is_healthy(self):
+        program, connection = self.nodes[0].command[0], self.direct.connection_string
+        env = {**os.environ, "TERCET_CONNECTION": connection}
+        status = subprocess.run([program, "status", "--json"], env=env, capture_output=True)
+        return status.returncode == 0 and json.loads(status.stdout)["healthy"]
+
+    def relay(self, client):
+        with socket.create_connection(self.nodes[0].address) as node:
+            replies = threading.Thread(target=copy, args=(node, client), daemon=True)
+            replies.start()
+            copy(client, node)
+            replies.join()
+
+
+class Relay(socketserver.BaseRequestHandler):
+    def handle(self):
+        with suppress(ConnectionError):
+            self.server.relay(self.request)
+
+
+def copy(source, sink):
+    with suppress(OSError):
+        sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+        while data := source.recv(65536):
+            sink.sendall(data)
+    with suppress(OSError):
+        sink.shutdown(socket.SHUT_WR)
+
+
+class Saboteur(StableAddress):
+    """Kills nodes as AMQP connections open."""
+
+    def __init__(self, file, every):
+        self.every, self.since_kill, self.open = every, 0, set()
+        self.kills = [self.kill_another, self.kill_connected]
+        self.turn = threading.Lock()
+        super().__init__(file)
+
+    def relay(self, client):
+        if client.recv(4, socket.MSG_PEEK | socket.MSG_WAITALL) == b"AMQP":
+            with self.turn:
+                self.since_kill += 1
+                is_due = self.kills and self.since_kill >= self.every
+                if is_due and not (self.open and self.kills[0] == self.kill_connected):
+                    self.kills[0]()
+                    self.kills, self.since_kill = self.kills[1:], 0
+                self.open.add(client)
+        try:
+            super().relay(client)
+        finally:
+            self.open.discard(client)
+
+
+def main(every, *command):
+    with Saboteur(os.environ["TERCET_CLUSTER_FILE"], int(every)) as saboteur:
+        ended = subprocess.run(command, env={**os.environ, "TERCET_CLUSTER_FILE": saboteur.file})
+    return ended.returncode or ("the tests ended before both kills" if saboteur.kills else 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))
