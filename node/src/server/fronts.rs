@@ -5,6 +5,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use futures::future::ready;
 use futures::{Stream, StreamExt};
+use tercet_amqp::Amqp;
 use tercet_broker::Broker;
 use tercet_gate::{Connection, Protocol, serve_http};
 use tokio_util::sync::CancellationToken;
@@ -34,12 +35,16 @@ pub(super) async fn serve(
         kafka.clone().serve(connection, origin)
     });
 
-    let http = tercet_azure_http::router(Arc::clone(broker));
+    let amqp = Amqp { broker: Arc::clone(broker), closing: closing.clone() };
+    let http = tercet_azure_http::router(Arc::clone(broker)).merge(amqp.clone().websockets());
     let clients = ports.connections(Port::Client).take_until(closing.cancelled());
     let grpc = clients.filter_map(|connection| {
         match connection.protocol {
             Protocol::Http2 => return ready(Some(Ok(connection))),
-            Protocol::Amqp => {}
+            Protocol::Amqp => {
+                let origin = Arc::clone(&connection.origin);
+                tokio::spawn(amqp.clone().serve(connection, origin));
+            }
             Protocol::Other => _ = tokio::spawn(serve_http(connection, http.clone())),
         }
         ready(None)

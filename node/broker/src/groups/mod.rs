@@ -21,6 +21,7 @@ use crate::partition::Partition;
 use crate::{Broker, HubRef, Session, unexpected};
 
 /// A group as a request names it.
+#[derive(Clone)]
 pub struct GroupRef {
     pub hub: HubRef,
     pub name: GroupName,

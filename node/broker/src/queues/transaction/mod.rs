@@ -28,7 +28,7 @@ use crate::{GroupRef, HubRef, Session, deadline, unexpected};
 
 const ARRIVAL_PATIENCE: Duration = REQUEST_TIMEOUT.checked_div(2).unwrap();
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct TransactionRequest {
     pub request: Option<ProducerSequence>,
     pub settles: Vec<SettleStep>,
@@ -39,6 +39,7 @@ pub struct TransactionRequest {
 }
 
 /// What has been done with the messages of a queue or subscription.
+#[derive(Clone)]
 pub struct SettleStep {
     pub source: Source,
     pub settlements: Vec<Settlement>,
@@ -47,6 +48,7 @@ pub struct SettleStep {
 }
 
 /// How far a consumer group has come.
+#[derive(Clone)]
 pub struct Advance {
     pub group: GroupRef,
     pub next_offsets: BTreeMap<PartitionId, Offset>,
@@ -85,6 +87,11 @@ impl Draft {
 }
 
 impl Session {
+    /// Fails if no transaction of this caller's could succeed.
+    pub fn require_transactions(&self) -> Result<()> {
+        self.require(Operation::Transact, &Resource::cluster())
+    }
+
     /// Does all of it or none.
     pub async fn transact(&self, transaction: TransactionRequest) -> Result<()> {
         let call = self.begin(Operation::Transact, Resource::cluster())?;

@@ -1,0 +1,112 @@
+//! What a link's address names.
+
+use percent_encoding::percent_decode_str;
+use tercet_model::{EntityName, EntityPath, GroupName, HubName, PartitionId, Source, SubQueue};
+
+use crate::fault::{Fault, Result};
+
+/// The path of an address. SDKs put a scheme and a host before it, or a slash, or nothing.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Address(Vec<String>);
+
+/// Where on a hub a sender's events go.
+pub(crate) enum HubInlet {
+    Partition(HubName, PartitionId),
+    Publisher(HubName, String),
+}
+
+impl Address {
+    pub(crate) fn parse(text: &str) -> Self {
+        let path = text
+            .split_once("://")
+            .map_or(text, |(_, rest)| rest.split_once('/').map_or("", |it| it.1));
+        let path = path.split('?').next().unwrap_or_default().trim_matches('/');
+        Self(percent_decode_str(path).decode_utf8_lossy().split('/').map(str::to_owned).collect())
+    }
+
+    pub(crate) fn is_for_tokens(&self) -> bool {
+        matches!(&self.0[..], [only] if is(only, "$cbs"))
+    }
+
+    /// The entity that it manages, if it ends in `$management`.
+    pub(crate) fn managed(&self) -> Option<Self> {
+        self.without("$management")
+    }
+
+    pub(crate) fn name(&self) -> Result<EntityName> {
+        if self
+            .source()
+            .is_ok_and(|it| it.path.subscription.is_some() || it.sub_queue != SubQueue::Main)
+        {
+            return Err(Fault::not_allowed(
+                "a subscription and dead letters take no messages; send to the queue or topic",
+            ));
+        }
+        Ok(self.0.join("/").parse()?)
+    }
+
+    pub(crate) fn hub_inlet(&self) -> Option<HubInlet> {
+        match &self.0[..] {
+            [hub, word, id] if is(word, "partitions") => {
+                Some(HubInlet::Partition(hub.parse().ok()?, partition(id)))
+            }
+            [hub, word, name] if is(word, "publishers") => {
+                Some(HubInlet::Publisher(hub.parse().ok()?, name.clone()))
+            }
+            _ => None,
+        }
+    }
+
+    pub(crate) fn group_partition(&self) -> Option<Result<(HubName, GroupName, PartitionId)>> {
+        let [hub, groups, group, partitions, id] = &self.0[..] else { return None };
+        let parse = || Ok((hub.parse()?, group.parse()?, partition(id)));
+        (is(groups, "consumergroups") && is(partitions, "partitions")).then(parse)
+    }
+
+    pub(crate) fn source(&self) -> Result<Source> {
+        let dead = self.without("$deadletterqueue");
+        let (Self(parts), sub_queue) =
+            match (dead.as_ref().and_then(|it| it.without("$transfer")), dead) {
+                (Some(entity), _) => (entity, SubQueue::TransferDeadLetters),
+                (None, Some(entity)) => (entity, SubQueue::DeadLetters),
+                (None, None) => (self.clone(), SubQueue::Main),
+            };
+        let path = match &parts[..] {
+            [topic @ .., word, name] if !topic.is_empty() && is(word, "subscriptions") => {
+                EntityPath::parse(&topic.join("/"), Some(name))
+            }
+            _ => EntityPath::parse(&parts.join("/"), None),
+        };
+        Ok(Source { path: path?, id: None, sub_queue })
+    }
+
+    fn without(&self, last: &str) -> Option<Self> {
+        self.0.split_last().filter(|(part, _)| is(part, last)).map(|(_, rest)| Self(rest.to_vec()))
+    }
+}
+
+fn is(part: &str, word: &str) -> bool {
+    part.eq_ignore_ascii_case(word)
+}
+
+/// Ids are text to the SDKs. One that is no number is a partition that no hub has.
+pub(crate) fn partition(id: &str) -> PartitionId {
+    id.parse().unwrap_or(PartitionId::MAX)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_sdk_names_the_same_dead_letters() {
+        let path = EntityPath::parse("eu/news", Some("sport")).unwrap();
+        for start in ["amqps://host:5671/", "/", ""] {
+            let address = Address::parse(&format!(
+                "{start}eu/news/Subscriptions/sport/%24Transfer/$DeadLetterQueue/$management"
+            ));
+            let source = address.managed().unwrap().source().unwrap();
+            assert_eq!((&source.path, source.sub_queue), (&path, SubQueue::TransferDeadLetters));
+        }
+    }
+}

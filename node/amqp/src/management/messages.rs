@@ -1,0 +1,227 @@
+//! The operations on messages.
+
+use futures::{StreamExt, TryStreamExt, stream};
+use itertools::Itertools;
+use tercet_amqp_codec::Item;
+use tercet_broker::{Credit, Delivered, Encoding, MessageBatch, Peek, Receiving, Target};
+use tercet_model::limits::{MAX_BATCH_BYTES, MAX_PAGE_MESSAGES};
+use tercet_model::{
+    LockToken, Message, MessageState, Outcome, SequenceNumber, Timestamp, Value, partition_of,
+};
+
+use super::{Reply, Request};
+use crate::annotate::{Unpacked, millis};
+use crate::fault::{Fault, Result};
+use crate::outgoing::Parcel;
+use crate::retry::{Numbers, persist};
+use crate::settling::{Settler, changes_in};
+
+/// Azure takes 500, and lately 4,000.
+const MAX_DELETED: u32 = 4000;
+
+impl Request<'_> {
+    pub(super) async fn renew_locks(&self) -> Result<Reply> {
+        let renewed = self.settler().settle_alike(self.lock_tokens()?, Outcome::Renew).await;
+        let until: Vec<_> =
+            renewed.into_iter().map_ok(|it| millis(it.unwrap_or_default())).try_collect()?;
+        Ok(Reply::with(|map| _ = map.string("expirations").timestamps(until)))
+    }
+
+    pub(super) async fn update_disposition(&self) -> Result<Reply> {
+        let outcome = self.required("disposition-status", |status| match status.text()? {
+            "completed" => Some(Outcome::Complete),
+            "abandoned" => Some(Outcome::Abandon),
+            "defered" | "deferred" => Some(Outcome::Defer),
+            "suspended" => Some(Outcome::DeadLetter),
+            _ => None,
+        })?;
+        let mut changes = changes_in(self.body.get("properties-to-modify"));
+        for (key, name) in [
+            ("deadletter-reason", Message::DEAD_LETTER_REASON),
+            ("deadletter-description", Message::DEAD_LETTER_DESCRIPTION),
+        ] {
+            changes.properties.extend(
+                self.body.get(key).text().map(|text| (name.to_owned(), Some(Value::from(text)))),
+            );
+        }
+        let singles = self
+            .lock_tokens()?
+            .into_iter()
+            .map(|token| token.settled(outcome, Some(changes.clone())))
+            .collect();
+        match self.transaction {
+            Some(id) => self.shared.transactions.settle(id, &self.source, singles, None)?,
+            None => {
+                self.settler().settle(singles).await.into_iter().try_for_each(|it| it.map(drop))?
+            }
+        }
+        Ok(Reply::empty(200))
+    }
+
+    pub(super) async fn peek(&self) -> Result<Reply> {
+        let from =
+            self.required("from-sequence-number", Item::number::<i64>)?.max(0).cast_unsigned();
+        let count = self.required("message-count", Item::number::<u32>)?.min(MAX_PAGE_MESSAGES);
+        let (mut runs, mut next, mut left, mut bytes) = (Vec::new(), Some(from), count, 0);
+        // Any reply but an empty one has the client ask for more.
+        while let Some(from) = next.filter(|_| left > 0 && bytes < MAX_BATCH_BYTES / 2) {
+            let session = self.body.get("session-id").text().map(str::to_owned);
+            let peek = Peek {
+                sub_queue: self.source.sub_queue,
+                from,
+                max_count: left,
+                states: MessageState::ALL.to_vec(),
+                session,
+            };
+            let page;
+            (page, next) =
+                persist(|| self.shared.session.peek(self.source.clone(), peek.clone())).await?;
+            left -= page
+                .iter()
+                .map(|run| (run.messages.end - run.messages.start) as u32)
+                .sum::<u32>()
+                .min(left);
+            bytes += page.iter().map(|run| run.bytes.len()).sum::<usize>();
+            runs.extend(page);
+        }
+        list(runs, None, None)
+    }
+
+    pub(super) async fn receive_deferred(&self) -> Result<Reply> {
+        let held = self.body.get("session-id").text().map(|_| self.held_session()).transpose()?;
+        let (mut runs, mut numbers) = (Vec::new(), Numbers::default());
+        for wanted in self.numbers_by_partition()? {
+            let request = numbers.next();
+            runs.extend(
+                persist(|| {
+                    self.shared.session.receive_deferred(
+                        self.source.clone(),
+                        request,
+                        held.clone(),
+                        wanted.clone(),
+                    )
+                })
+                .await?,
+            );
+        }
+        if self.body.get("receiver-settle-mode").number() == Some(0) {
+            let completed = self.settler().settle_alike(tokens_of(&runs), Outcome::Complete).await;
+            completed.into_iter().try_for_each(|it| it.map(drop))?;
+            runs.iter_mut().for_each(|run| (run.lock, run.until) = (None, None));
+        }
+        list(runs, held.map(|lock| lock.until), Some(MessageState::Deferred))
+    }
+
+    pub(super) async fn schedule(&self) -> Result<Reply> {
+        let (session, name) = (&self.shared.session, self.address.name()?);
+        let Target::Entity(entity) = persist(|| session.outlet(name.clone())).await?.target else {
+            return Err(Fault::not_allowed(format!(
+                "{name} is a hub, and only queues and topics schedule"
+            )));
+        };
+        let mut parcel = Parcel::default();
+        self.several("messages", |it| it.get("message").bytes())?
+            .into_iter()
+            .try_for_each(|it| parcel.push_for(&entity, it))?;
+        let (request, bytes) = (Numbers::default().next(), parcel.into_bytes());
+        let batch = || MessageBatch {
+            entity: name.clone(),
+            id: None,
+            request,
+            partition: None,
+            encoding: Encoding::Amqp,
+            bytes: bytes.clone(),
+        };
+        let sent = persist(|| session.send(batch())).await?;
+        // A duplicate has no number.
+        let numbers = sent.numbers.into_iter().flat_map(|(count, first)| {
+            (0..u64::from(count)).map(move |at| first.map_or(0, |it| (it + at).cast_signed()))
+        });
+        Ok(Reply::with(|map| _ = map.string("sequence-numbers").longs(numbers)))
+    }
+
+    pub(super) async fn cancel_scheduled(&self) -> Result<Reply> {
+        let (name, mut numbers) = (self.address.name()?, Numbers::default());
+        for wanted in self.numbers_by_partition()? {
+            let request = numbers.next();
+            persist(|| {
+                self.shared.session.cancel_scheduled((name.clone(), None), request, wanted.clone())
+            })
+            .await?;
+        }
+        Ok(Reply::empty(200))
+    }
+
+    /// Receives the first so many, and completes those that are old enough.
+    pub(super) async fn delete_messages(&self) -> Result<Reply> {
+        let count = self.required("message-count", Item::number::<u32>)?.min(MAX_DELETED);
+        let before = self.body.get("enqueued-time-utc").number().map(Timestamp);
+        let session =
+            self.body.get("session-id").text().map(|_| self.held_session()).transpose()?;
+        let receiving =
+            Receiving { source: self.source.clone(), deletes: false, session, resumption: None };
+        let credits = stream::iter([Credit::More(count), Credit::Drain]).chain(stream::pending());
+        let mut deliveries = self.shared.session.receive(receiving, credits).await?.boxed();
+        let mut singles = Vec::new();
+        while let Some(runs) = deliveries.try_next().await?.filter(|runs| !runs.is_empty()) {
+            for run in runs {
+                let outcome = if before.is_none_or(|it| run.enqueued < it) {
+                    Outcome::Complete
+                } else {
+                    Outcome::Release
+                };
+                singles.extend(
+                    tokens_of(&[run]).into_iter().map(|token| token.settled(outcome, None)),
+                );
+            }
+        }
+        let deleted = singles.iter().filter(|it| it.outcome == Outcome::Complete).count();
+        self.settler().settle(singles).await.into_iter().try_for_each(|it| it.map(drop))?;
+        Ok(Reply::with(|map| _ = map.string("message-count").int(deleted as i32)).holding(deleted))
+    }
+
+    fn settler(&self) -> Settler {
+        Settler::new(&self.shared.session, &self.source)
+    }
+
+    fn lock_tokens(&self) -> Result<Vec<LockToken>> {
+        self.several("lock-tokens", |token| token.uuid().map(LockToken::from))
+    }
+
+    fn numbers_by_partition(&self) -> Result<impl Iterator<Item = Vec<SequenceNumber>> + use<>> {
+        let numbers = self.several("sequence-numbers", Item::number::<SequenceNumber>)?;
+        Ok(numbers.into_iter().into_group_map_by(|&number| partition_of(number)).into_values())
+    }
+}
+
+fn tokens_of(runs: &[Delivered]) -> Vec<LockToken> {
+    let locked = runs.iter().filter_map(|run| Some((run.lock?, run.messages.clone())));
+    locked
+        .flat_map(|(lock, messages)| messages.map(move |message| LockToken { lock, message }))
+        .collect()
+}
+
+fn list(
+    runs: Vec<Delivered>,
+    session_until: Option<Timestamp>,
+    shown_as: Option<MessageState>,
+) -> Result<Reply> {
+    let (mut messages, mut message) = (Vec::new(), Vec::new());
+    for run in runs {
+        let mut run = Unpacked::new(run, session_until)?;
+        while let Some(token) = run.pop_into(&mut message, shown_as)? {
+            messages.push((std::mem::take(&mut message), token));
+        }
+    }
+    let reply = Reply::with(|map| {
+        map.string("messages").list(|list| {
+            for (message, token) in &messages {
+                list.map(|entry| {
+                    entry.string("message").binary(message);
+                    token.map(|token| entry.string("lock-token").uuid(token));
+                });
+            }
+        });
+    });
+    Ok(reply.holding(messages.len()))
+}

@@ -1,0 +1,90 @@
+//! The operations on sessions.
+
+use bytes::Bytes;
+use tercet_amqp_codec::{Item, Writer};
+use tercet_broker::{SettleStep, TransactionRequest};
+use tercet_model::{SessionInfo, SessionLock, Timestamp};
+
+use super::{Reply, Request};
+use crate::annotate::millis;
+use crate::fault::Result;
+use crate::retry::{Numbers, persist};
+
+/// A time in the year 9999 or later asks for every session.
+const END_OF_TIME: Timestamp = Timestamp(253_370_764_800_000);
+
+impl Request<'_> {
+    pub(super) fn held_session(&self) -> Result<SessionLock> {
+        self.shared.held_sessions.find(&self.source, self.required("session-id", Item::text)?)
+    }
+
+    pub(super) async fn renew_session(&self) -> Result<Reply> {
+        let held = self.held_session()?;
+        let renewed =
+            persist(|| self.shared.session.renew_session(self.source.clone(), held.clone()))
+                .await?;
+        self.shared.held_sessions.renew(&self.source, &renewed);
+        Ok(Reply::with(|map| _ = map.string("expiration").timestamp(millis(renewed.until))))
+    }
+
+    pub(super) async fn session_state(&self) -> Result<Reply> {
+        let held = self.held_session()?;
+        let state =
+            persist(|| self.shared.session.session_state(self.source.clone(), held.clone()))
+                .await?;
+        Ok(Reply::with(|map| {
+            _ = map.string("session-state").maybe(state.as_deref(), Writer::binary)
+        }))
+    }
+
+    pub(super) async fn set_session_state(&self) -> Result<Reply> {
+        let bytes = self.required("session-state", |it| {
+            if it.is_null() { Some(None) } else { it.bytes().map(Some) }
+        })?;
+        let state = Some((self.held_session()?, bytes.map(Bytes::copy_from_slice)));
+        if let Some(id) = self.transaction {
+            self.shared.transactions.settle(id, &self.source, Vec::new(), state)?;
+        } else {
+            let settles =
+                vec![SettleStep { source: self.source.clone(), settlements: Vec::new(), state }];
+            let change = TransactionRequest {
+                request: Numbers::default().next(),
+                settles,
+                ..TransactionRequest::default()
+            };
+            persist(|| self.shared.session.transact(change.clone())).await?;
+        }
+        Ok(Reply::empty(200))
+    }
+
+    pub(super) async fn list_sessions(&self) -> Result<Reply> {
+        let since = self
+            .body
+            .get("last-updated-time")
+            .number::<i64>()
+            .map(|it| Timestamp(it.max(0).cast_unsigned()));
+        let is_wanted = |session: &SessionInfo| match since.filter(|&since| since < END_OF_TIME) {
+            Some(since) => session.state_updated.is_some_and(|updated| updated >= since),
+            None => session.messages > 0 || session.state_bytes.is_some(),
+        };
+        let ((skip, top), mut seen, mut ids, mut next) =
+            (self.page(), 0, Vec::new(), Some(String::new()));
+        while let Some(first) = next.take_if(|_| ids.len() < top) {
+            let page;
+            (page, next) =
+                persist(|| self.shared.session.sessions(self.source.path.clone(), first.clone()))
+                    .await?;
+            let wanted = page.into_iter().filter(is_wanted).filter(|_| {
+                seen += 1;
+                seen > skip
+            });
+            ids.extend(wanted.map(|session| session.id));
+        }
+        ids.truncate(top);
+        let reply = Reply::with(|map| {
+            map.string("skip").int((skip + ids.len()).try_into().unwrap_or(i32::MAX));
+            map.string("sessions-ids").strings(ids.iter().map(String::as_str));
+        });
+        Ok(reply.holding(ids.len()))
+    }
+}

@@ -1,0 +1,93 @@
+//! Settles messages by their lock tokens.
+
+use std::collections::BTreeMap;
+
+use tercet_amqp_codec::{Item, to_value};
+use tercet_broker::Session;
+use tercet_model::limits::MAX_SETTLED_MESSAGES;
+use tercet_model::{
+    Changes, Error, ErrorKind, LockToken, Outcome, Result, Settlement, Source, Timestamp,
+    partition_of,
+};
+
+use crate::retry::{Numbers, persist};
+
+/// The properties that a map sets. A null leaves one as it is, as for a reason that is not given.
+pub(crate) fn changes_in(map: Item<'_>) -> Changes {
+    let given = map.entries().filter(|(_, value)| !value.is_null());
+    let properties =
+        given.filter_map(|(name, value)| Some((name.text()?.to_owned(), Some(to_value(value)))));
+    Changes { properties: properties.collect(), ..Changes::default() }
+}
+
+/// One caller's settlements in one queue or subscription.
+pub(crate) struct Settler {
+    pub session: Session,
+    pub source: Source,
+    numbers: Numbers,
+}
+
+impl Settler {
+    pub(crate) fn new(session: &Session, source: &Source) -> Self {
+        Self { session: session.clone(), source: source.clone(), numbers: Numbers::default() }
+    }
+
+    /// Gives all the `tokens` one outcome.
+    pub(crate) async fn settle_alike(
+        &mut self,
+        tokens: impl IntoIterator<Item = LockToken>,
+        outcome: Outcome,
+    ) -> Vec<Result<Option<Timestamp>>> {
+        let singles = tokens.into_iter().map(|token| token.settled(outcome, None)).collect();
+        self.settle(singles).await
+    }
+
+    /// What has come of each settlement of one message, with when its lock expires if that was renewed.
+    pub(crate) async fn settle(
+        &mut self,
+        singles: Vec<Settlement>,
+    ) -> Vec<Result<Option<Timestamp>>> {
+        let mut outcomes = vec![Ok(None); singles.len()];
+        let mut by_partition = BTreeMap::<_, Vec<_>>::new();
+        for (at, single) in singles.into_iter().enumerate() {
+            by_partition.entry(partition_of(single.messages.start)).or_default().push((at, single));
+        }
+        for singles in
+            by_partition.values().flat_map(|all| all.chunks(MAX_SETTLED_MESSAGES as usize))
+        {
+            // Each with the place in `singles` of its first message.
+            let (mut settlements, mut starts) = (Vec::<Settlement>::new(), Vec::new());
+            for (place, (_, next)) in singles.iter().enumerate() {
+                match settlements.last_mut() {
+                    Some(last)
+                        if (last.lock, last.messages.end, last.outcome, &last.changes)
+                            == (next.lock, next.messages.start, next.outcome, &next.changes) =>
+                    {
+                        last.messages.end = next.messages.end;
+                    }
+                    _ => {
+                        settlements.push(next.clone());
+                        starts.push(place);
+                    }
+                }
+            }
+            let (request, Self { session, source, .. }) = (self.numbers.next(), &*self);
+            let settled =
+                persist(|| session.settle(source.clone(), request, settlements.clone())).await;
+            let shared = settled.as_ref().map(|it| it.locked_until).map_err(Error::clone);
+            singles.iter().for_each(|&(at, _)| outcomes[at] = shared.clone());
+            for (position, messages) in settled.map(|it| it.lost).unwrap_or_default() {
+                let (start, first) =
+                    (starts[position as usize], settlements[position as usize].messages.start);
+                for message in messages {
+                    let lost = Error::new(
+                        ErrorKind::LockLost,
+                        "the message's lock has expired, or it has been settled",
+                    );
+                    outcomes[singles[start + (message - first) as usize].0] = Err(lost);
+                }
+            }
+        }
+        outcomes
+    }
+}
