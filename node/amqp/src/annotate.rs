@@ -1,15 +1,17 @@
 //! Stored events and messages, with what Azure tells a receiver about them.
 
 use bytes::Bytes;
+use siphasher::sip128::SipHasher13;
 use tercet_amqp_codec::{Section, Sections, Writer};
 use tercet_broker::{Delivered, Encoding};
-use tercet_model::{LockToken, MessageState, Offset, SequenceNumber, Timestamp};
+use tercet_model::{LockToken, MessageState, Offset, SequenceNumber, Source, Timestamp};
 use tercet_proto::batch;
 
 use crate::fault::{Fault, Result};
 
 const SEQUENCE_NUMBER: &str = "x-opt-sequence-number";
 const ENQUEUED_TIME: &str = "x-opt-enqueued-time";
+const SCHEDULED: &str = "x-opt-scheduled-enqueue-time";
 const LOCK_TOKEN: &str = "x-opt-lock-token";
 /// A message that is sent on still has those that it was received with.
 const OF_THE_BROKER: [&str; 7] = [
@@ -86,23 +88,35 @@ pub(crate) fn write_event(
 }
 
 /// The messages of a run, to be taken one by one.
-pub(crate) struct Unpacked(Delivered);
+pub(crate) struct Unpacked {
+    run: Delivered,
+    /// Of the queue or topic, in lower case.
+    entity: String,
+}
 
 impl Unpacked {
     /// A message in a session is locked for as long as the session is.
-    pub(crate) fn new(run: Delivered, session_until: Option<Timestamp>) -> Result<Self> {
+    pub(crate) fn new(
+        run: Delivered,
+        source: &Source,
+        session_until: Option<Timestamp>,
+    ) -> Result<Self> {
         let run = run.into_encoding(Encoding::Amqp)?;
-        Ok(Self(Delivered { until: run.until.or(session_until), ..run }))
+        let run = Delivered { until: run.until.or(session_until), ..run };
+        Ok(Self { run, entity: source.path.name.folded() })
     }
 
     /// Of those that are left.
     pub(crate) fn tokens(&self) -> impl Iterator<Item = LockToken> + use<> {
-        let lock = self.0.lock;
-        self.0.messages.clone().filter_map(move |message| Some(LockToken { lock: lock?, message }))
+        let lock = self.run.lock;
+        self.run
+            .messages
+            .clone()
+            .filter_map(move |message| Some(LockToken { lock: lock?, message }))
     }
 
     pub(crate) fn len(&self) -> usize {
-        (self.0.messages.end - self.0.messages.start) as usize
+        (self.run.messages.end - self.run.messages.start) as usize
     }
 
     /// Replaces `out` by the next message, if there is one, and returns its lock token, if it has one.
@@ -111,11 +125,11 @@ impl Unpacked {
         out: &mut Vec<u8>,
         shown_as: Option<MessageState>,
     ) -> Result<Option<Option<u128>>> {
-        let Some(message) = self.0.messages.next() else { return Ok(None) };
-        let token = self.0.lock.map(|lock| LockToken { lock, message }.into());
-        let (_, stored) = batch::split_first(&mut self.0.bytes)?;
+        let Some(message) = self.run.messages.next() else { return Ok(None) };
+        let token = self.run.lock.map(|lock| LockToken { lock, message }.into());
+        let (_, stored) = batch::split_first(&mut self.run.bytes)?;
         out.clear();
-        self.write(out, &stored, message, token, shown_as.unwrap_or(self.0.state))?;
+        self.write(out, &stored, message, token, shown_as.unwrap_or(self.run.state))?;
         Ok(Some(token))
     }
 
@@ -127,7 +141,7 @@ impl Unpacked {
         token: Option<u128>,
         state: MessageState,
     ) -> Result<()> {
-        let Delivered { enqueued, expiry, failures, until, .. } = self.0;
+        let Delivered { enqueued, expiry, failures, until, .. } = self.run;
         let (message, out) =
             (Sections::read(stored).map_err(Fault::malformed)?, &mut Writer::new(out));
         out.start(Section::Header).revised_list::<5>(message.header, |list, at| {
@@ -139,20 +153,21 @@ impl Unpacked {
                 _ => {}
             }
         });
-        match token {
-            None => out.section(Section::DeliveryAnnotations, message.delivery_annotations),
-            Some(token) => out.start(Section::DeliveryAnnotations).revised_map(
+        if token.is_some() || !message.delivery_annotations.is_null() {
+            out.start(Section::DeliveryAnnotations).revised_map(
                 message.delivery_annotations,
                 |key| key == LOCK_TOKEN,
-                |map| {
-                    map.symbol(LOCK_TOKEN).uuid(token);
-                },
-            ),
-        };
+                |map| _ = token.map(|token| map.symbol(LOCK_TOKEN).uuid(token)),
+            );
+        }
         out.start(Section::Annotations).revised_map(
             message.annotations,
-            |key| OF_THE_BROKER.contains(&key),
+            |key| key == SCHEDULED || OF_THE_BROKER.contains(&key),
             |map| {
+                // Python's SDK sends it on as a long, which those for .NET and Java cannot read.
+                if let Some(time) = message.annotations.get(SCHEDULED).number() {
+                    map.symbol(SCHEDULED).timestamp(millis(Timestamp(time)));
+                }
                 map.symbol(SEQUENCE_NUMBER).long(number.cast_signed());
                 map.symbol("x-opt-enqueue-sequence-number").long(number.cast_signed());
                 map.symbol(ENQUEUED_TIME).timestamp(millis(enqueued));
@@ -161,14 +176,16 @@ impl Unpacked {
                     MessageState::Scheduled => 2,
                     _ => 0,
                 });
-                if let Some(until) = until.filter(|_| self.0.state == MessageState::Locked) {
+                if let Some(until) = until.filter(|_| self.run.state == MessageState::Locked) {
                     map.symbol("x-opt-locked-until").timestamp(millis(until));
                 }
             },
         );
-        // SDKs take the time to live from these two. Python's needs the section in any case.
+        let [id] = message.properties.fields();
         out.start(Section::Properties).revised_list::<13>(message.properties, |list, at| {
             match (at, expiry) {
+                (0, _) if id.is_null() => _ = list.string(self.id_of(number, &mut [0; 32])),
+                // SDKs take the time to live from these two.
                 (8, Some(expiry)) => _ = list.timestamp(millis(expiry)),
                 (9, Some(_)) => _ = list.timestamp(millis(enqueued)),
                 _ => {}
@@ -176,5 +193,12 @@ impl Unpacked {
         });
         message.write_rest(out);
         Ok(())
+    }
+
+    /// Azure gives an id to a message that has none, and programs rely on it to know one again.
+    fn id_of<'b>(&self, number: SequenceNumber, buffer: &'b mut [u8; 32]) -> &'b str {
+        let hash =
+            SipHasher13::new_with_keys(number, self.run.enqueued.0).hash(self.entity.as_bytes());
+        uuid::Uuid::from_u128(hash.into()).simple().encode_lower(buffer)
     }
 }

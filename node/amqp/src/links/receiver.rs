@@ -26,6 +26,7 @@ const MAX_CREDIT: u32 = 100_000;
 
 pub(super) async fn serve(link: &mut Link, attach: &Attach, source: Source) -> Result<()> {
     let lock = sessions::accept(link, attach, &source).await?;
+    let terms = lock.as_ref().map_or_else(Terms::default, |lock| sessions::terms(attach, lock));
     let Link { end, inbox } = link;
     let (to_settle, waiting) = mpsc::unbounded_channel();
     let settling = dispositions::settle_all(
@@ -47,7 +48,7 @@ pub(super) async fn serve(link: &mut Link, attach: &Attach, source: Source) -> R
     };
     let feeding = async {
         let to_settle = to_settle;
-        let outcome = feed.run(inbox, |disposition| _ = to_settle.send(disposition)).await;
+        let outcome = feed.run(&terms, inbox, |disposition| _ = to_settle.send(disposition)).await;
         // The link may have failed with settlements still in its inbox.
         while let Ok(input) = inbox.try_recv() {
             if let Input::Disposition(disposition, ticket) = input {
@@ -87,12 +88,13 @@ type Tap =
 impl Feed<'_> {
     async fn run(
         &mut self,
+        terms: &Terms,
         inbox: &mut mpsc::UnboundedReceiver<Input>,
         settle: impl Fn((Disposition, Ticket)),
     ) -> Result<()> {
         let (end, mut retry) = (self.end, Retry::default());
         let (mut deliveries, mut credits) = self.open(&mut retry).await?;
-        end.accept(&self.lock.as_ref().map_or_else(Terms::default, sessions::terms));
+        end.accept(terms);
         loop {
             while let Some(change) = self.change_of_credit() {
                 _ = credits.send(change);
@@ -179,7 +181,7 @@ impl Feed<'_> {
         let held = self.lock.as_ref().and_then(|it| {
             self.end.shared.held_sessions.find(&self.settler.source, &it.session).ok()
         });
-        let run = Unpacked::new(run, held.map(|lock| lock.until))?;
+        let run = Unpacked::new(run, &self.settler.source, held.map(|lock| lock.until))?;
         self.asked = self.asked.saturating_sub(run.len() as u32);
         self.ready.push_back(run);
         Ok(())

@@ -22,7 +22,12 @@ const TIME_TO_CLOSE: Duration = Duration::from_millis(250);
 
 /// Those that a connection's links hold, by their entity's address and their id.
 #[derive(Default)]
-pub(crate) struct HeldSessions(Mutex<HashMap<(String, String), SessionLock>>);
+pub(crate) struct HeldSessions(Mutex<HashMap<(String, String), Held>>);
+
+struct Held {
+    lock: SessionLock,
+    link_name: String,
+}
 
 impl HeldSessions {
     pub(crate) fn find(&self, source: &Source, id: &str) -> Result<SessionLock> {
@@ -33,7 +38,15 @@ impl HeldSessions {
             )
             .into()
         };
-        self.0.lock().get(&key(source, id)).cloned().ok_or_else(lost)
+        self.0.lock().get(&key(source, id)).map(|held| held.lock.clone()).ok_or_else(lost)
+    }
+
+    /// The id of the session that a link holds.
+    pub(crate) fn of_link(&self, source: &Source, name: &str) -> Option<String> {
+        let (all, address) = (self.0.lock(), source.path.address());
+        let found =
+            all.iter().find(|((entity, _), held)| held.link_name == name && *entity == address);
+        found.map(|((_, id), _)| id.clone())
     }
 
     /// Notes a lock that has been renewed, if it is still held.
@@ -41,7 +54,7 @@ impl HeldSessions {
         self.0
             .lock()
             .entry(key(source, &lock.session))
-            .and_modify(|held| held.until = held.until.max(lock.until));
+            .and_modify(|held| held.lock.until = held.lock.until.max(lock.until));
     }
 }
 
@@ -77,7 +90,8 @@ pub(super) async fn accept(
         .await
         {
             Ok(Some(lock)) => {
-                shared.held_sessions.0.lock().insert(key(source, &lock.session), lock.clone());
+                let held = Held { lock: lock.clone(), link_name: attach.name().to_owned() };
+                shared.held_sessions.0.lock().insert(key(source, &lock.session), held);
                 return Ok(Some(lock));
             }
             Err(held)
@@ -98,10 +112,16 @@ pub(super) async fn accept(
     }
 }
 
-pub(super) fn terms(lock: &SessionLock) -> Terms {
+pub(super) fn terms(attach: &Attach, lock: &SessionLock) -> Terms {
+    // Go's SDK describes its filter and can read no other. The rest send and read a plain string.
+    let descriptor = attach.filters().get(FILTER).descriptor().number();
     Terms {
         filters: Writer::encode(|out| {
-            _ = out.map(|map| _ = map.symbol(FILTER).string(&lock.session))
+            out.map(|map| {
+                map.symbol(FILTER);
+                descriptor.map(|it| map.described(it));
+                map.string(&lock.session);
+            });
         }),
         properties: Writer::encode(|out| {
             _ = out.map(|map| _ = map.symbol("com.microsoft:locked-until-utc").ticks(lock.until))
@@ -115,7 +135,7 @@ pub(super) async fn close(shared: &Shared, source: &Source, lock: SessionLock) {
     let key = key(source, &lock.session);
     {
         let mut held = shared.held_sessions.0.lock();
-        if held.get(&key).is_some_and(|it| it.lock == lock.lock) {
+        if held.get(&key).is_some_and(|it| it.lock.lock == lock.lock) {
             held.remove(&key);
         }
     }

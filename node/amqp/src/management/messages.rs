@@ -6,7 +6,8 @@ use tercet_amqp_codec::Item;
 use tercet_broker::{Credit, Delivered, Encoding, MessageBatch, Peek, Receiving, Target};
 use tercet_model::limits::{MAX_BATCH_BYTES, MAX_PAGE_MESSAGES};
 use tercet_model::{
-    LockToken, Message, MessageState, Outcome, SequenceNumber, Timestamp, Value, partition_of,
+    LockToken, Message, MessageState, Outcome, SequenceNumber, Source, Timestamp, Value,
+    partition_of,
 };
 
 use super::{Reply, Request};
@@ -65,7 +66,7 @@ impl Request<'_> {
         let (mut runs, mut next, mut left, mut bytes) = (Vec::new(), Some(from), count, 0);
         // Any reply but an empty one has the client ask for more.
         while let Some(from) = next.filter(|_| left > 0 && bytes < MAX_BATCH_BYTES / 2) {
-            let session = self.body.get("session-id").text().map(str::to_owned);
+            let session = self.session_id();
             let peek = Peek {
                 sub_queue: self.source.sub_queue,
                 from,
@@ -84,11 +85,11 @@ impl Request<'_> {
             bytes += page.iter().map(|run| run.bytes.len()).sum::<usize>();
             runs.extend(page);
         }
-        list(runs, None, None)
+        list(runs, &self.source, None, None)
     }
 
     pub(super) async fn receive_deferred(&self) -> Result<Reply> {
-        let held = self.body.get("session-id").text().map(|_| self.held_session()).transpose()?;
+        let held = self.session_if_any()?;
         let (mut runs, mut numbers) = (Vec::new(), Numbers::default());
         for wanted in self.numbers_by_partition()? {
             let request = numbers.next();
@@ -109,7 +110,7 @@ impl Request<'_> {
             completed.into_iter().try_for_each(|it| it.map(drop))?;
             runs.iter_mut().for_each(|run| (run.lock, run.until) = (None, None));
         }
-        list(runs, held.map(|lock| lock.until), Some(MessageState::Deferred))
+        list(runs, &self.source, held.map(|lock| lock.until), Some(MessageState::Deferred))
     }
 
     pub(super) async fn schedule(&self) -> Result<Reply> {
@@ -156,8 +157,7 @@ impl Request<'_> {
     pub(super) async fn delete_messages(&self) -> Result<Reply> {
         let count = self.required("message-count", Item::number::<u32>)?.min(MAX_DELETED);
         let before = self.body.get("enqueued-time-utc").number().map(Timestamp);
-        let session =
-            self.body.get("session-id").text().map(|_| self.held_session()).transpose()?;
+        let session = self.session_if_any()?;
         let receiving =
             Receiving { source: self.source.clone(), deletes: false, session, resumption: None };
         let credits = stream::iter([Credit::More(count), Credit::Drain]).chain(stream::pending());
@@ -203,12 +203,13 @@ fn tokens_of(runs: &[Delivered]) -> Vec<LockToken> {
 
 fn list(
     runs: Vec<Delivered>,
+    source: &Source,
     session_until: Option<Timestamp>,
     shown_as: Option<MessageState>,
 ) -> Result<Reply> {
     let (mut messages, mut message) = (Vec::new(), Vec::new());
     for run in runs {
-        let mut run = Unpacked::new(run, session_until)?;
+        let mut run = Unpacked::new(run, source, session_until)?;
         while let Some(token) = run.pop_into(&mut message, shown_as)? {
             messages.push((std::mem::take(&mut message), token));
         }

@@ -48,6 +48,8 @@ struct Request<'a> {
     address: &'a Address,
     source: Source,
     body: Item<'a>,
+    /// The name of the link on whose behalf it is made.
+    link: Option<&'a str>,
     transaction: Option<&'a [u8]>,
 }
 
@@ -77,7 +79,7 @@ impl Node {
                 Box::pin(hubs::read(shared, request.application_properties)).await
             }
             (Self::Management(address), _, Some(operation)) => {
-                Box::pin(carry_out(shared, address, operation, request.value(), transaction)).await
+                Box::pin(carry_out(shared, address, operation, request, transaction)).await
             }
             _ => Err(unknown(operation)),
         };
@@ -120,10 +122,12 @@ async fn carry_out(
     shared: &Shared,
     address: &Address,
     operation: &str,
-    body: Item<'_>,
+    message: &Sections<'_>,
     transaction: Option<&[u8]>,
 ) -> Result<Reply> {
-    let request = Request { shared, address, source: address.source()?, body, transaction };
+    let (source, body) = (address.source()?, message.value());
+    let link = message.application_properties.get("associated-link-name").text();
+    let request = Request { shared, address, source, body, link, transaction };
     if transaction.is_none() {
         shared.await_earlier_turns().await;
     }
@@ -167,11 +171,10 @@ impl<'a> Request<'a> {
     }
 
     /// `skip` and `top`.
-    fn page(&self) -> (usize, usize) {
-        const MAX_TOP: usize = 1000;
+    fn page(&self, max_top: usize) -> (usize, usize) {
         (
             self.body.get("skip").number().unwrap_or(0),
-            self.body.get("top").number().unwrap_or(MAX_TOP).min(MAX_TOP),
+            self.body.get("top").number().unwrap_or(max_top).min(max_top),
         )
     }
 }

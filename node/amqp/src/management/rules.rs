@@ -60,7 +60,8 @@ impl Request<'_> {
     }
 
     pub(super) async fn list_rules(&self) -> Result<Reply> {
-        let ((mut skip, top), mut rules, mut first) = (self.page(), Vec::new(), None);
+        // Java's SDK asks once, for all. The limit of a topic's rules bounds the reply.
+        let ((mut skip, top), mut rules, mut first) = (self.page(usize::MAX), Vec::new(), None);
         loop {
             let (mut page, next) =
                 persist(|| self.shared.session.rules(self.source.path.clone(), first.clone()))

@@ -10,11 +10,23 @@ use crate::annotate::millis;
 use crate::fault::Result;
 use crate::retry::{Numbers, persist};
 
+const MAX_LISTED: usize = 1000;
 /// A time in the year 9999 or later asks for every session.
 const END_OF_TIME: Timestamp = Timestamp(253_370_764_800_000);
 
 impl Request<'_> {
-    pub(super) fn held_session(&self) -> Result<SessionLock> {
+    /// Go's SDK names only its link when it peeks or receives by number.
+    pub(super) fn session_id(&self) -> Option<String> {
+        let named = self.body.get("session-id").text().map(str::to_owned);
+        named.or_else(|| self.shared.held_sessions.of_link(&self.source, self.link?))
+    }
+
+    /// Fails if the request is for a session that is not held.
+    pub(super) fn session_if_any(&self) -> Result<Option<SessionLock>> {
+        self.session_id().map(|id| self.shared.held_sessions.find(&self.source, &id)).transpose()
+    }
+
+    fn held_session(&self) -> Result<SessionLock> {
         self.shared.held_sessions.find(&self.source, self.required("session-id", Item::text)?)
     }
 
@@ -68,7 +80,7 @@ impl Request<'_> {
             None => session.messages > 0 || session.state_bytes.is_some(),
         };
         let ((skip, top), mut seen, mut ids, mut next) =
-            (self.page(), 0, Vec::new(), Some(String::new()));
+            (self.page(MAX_LISTED), 0, Vec::new(), Some(String::new()));
         while let Some(first) = next.take_if(|_| ids.len() < top) {
             let page;
             (page, next) =

@@ -25,6 +25,8 @@ pub(crate) struct Delivery {
 pub(super) struct Partial {
     delivery: Delivery,
     parts: Vec<u8>,
+    /// Of all its frames so far. Those of a delivery that is too large are not kept.
+    size: usize,
 }
 
 impl Partial {
@@ -53,7 +55,7 @@ impl Wire {
             return Err(Fault::not_allowed("a transfer came on a link that receives"));
         }
 
-        let Partial { mut delivery, mut parts } = match link.partial.take() {
+        let Partial { mut delivery, mut parts, mut size } = match link.partial.take() {
             Some(partial) => partial,
             None => {
                 (link.delivery_count, link.credit) =
@@ -63,6 +65,7 @@ impl Wire {
                 Partial {
                     delivery: Delivery { id, format, transaction: None, payload: Bytes::new() },
                     parts: Vec::new(),
+                    size: 0,
                 }
             }
         };
@@ -70,16 +73,25 @@ impl Wire {
         delivery.id.take_if(|_| settled.flag() == Some(true));
         delivery.transaction = delivery.transaction.or_else(|| State::read(state).transaction);
         let is_low = link.credit < CREDIT / 2;
+        size += payload.len();
         if aborted.flag() == Some(true) {
             return Ok(());
-        } else if parts.len() + payload.len() > MAX_MESSAGE_BYTES {
+        } else if size > MAX_MESSAGE_BYTES {
             let description =
                 format!("a message or a batch takes at most {MAX_MESSAGE_BYTES} bytes");
-            self.detach(id, Some(&Fault::new("amqp:link:message-size-exceeded", 403, description)));
+            let fault = Fault::new("amqp:link:message-size-exceeded", 403, description);
+            // Python's SDK takes a detach for a broken connection, and would send it all again.
+            match (delivery.id, more.flag()) {
+                (None, _) => self.detach(id, Some(&fault)),
+                (_, Some(true)) => {
+                    link.partial = Some(Partial { delivery, parts: Vec::new(), size })
+                }
+                (refused, _) => self.settle(id, refused, &Answer::Failed(fault)),
+            }
         } else if more.flag() == Some(true) {
             parts.extend_from_slice(&payload);
             self.partial_bytes += parts.len();
-            link.partial = Some(Partial { delivery, parts });
+            link.partial = Some(Partial { delivery, parts, size });
         } else {
             delivery.payload = if parts.is_empty() {
                 payload

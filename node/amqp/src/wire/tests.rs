@@ -144,13 +144,16 @@ fn a_disposition_names_each_delivery_once_however_wide_its_range() {
 }
 
 #[test]
-fn an_oversized_message_ends_its_link_and_an_oversized_frame_the_connection() {
+fn an_oversized_message_is_rejected_and_an_oversized_frame_ends_the_connection() {
     let (mut wire, mut client, _) = receiving(9);
     wire.note_authenticated();
     (0..20).for_each(|_| _ = client.transfer(&[0; 60_000], true));
     client.tell(&mut wire);
-    assert_eq!(last_error(&mut wire), "amqp:link:message-size-exceeded");
     assert_eq!((wire.is_ending(), wire.partial_bytes), (false, 0));
+    assert!(client.transfer(b"end", false).tell(&mut wire).is_empty());
+    let (_, disposition, _) = heard(&mut wire).pop().unwrap();
+    let [error] = Item::of(&disposition).fields::<5>()[4].fields();
+    assert_eq!(error.fields::<1>()[0].text(), Some("amqp:link:message-size-exceeded"));
 
     feed(&mut wire, &[0x7f, 0, 0, 0, 2, 0, 0, 0], 1);
     assert_eq!(last_error(&mut wire), "amqp:connection:framing-error");
