@@ -1,7 +1,9 @@
 //! What a link's address names.
 
 use percent_encoding::percent_decode_str;
-use tercet_model::{EntityName, EntityPath, GroupName, HubName, PartitionId, Source, SubQueue};
+use tercet_model::{
+    EntityName, EntityPath, Error, ErrorKind, GroupName, HubName, PartitionId, Source, SubQueue,
+};
 
 use crate::fault::{Fault, Result};
 
@@ -48,7 +50,7 @@ impl Address {
     pub(crate) fn hub_inlet(&self) -> Option<HubInlet> {
         match &self.0[..] {
             [hub, word, id] if is(word, "partitions") => {
-                Some(HubInlet::Partition(hub.parse().ok()?, partition(id)))
+                Some(HubInlet::Partition(hub.parse().ok()?, id.parse().ok()?))
             }
             [hub, word, name] if is(word, "publishers") => {
                 Some(HubInlet::Publisher(hub.parse().ok()?, name.clone()))
@@ -59,7 +61,7 @@ impl Address {
 
     pub(crate) fn group_partition(&self) -> Option<Result<(HubName, GroupName, PartitionId)>> {
         let [hub, groups, group, partitions, id] = &self.0[..] else { return None };
-        let parse = || Ok((hub.parse()?, group.parse()?, partition(id)));
+        let parse = || Ok((hub.parse()?, group.parse()?, partition(id)?));
         (is(groups, "consumergroups") && is(partitions, "partitions")).then(parse)
     }
 
@@ -89,9 +91,11 @@ fn is(part: &str, word: &str) -> bool {
     part.eq_ignore_ascii_case(word)
 }
 
-/// Ids are text to the SDKs. One that is no number is a partition that no hub has.
-pub(crate) fn partition(id: &str) -> PartitionId {
-    id.parse().unwrap_or(PartitionId::MAX)
+/// Ids are text to the SDKs.
+pub(crate) fn partition(id: &str) -> Result<PartitionId> {
+    let missing =
+        |_| Error::new(ErrorKind::PartitionNotFound, format!("no hub has a partition {id:?}"));
+    Ok(id.parse().map_err(missing)?)
 }
 
 #[cfg(test)]

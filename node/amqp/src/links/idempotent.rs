@@ -1,7 +1,8 @@
 //! A link of an idempotent producer, which numbers its events so that it can send them again.
 //!
-//! A partition remembers a producer's last sequence number. That holds the producer's epoch above the
-//! count of its events, so an earlier epoch's batches are out of sequence once a later one has written.
+//! A partition remembers a producer's last sequence numbers. Each holds the producer's epoch above
+//! the count of its events, so an earlier epoch's batches are out of sequence once a later one has
+//! written. It is the partition that tells a repeat.
 
 use std::pin::pin;
 
@@ -29,8 +30,21 @@ const ID_MARK: u64 = 0xa391_0000_0000_0000;
 struct Producer {
     id: i64,
     epoch: u16,
-    /// The number of its next event, which never starts over.
+    /// The number of its next event, which never starts over. An epoch may begin with any.
+    next: Option<u64>,
+}
+
+/// What a partition's sequence number says of a producer.
+#[derive(Clone, Copy)]
+struct Written {
+    epoch: u16,
     next: u64,
+}
+
+impl From<u64> for Written {
+    fn from(sequence: u64) -> Self {
+        Self { epoch: (sequence >> EPOCH_SHIFT) as u16, next: sequence % (1 << EPOCH_SHIFT) }
+    }
 }
 
 pub(super) async fn serve(link: &mut Link, attach: &Attach, inlet: &Inlet) -> Result<()> {
@@ -39,14 +53,13 @@ pub(super) async fn serve(link: &mut Link, attach: &Attach, inlet: &Inlet) -> Re
     };
     // JavaScript's numbers hold no more.
     let id: i64 = attach.property(ID).number().unwrap_or_else(|| rand::random_range(1..1 << 53));
-    let end = link.end.clone();
-    let stored = || {
-        persist(|| {
-            end.session().last_sequence(hub.name.clone(), partition, id.cast_unsigned() ^ ID_MARK)
-        })
+    let (end, marked_id) = (link.end.clone(), id.cast_unsigned() ^ ID_MARK);
+    let stored = || async {
+        let last = persist(|| end.session().last_sequence(hub.name.clone(), partition, marked_id));
+        Result::<_>::Ok(last.await?.map(Written::from))
     };
-    let mut producer = Producer::resume(id, attach, stored().await?)?;
-    end.accept(&producer.terms());
+    let (mut producer, terms) = Producer::resume(id, attach, stored().await?)?;
+    end.accept(&terms);
 
     let mut lapse = pin!(inlet.outlet.lapse());
     loop {
@@ -59,95 +72,95 @@ pub(super) async fn serve(link: &mut Link, attach: &Attach, inlet: &Inlet) -> Re
         };
         let outcome = async {
             let parcel = inlet.parcel(&delivery)?;
-            let Some(next) = producer.after(&delivery, parcel.count as u64)? else { return Ok(()) };
+            let next = producer.after(first_number(&delivery)?, parcel.count as u64)?;
             let sequence = u64::from(producer.epoch) << EPOCH_SHIFT | next;
-            let request = ProducerSequence {
-                producer: id.cast_unsigned() ^ ID_MARK,
-                sequence,
-                previous: None,
-            };
-            if let Err(error) = inlet.store(parcel.into_bytes(), Some(request)).await {
-                if error.kind() == ErrorKind::OutOfSequence {
-                    require_unstolen(producer.epoch, stored().await?)?;
+            let request = ProducerSequence { producer: marked_id, sequence, previous: None };
+            match inlet.store(parcel.into_bytes(), Some(request)).await {
+                Err(error) if error.kind() == ErrorKind::OutOfSequence => {
+                    producer.learn(stored().await?)?;
+                    return Err(producer.out_of_order());
                 }
-                return Err(error.into());
+                outcome => outcome?,
             }
-            producer.next = next;
+            producer.next = producer.next.max(Some(next));
             Ok(())
         };
         answer(&end, delivery.id.into_iter(), outcome.await)?;
     }
 }
 
+fn first_number(delivery: &Delivery) -> Result<i32> {
+    let (envelope, mut events) = outgoing::open(delivery)?;
+    let first_event = events.next().and_then(|event| Sections::read(event).ok());
+    let mut places = first_event.into_iter().chain([envelope]);
+    let number = places.find_map(|it| it.annotations.get(NUMBER).number());
+    number.ok_or_else(|| Fault::argument("an idempotent producer's event has no number"))
+}
+
 impl Producer {
-    fn resume(id: i64, attach: &Attach, stored: Option<u64>) -> Result<Self> {
-        let stored_epoch = stored.map(|sequence| (sequence >> EPOCH_SHIFT) as u16);
-        let epoch = attach.property(EPOCH).number().or(stored_epoch).unwrap_or(0);
-        require_unstolen(epoch, stored)?;
-        let claimed = attach
-            .property(NUMBER)
-            .number::<i32>()
-            .map(|last| (i64::from(last) + 1).rem_euclid(CYCLE as i64) as u64);
-        let next = stored.map(|sequence| sequence % (1 << EPOCH_SHIFT)).or(claimed).unwrap_or(0);
-        let producer = Self { id, epoch, next };
-        claimed.map(|claimed| producer.behind(claimed)).transpose()?;
-        Ok(producer)
+    fn resume(id: i64, attach: &Attach, stored: Option<Written>) -> Result<(Self, Terms)> {
+        let epoch = attach.property(EPOCH).number().or(stored.map(|it| it.epoch)).unwrap_or(0);
+        let mut producer = Self { id, epoch, next: None };
+        producer.learn(stored)?;
+        // A client goes on from the number that it is told. Told more than it has claimed, it would
+        // give new numbers to a batch that was stored without its knowing.
+        let last = match attach.property(NUMBER).number::<i32>() {
+            Some(claimed) => producer.after(claimed.wrapping_add(1), 0).map(|_| claimed)?,
+            None => stored.map_or(-1, |it| (it.next.wrapping_sub(1) % CYCLE) as i32),
+        };
+        let terms = producer.terms(last);
+        Ok((producer, terms))
     }
 
-    fn terms(&self) -> Terms {
-        let last = if self.next == 0 { -1 } else { ((self.next - 1) % CYCLE) as i32 };
+    /// Fails if a later epoch has written.
+    fn learn(&mut self, stored: Option<Written>) -> Result<()> {
+        if let Some(Written { epoch, .. }) = stored.filter(|it| it.epoch > self.epoch) {
+            let description = format!("the producer has written under epoch {epoch}");
+            return Err(Fault::new("com.microsoft:producer-epoch-stolen", 410, description));
+        }
+        self.next = stored.filter(|it| it.epoch == self.epoch).map(|it| it.next);
+        Ok(())
+    }
+
+    fn terms(&self, last: i32) -> Terms {
         let properties = Writer::encode(|out| {
             out.map(|map| {
-                _ = map
-                    .symbol(ID)
-                    .long(self.id)
-                    .symbol(EPOCH)
-                    .short(self.epoch.cast_signed())
-                    .symbol(NUMBER)
-                    .int(last)
+                map.symbol(ID).long(self.id);
+                map.symbol(EPOCH).short(self.epoch.cast_signed());
+                map.symbol(NUMBER).int(last);
             });
         });
         Terms { properties, capability: Some(CAPABILITY), ..Terms::default() }
     }
 
-    /// What `next` will be once the delivery's events are stored, or `None` if they have been.
-    fn after(&self, delivery: &Delivery, count: u64) -> Result<Option<u64>> {
-        let (envelope, mut events) = outgoing::open(delivery)?;
-        let first_event = events.next().and_then(|event| Sections::read(event).ok());
-        let first = first_event
-            .into_iter()
-            .chain([envelope])
-            .find_map(|it| it.annotations.get(NUMBER).number());
-        match self.behind(
-            first.ok_or_else(|| Fault::argument("an idempotent producer's event has no number"))?,
-        )? {
-            0 => Ok(Some(self.next + count)),
-            behind if behind >= count => Ok(None),
-            _ => Err(self.out_of_order()),
-        }
-    }
-
-    /// How far a client's number lies before the next one. It must not lie after it.
-    fn behind(&self, number: u64) -> Result<u64> {
-        Some(self.next.wrapping_sub(number) % CYCLE)
-            .filter(|&it| it < CYCLE / 2)
-            .ok_or_else(|| self.out_of_order())
+    /// The number after `count` events from the client's `first`, which are all new or all repeats.
+    fn after(&self, first: i32, count: u64) -> Result<u64> {
+        let first = u64::from(first.cast_unsigned()) % CYCLE;
+        let Some(next) = self.next else { return Ok(first + count) };
+        let behind = next.wrapping_sub(first) % CYCLE;
+        let fits = behind == 0 || (count..CYCLE / 2).contains(&behind);
+        (next + count).checked_sub(behind).filter(|_| fits).ok_or_else(|| self.out_of_order())
     }
 
     fn out_of_order(&self) -> Fault {
-        let description =
-            format!("the producer's next event must have the number {}", self.next % CYCLE);
+        let next = self.next.unwrap_or(0) % CYCLE;
+        let description = format!("the producer's next event must have the number {next}");
         Fault::new("com.microsoft:out-of-order-sequence", 400, description)
     }
 }
 
-fn require_unstolen(epoch: u16, stored: Option<u64>) -> Result<()> {
-    match stored.map(|sequence| sequence >> EPOCH_SHIFT).filter(|&later| later > epoch.into()) {
-        Some(later) => Err(Fault::new(
-            "com.microsoft:producer-epoch-stolen",
-            410,
-            format!("the producer has written under epoch {later}"),
-        )),
-        None => Ok(()),
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_follow_on_or_repeat_also_where_they_start_over() {
+        let after =
+            |next, first, count| Producer { id: 1, epoch: 0, next }.after(first, count).ok();
+        assert_eq!(after(None, 7, 2), Some(9));
+        assert_eq!([after(Some(5), 5, 2), after(Some(5), 3, 2)], [Some(7), Some(5)]);
+        assert_eq!([after(Some(5), 6, 2), after(Some(5), 4, 2)], [None; 2]);
+        assert_eq!(after(Some(CYCLE + 1), 1, 2), Some(CYCLE + 3));
+        assert_eq!(after(Some(CYCLE + 1), i32::MAX, 2), Some(CYCLE + 1));
     }
 }

@@ -30,6 +30,8 @@ struct Reader {
     id: u64,
     owner_level: Option<i64>,
     next: Position,
+    /// Earlier events are passed over.
+    not_before: Timestamp,
     wants_metrics: bool,
     newest: Option<(Newest, Timestamp)>,
     is_at_end: bool,
@@ -43,6 +45,13 @@ pub(super) async fn serve(
 ) -> Result<()> {
     let Link { end, inbox } = link;
     let selector = attach.filters().find(SELECTOR).filter(|it| !it.is_null());
+    let start =
+        selector.map_or(Ok(Position::Earliest), |it| position(it.text().unwrap_or_default()))?;
+    // A time that has not come has no offset yet.
+    let (next, not_before) = match start {
+        Position::Time(time) => (Position::Time(time.min(SystemTime::now().into())), time),
+        _ => (start, Timestamp(0)),
+    };
     let mut reader = Reader {
         session: end.session().clone(),
         hub,
@@ -50,8 +59,8 @@ pub(super) async fn serve(
         partition,
         id: rand::random(),
         owner_level: attach.property("com.microsoft:epoch").number(),
-        next: selector
-            .map_or(Ok(Position::Earliest), |it| position(it.text().unwrap_or_default()))?,
+        next,
+        not_before,
         wants_metrics: attach.desires(METRICS),
         newest: None,
         is_at_end: false,
@@ -68,6 +77,7 @@ pub(super) async fn serve(
 
     loop {
         let (demand, has_events) = (end.demand(), !reader.runs.is_empty());
+        let is_idle = !has_events && reader.is_at_end;
         if demand.drain && demand.credit == 0 {
             end.drained();
         }
@@ -77,7 +87,7 @@ pub(super) async fn serve(
                 return Ok(());
             },
             () = end.room(), if has_events && demand.credit > 0 => reader.send(end)?,
-            next = deliveries.next(), if !has_events => match next.unwrap_or_else(|| Err(Error::unavailable("the stream has ended"))) {
+            next = deliveries.next(), if !has_events => match next.unwrap_or_else(ended) {
                 Ok(delivery) => {
                     retry = Retry::default();
                     reader.take(delivery).await?;
@@ -87,9 +97,13 @@ pub(super) async fn serve(
                     deliveries = reader.open().await?;
                 }
             },
-            () = sleep(DRAIN_PATIENCE), if demand.drain && !has_events && reader.is_at_end => end.drained(),
+            () = sleep(DRAIN_PATIENCE), if demand.drain && is_idle => end.drained(),
         }
     }
+}
+
+fn ended() -> tercet_model::Result<Delivery> {
+    Err(Error::unavailable("the stream has ended"))
 }
 
 impl Reader {
@@ -128,6 +142,7 @@ impl Reader {
         }
         self.runs = runs
             .into_iter()
+            .filter(|run| run.enqueued >= self.not_before)
             .map(|run| run.into_encoding(Encoding::Amqp))
             .collect::<Result<_, _>>()?;
         Ok(())

@@ -36,7 +36,7 @@ pub(super) async fn read(shared: &Shared, request: Item<'_>) -> Result<Reply> {
             let id = request
                 .get("partition")
                 .number()
-                .unwrap_or_else(|| address::partition(text("partition")));
+                .map_or_else(|| address::partition(text("partition")), Ok)?;
             let info = persist(|| session.partition(name.clone(), id)).await?;
             let first = info.first_offset.cast_signed().min(info.end_offset.cast_signed() - 1);
             Ok(Reply::with(|map| {

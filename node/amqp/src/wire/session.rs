@@ -78,6 +78,10 @@ impl Wire {
             .map(|session| Vec::from_iter(session.handles.values().copied()));
         let Some(ids) = ids else { return };
         for id in ids {
+            // JavaScript's SDK waits a minute for the answer to a detach that it sent just before.
+            if self.links.get(&id).is_some_and(|link| link.is_ending()) {
+                self.detach(id, None);
+            }
             self.forget(id);
             self.events.push_back(Event::Detached(id));
         }
