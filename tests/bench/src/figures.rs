@@ -20,7 +20,7 @@ const CAPTURE_LAG_SECONDS: Target = AtMost(4.0);
 #[derive(Default)]
 pub(crate) struct Runs {
     pub(crate) tercet: Vec<Sample>,
-    pub(crate) nats: Vec<Sample>,
+    pub(crate) peer: Vec<Sample>,
     pub(crate) ceiling: Vec<Report>,
 }
 
@@ -52,11 +52,11 @@ pub(crate) fn of_workload(workload: Workload, runs: &Runs) -> Vec<Row> {
             name: format!("{workload} {name}"),
             decimals,
             tercet: of(&runs.tercet),
-            peer: of(&runs.nats).map(|figure| (Contender::Nats, figure)),
+            peer: of(&runs.peer).map(|figure| (Contender::Nats, figure)),
             ceiling: median(runs.ceiling.iter().map(read)),
             target,
             tercet_cpu: cpu(&runs.tercet),
-            peer_cpu: cpu(&runs.nats),
+            peer_cpu: cpu(&runs.peer),
         }
     };
     figures.into_iter().map(row).collect()

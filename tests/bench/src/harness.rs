@@ -18,7 +18,7 @@ use crate::run::{self, Sample, Schedule};
 use crate::servers::Servers;
 use crate::table::Row;
 use crate::tercet::TercetCluster;
-use crate::{capture, compaction, failover};
+use crate::{amqp, capture, compaction, failover};
 
 /// From `statfs(2)`.
 const TMPFS_MAGIC: rustix::fs::FsWord = 0x0102_1994;
@@ -70,6 +70,7 @@ impl Harness {
             Benchmark::Failover => failover::failover(self).await,
             Benchmark::Queues(benchmark) => benchmark.measure(self).await,
             _ if !self.options.systems.contains(&Contender::Tercet) => Ok(Vec::new()),
+            Benchmark::Amqp => amqp::measure(self).await,
             Benchmark::Restart => failover::restart(self).await,
             Benchmark::Endurance => self.endurance().await,
             Benchmark::Memory => self.memory().await,
@@ -99,7 +100,7 @@ impl Harness {
                     runs.tercet.push(sample(&self.tercet().await?, workload, schedule).await?);
                 }
                 Contender::Nats => {
-                    runs.nats.push(sample(&self.nats(contender).await?, workload, schedule).await?);
+                    runs.peer.push(sample(&self.nats(contender).await?, workload, schedule).await?);
                 }
                 Contender::Ceiling if Ceiling::bounds(workload) => {
                     let mut ceiling = Ceiling::start(workload, &self.data_dir)?;
@@ -182,7 +183,7 @@ impl Harness {
     }
 }
 
-async fn sample(
+pub(crate) async fn sample(
     servers: &impl Servers<Client: System>,
     workload: Workload,
     schedule: Schedule,

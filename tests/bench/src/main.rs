@@ -2,6 +2,7 @@
 //!
 //! `docs/performance.md` describes the method. Progress goes to standard error.
 
+mod amqp;
 mod capture;
 mod ceiling;
 mod compaction;

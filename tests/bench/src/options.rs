@@ -98,17 +98,19 @@ pub(crate) enum Benchmark {
     Capture1k,
     Capture100,
     Compaction,
+    Amqp,
     Queues(QueueBenchmark),
 }
 
 static ALL_BENCHMARKS: LazyLock<Vec<Benchmark>> = LazyLock::new(|| {
     use Benchmark::{
-        Capture1k, Capture100, Compaction, Endurance, Failover, Memory, Restart, Start,
+        Amqp, Capture1k, Capture100, Compaction, Endurance, Failover, Memory, Restart, Start,
     };
     let workloads = Workload::value_variants().iter().copied().map(Benchmark::Workload);
     let of_queues = QueueBenchmark::value_variants().iter().copied().map(Benchmark::Queues);
     workloads
         .chain([Start, Failover, Restart, Endurance, Memory, Capture1k, Capture100, Compaction])
+        .chain([Amqp])
         .chain(of_queues)
         .collect()
 });
@@ -139,6 +141,9 @@ impl ValueEnum for Benchmark {
                 ("capture-1k", "See whether Avro capture keeps up with half the peak of ingest-1k")
             }
             Self::Capture100 => ("capture-100", "The same for ingest-100"),
+            Self::Amqp => {
+                ("amqp", "Write and read a hub over AMQP and gRPC, and hold idle connections")
+            }
             Self::Compaction => ("compaction", "Compact a partition that holds each key twice"),
         };
         Some(PossibleValue::new(name).help(help))

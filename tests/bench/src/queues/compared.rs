@@ -8,6 +8,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use tercet_workloads::{QueueCycle, QueueSystem};
 use tokio::time::sleep;
 
+use crate::amqp::OverAmqp;
 use crate::figures::{cpu, median};
 use crate::harness::Harness;
 use crate::options::Contender;
@@ -100,6 +101,23 @@ pub(super) async fn cycle(harness: &Harness) -> Result<Vec<Row>> {
     let template = Row { name: "queue-cycle messages/s".into(), ..Row::default() };
     let target = |peer| (peer == Contender::NatsNoSync).then_some(RatioAtLeast(4.0));
     Ok(samples.rows(template, |sample| sample.report.messages_per_second, cpu, target))
+}
+
+pub(super) async fn amqp_cycle(harness: &Harness) -> Result<Vec<Row>> {
+    let cycle = Cycle(harness.schedule());
+    let peer_turns = harness.turns().filter(|&it| it == Contender::Rabbitmq);
+    let mut samples = Outcomes::gather(harness, peer_turns, Cycle(cycle.0)).await?;
+    for contender in super::own_turns(harness) {
+        let sample = cycle.run(&OverAmqp::new(harness.tercet().await?)?).await?;
+        samples.0.entry(contender).or_default().push(sample);
+    }
+    let template = Row { name: "AMQP queue-cycle messages/s".into(), ..Row::default() };
+    Ok(samples.rows(
+        template,
+        |sample| sample.report.messages_per_second,
+        cpu,
+        |_| Some(RatioAtLeast(4.0)),
+    ))
 }
 
 struct Idle {

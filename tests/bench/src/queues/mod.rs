@@ -23,6 +23,8 @@ use crate::table::Row;
 pub(crate) enum QueueBenchmark {
     /// Send, lock and complete messages of 1,024 bytes, with 2 senders and 4 receivers
     QueueCycle,
+    /// The same, with Tercet spoken to in AMQP
+    AmqpQueueCycle,
     /// Create 1,000 queues, and see what they cost at rest
     #[value(name = "idle-1000")]
     Idle1000,
@@ -47,13 +49,14 @@ pub(crate) enum QueueBenchmark {
 
 impl QueueBenchmark {
     pub(crate) fn has_peers(self) -> bool {
-        matches!(self, Self::QueueCycle | Self::Idle1000)
+        matches!(self, Self::QueueCycle | Self::AmqpQueueCycle | Self::Idle1000)
     }
 
     pub(crate) async fn measure(self, harness: &Harness) -> Result<Vec<Row>> {
         let scaled = |count: u64| count * u64::from(harness.options.queue_percent) / 100;
         match self {
             Self::QueueCycle => compared::cycle(harness).await,
+            Self::AmqpQueueCycle => compared::amqp_cycle(harness).await,
             Self::Idle1000 => compared::idle(harness, harness.turns(), 1000).await,
             Self::Idle10000 => compared::idle(harness, own_turns(harness), 10_000).await,
             Self::QueueLatency => {
