@@ -6,6 +6,8 @@ from azure.storage.blob import BlobServiceClient
 from failures import StableAddress
 from support import Cluster, unique_name
 
+pytest.register_assert_rewrite("service_bus")
+
 
 @pytest.fixture(scope="session")
 def cluster():

@@ -87,11 +87,27 @@ class StableAddress(socketserver.ThreadingTCPServer):
         victim.kill()
 
     def kill_another(self):
-        """Takes them in turn, so that two calls and `kill_connected` hit every leader."""
+        """Takes them in turn."""
         self.heal()
         connected, victim, *rest = self.nodes
         self.nodes = [connected, *rest, victim]
         victim.kill()
+
+    def kills(self):
+        """Together they hit every leader, and last every connection."""
+        return self.kill_another, self.kill_another, self.kill_connected
+
+    def kill_under(self, script):
+        """Runs a script of tests/js, which answers each line of input once it has made progress."""
+        command = [Path(__file__).parents[3] / "scripts/node-tools", "node", script]
+        env = {**os.environ, "TERCET_CLUSTER_FILE": self.file}
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        with subprocess.Popen(command, env=env, **pipes) as survivor:
+            for kill in [lambda: None, *self.kills()]:
+                kill()
+                print("go on", file=survivor.stdin, flush=True)
+                assert survivor.stdout.readline() == "went on\n"
+        assert survivor.returncode == 0
 
     def heal(self):
         for node in self.nodes:
@@ -133,7 +149,7 @@ class Saboteur(StableAddress):
 
     def __init__(self, file, every):
         self.every, self.since_kill, self.open = every, 0, set()
-        self.kills = [self.kill_another, self.kill_connected]
+        self.plan = [self.kill_another, self.kill_connected]
         self.turn = threading.Lock()
         super().__init__(file)
 
@@ -141,10 +157,10 @@ class Saboteur(StableAddress):
         if client.recv(4, socket.MSG_PEEK | socket.MSG_WAITALL) == b"AMQP":
             with self.turn:
                 self.since_kill += 1
-                is_due = self.kills and self.since_kill >= self.every
-                if is_due and not (self.open and self.kills[0] == self.kill_connected):
-                    self.kills[0]()
-                    self.kills, self.since_kill = self.kills[1:], 0
+                is_due = self.plan and self.since_kill >= self.every
+                if is_due and not (self.open and self.plan[0] == self.kill_connected):
+                    self.plan[0]()
+                    self.plan, self.since_kill = self.plan[1:], 0
                 self.open.add(client)
         try:
             super().relay(client)
@@ -155,7 +171,7 @@ class Saboteur(StableAddress):
 def main(every, *command):
     with Saboteur(os.environ["TERCET_CLUSTER_FILE"], int(every)) as saboteur:
         ended = subprocess.run(command, env={**os.environ, "TERCET_CLUSTER_FILE": saboteur.file})
-    return ended.returncode or ("the tests ended before both kills" if saboteur.kills else 0)
+    return ended.returncode or ("the tests ended before both kills" if saboteur.plan else 0)
 
 
 if __name__ == "__main__":
