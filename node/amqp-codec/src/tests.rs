@@ -90,7 +90,7 @@ fn false_lengths_and_deep_nests_are_refused() {
     fn nest(out: &mut Writer<'_>, depth: u32) {
         out.list(|list| {
             if depth > 1 {
-                nest(list, depth - 1)
+                nest(list, depth - 1);
             }
         });
     }

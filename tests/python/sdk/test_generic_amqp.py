@@ -186,7 +186,7 @@ def test_refusals_name_their_cause(cluster, connection):
         connection.create_sender("absent")
     with pytest.raises(LinkDetached, match="anonymous and dynamic links are not supported"):
         connection.create_receiver(None, dynamic=True)
-    with pytest.raises(proton.ConnectionException, match="(?i)authentication"):
+    with pytest.raises(proton.ConnectionException, match=r"(?i)authentication"):
         connect(cluster, key="wrong")
 
 

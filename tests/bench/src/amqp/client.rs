@@ -210,6 +210,10 @@ impl QueueReceiver for Completer {
 }
 
 fn body_of(message: &Bytes) -> Result<Bytes> {
-    let body = Sections::read(message)?.body().next().and_then(|(_, data)| data.bytes());
+    let body = Sections::read(message)
+        .map_err(anyhow::Error::msg)?
+        .body()
+        .next()
+        .and_then(|(_, data)| data.bytes());
     Ok(message.slice_ref(body.context("a message has no data")?))
 }

@@ -128,7 +128,7 @@ impl Link {
             if payload.is_empty() {
                 continue;
             }
-            let fields = Item::read(&mut payload)?;
+            let fields = Item::read(&mut payload).map_err(anyhow::Error::msg)?;
             let [first, second, third, _, fifth, sixth] = fields.fields();
             match fields.descriptor().number().unwrap_or(0) {
                 TRANSFER => {
