@@ -47,10 +47,9 @@ async fn javascripts_processors_share_a_hub() {
 #[tokio::test]
 async fn python_does_the_same_while_nodes_die() {
     let runs = [("sending.py", "blocking"), ("receiving.py", "aio")];
-    join_all(runs.map(|(subject, client)| async move {
+    for (subject, client) in runs {
         python_tests(subject, client).await.while_nodes_die().pass_on(&three_nodes().await).await;
-    }))
-    .await;
+    }
 }
 
 #[tokio::test]
@@ -66,8 +65,7 @@ async fn processors_go_on_sharing_while_nodes_die() {
 
 #[tokio::test]
 async fn nothing_is_lost_when_nodes_die_under_busy_links() {
-    join_all(["blocking", "aio", "javascript"].map(|client| async move {
+    for client in ["blocking", "aio", "javascript"] {
         python_tests("survival.py", client).await.pass_on(&three_nodes().await).await;
-    }))
-    .await;
+    }
 }

@@ -48,10 +48,9 @@ async fn python_does_the_same_while_nodes_die() {
         ("sessions", "blocking"),
         ("settling", "aio"),
     ];
-    join_all(runs.map(|(subject, client)| async move {
+    for (subject, client) in runs {
         python_tests(subject, client).await.while_nodes_die().pass_on(&three_nodes().await).await;
-    }))
-    .await;
+    }
 }
 
 #[tokio::test]
@@ -61,8 +60,7 @@ async fn javascript_does_the_same_while_nodes_die() {
 
 #[tokio::test]
 async fn nothing_is_lost_when_nodes_die_under_busy_links() {
-    join_all(["blocking", "aio", "javascript"].map(|client| async move {
+    for client in ["blocking", "aio", "javascript"] {
         python_tests("survival", client).await.pass_on(&three_nodes().await).await;
-    }))
-    .await;
+    }
 }

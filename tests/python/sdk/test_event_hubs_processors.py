@@ -49,7 +49,8 @@ def share_and_resume(hub, mishaps=()):
         return [len(wanted.intersection(bodies(it.events))) for it in readers]
 
     def lags():
-        return {it["lag"] for it in hub.cluster.records("group", "show", hub.name, "$Default")}
+        [group] = hub.cluster.records("group", "show", hub.name, "$Default")
+        return {partition["lag"] for partition in group["partitions"]}
 
     # A slow machine must not pass for a processor that has died.
     first = start(expiry=600)
