@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use futures::future::ready;
-use futures::{Stream, StreamExt};
+use futures::future::{join3, pending, ready};
+use futures::{FutureExt, Stream, StreamExt};
 use tercet_amqp::Amqp;
 use tercet_broker::Broker;
 use tercet_gate::{Connection, Protocol, serve_http};
@@ -24,13 +24,14 @@ pub(super) async fn serve(
         broker: Arc::clone(broker),
         gates: gates.named().into(),
     });
-    spawn_each(ports.connections(Port::Console), move |it| serve_http(it, console.clone()));
+    let console =
+        spawn_each(ports.connections(Port::Console), move |it| serve_http(it, console.clone()));
 
     let blobs = tercet_azure_http::blob_router(Arc::clone(broker));
-    spawn_each(ports.connections(Port::Blob), move |it| serve_http(it, blobs.clone()));
+    let blobs = spawn_each(ports.connections(Port::Blob), move |it| serve_http(it, blobs.clone()));
 
     let kafka = tercet_kafka::Server::new(Arc::clone(broker));
-    spawn_each(ports.connections(Port::Kafka), move |connection| {
+    let kafka = spawn_each(ports.connections(Port::Kafka), move |connection| {
         let origin = Arc::clone(&connection.origin);
         kafka.clone().serve(connection, origin)
     });
@@ -49,15 +50,19 @@ pub(super) async fn serve(
         }
         ready(None)
     });
-    tercet_grpc::serve(Arc::clone(broker), grpc).await.context("cannot serve clients")
+    // Not tasks of their own: the ports must be free by the time the data folder is.
+    tokio::select! {
+        served = tercet_grpc::serve(Arc::clone(broker), grpc) => served.context("cannot serve clients"),
+        never = join3(console, blobs, kafka).then(|_| pending()) => never,
+    }
 }
 
 fn spawn_each<Served: Future<Output = ()> + Send + 'static>(
-    connections: impl Stream<Item = Connection> + Send + 'static,
-    serve: impl Fn(Connection) -> Served + Send + 'static,
-) {
-    tokio::spawn(connections.for_each(move |connection| {
+    connections: impl Stream<Item = Connection>,
+    serve: impl Fn(Connection) -> Served,
+) -> impl Future<Output = ()> {
+    connections.for_each(move |connection| {
         tokio::spawn(serve(connection));
         ready(())
-    }));
+    })
 }
