@@ -7,6 +7,7 @@ use tercet_tests::Cluster;
 
 use super::{Program, output_of_success, python};
 
+const OLDER_SDKS: &str = "TERCET_OLDER_SDKS";
 const PATIENCE_FOR_A_FILE: Duration = Duration::from_mins(10);
 
 /// Tests that are ready to run.
@@ -39,7 +40,7 @@ async fn install(mut tool: Program) {
 impl SdkTests {
     /// Uses the releases in `tests/python/older-sdks.txt`.
     pub(crate) fn with_older_sdks(mut self) -> Self {
-        self.0.0.env("TERCET_OLDER_SDKS", "yes");
+        self.0.0.env(OLDER_SDKS, "yes");
         self
     }
 
@@ -47,6 +48,13 @@ impl SdkTests {
         let Self(Program(mut command)) = self;
         command.env("TERCET_CLUSTER_FILE", cluster.dir().join("cluster.json"));
         command.env("NODE_EXTRA_CA_CERTS", cluster.dir().join("ca.pem"));
+        // Before 7.15, Python's administration clients ignore `connection_verify`.
+        if command.as_std().get_envs().any(|(name, _)| name == OLDER_SDKS) {
+            command.envs(
+                ["REQUESTS_CA_BUNDLE", "SSL_CERT_FILE"]
+                    .map(|name| (name, cluster.dir().join("ca.pem"))),
+            );
+        }
         command.envs(["NO_PROXY", "no_proxy"].map(|name| (name, "localhost,127.0.0.1")));
         let output = tokio::time::timeout(PATIENCE_FOR_A_FILE, command.output()).await;
         let output = output.expect("the tests should have ended").unwrap();

@@ -9,13 +9,6 @@ from support import Cluster, unique_name
 pytest.register_assert_rewrite("service_bus")
 
 
-def pytest_configure():
-    # Before 7.15, the administration clients ignore `connection_verify`.
-    if os.environ.get("TERCET_OLDER_SDKS"):
-        ca_file = Cluster(os.environ["TERCET_CLUSTER_FILE"]).ca_file
-        os.environ.update(REQUESTS_CA_BUNDLE=ca_file, SSL_CERT_FILE=ca_file)
-
-
 @pytest.fixture(scope="session")
 def cluster():
     return Cluster(os.environ["TERCET_CLUSTER_FILE"])
