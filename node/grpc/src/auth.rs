@@ -15,13 +15,17 @@ use tower::ServiceExt;
 pub(crate) type Answer<T> = Result<Response<T>, Status>;
 
 const OPEN_TO_ALL: &str = "/grpc.health.v1.Health/";
+/// A node that dials this port by mistake should hear that, not that it lacks a token.
+const OF_PEERS: &str = "/tercet.peer.";
 
 pub(crate) async fn authenticate(
     broker: Arc<Broker>,
     routes: Routes,
     mut request: http::Request<Body>,
 ) -> Result<http::Response<Body>, Infallible> {
-    if !request.uri().path().starts_with(OPEN_TO_ALL) {
+    if request.uri().path().starts_with(OF_PEERS) {
+        return Ok(Status::unimplemented("this port is for clients").into_http());
+    } else if !request.uri().path().starts_with(OPEN_TO_ALL) {
         let session =
             broker.session(request.extensions_mut().remove::<Arc<Origin>>().unwrap_or_default());
         let presented = match request.headers_mut().remove(AUTHORIZATION) {
