@@ -8,8 +8,12 @@ use std::time::Duration;
 use tercet_faults::{Rule, Workload, check};
 use tercet_soak::{Kind, Plan, Rig, Soak};
 use tercet_tests::{Node, wait_until};
+use tokio::sync::Mutex;
 
 use crate::support::*;
+
+/// Two unoptimised soaks at once leave each other too little of two cores.
+static TURN: Mutex<()> = Mutex::const_new(());
 
 fn plan() -> Plan {
     // What an unoptimised cluster keeps up with, beside other stories.
@@ -19,6 +23,7 @@ fn plan() -> Plan {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_short_soak_breaks_no_promise() {
+    let _turn = TURN.lock().await;
     let mut soak = Soak::start(binary(), scratch_root(), plan()).await;
     let report = soak.run_once().await.unwrap();
     println!("{report}");
@@ -29,7 +34,7 @@ async fn a_short_soak_breaks_no_promise() {
 
 /// The rules that a round breaks if `harm` is done in it.
 async fn rules_broken_by(harm: impl AsyncFnOnce(&Rig, &Workload)) -> Vec<Rule> {
-    let dir = scratch_dir();
+    let (_turn, dir) = (TURN.lock().await, scratch_dir());
     let failure = Soak::start(binary(), dir.path(), plan()).await.run_with(harm).await.unwrap_err();
     assert_eq!(failure.mishap, None);
     assert!(["history.txt", "node-1.log"].iter().all(|file| failure.folder.join(file).exists()));
