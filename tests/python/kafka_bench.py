@@ -1,6 +1,6 @@
-"""Measures a running `tercet dev` through librdkafka, in topics that it removes afterwards.
+"""One run of a workload through librdkafka, for `make bench`.
 
-Usage: scripts/python-tools tests.python.kafka_bench DIR/cluster.json [WORKLOAD]...
+It prints one line when the measurement begins, and its figures when that has ended.
 """
 
 import argparse
@@ -9,8 +9,7 @@ import json
 import os
 import statistics
 import time
-import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -18,13 +17,45 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, Topi
 from confluent_kafka.admin import AdminClient
 from confluent_kafka.cimpl import NewTopic
 
+TOPIC = "bench"
 EVENT_BYTES = 1024
 PARTITIONS = 4
+RETAINED_BYTES = 10**9
+REPLAYED_EVENTS = 10**9 // EVENT_BYTES
+EVENTS_AT_ONCE = 1000
 PATIENCE_SECONDS = 120
-WARM_UP_SHARE = 0.3
 BATCHING = {"linger.ms": 20, "batch.size": 1 << 20, "message.max.bytes": 1 << 20}
 
-Figures = dict[str, float]
+
+class Meter:
+    """Counts events, and times the steps in which they are sent or read."""
+
+    def __init__(self, seconds: float) -> None:
+        self.began, self.seconds, self.events = time.monotonic(), seconds, 0
+        self.steps_ms: list[float] = []
+
+    def goes_on(self) -> bool:
+        return time.monotonic() < self.began + self.seconds
+
+    def step(self, work: Callable[[], int]) -> None:
+        began = time.monotonic()
+        self.events += work()
+        self.steps_ms.append((time.monotonic() - began) * 1000)
+
+    def report(self) -> dict[str, float]:
+        seconds = time.monotonic() - self.began
+        percentiles = statistics.quantiles(self.steps_ms, n=100)
+        return {
+            "messages": self.events,
+            "seconds": seconds,
+            "messages_per_second": self.events / seconds,
+            "megabytes_per_second": self.events * EVENT_BYTES / 1e6 / seconds,
+            "p50_ms": percentiles[49],
+            "p99_ms": percentiles[98],
+        }
+
+
+Workload = Callable[[Meter], None]
 
 
 def raise_any(error: KafkaError | None, _: object = None) -> None:
@@ -33,10 +64,11 @@ def raise_any(error: KafkaError | None, _: object = None) -> None:
 
 
 class Bench:
-    def __init__(self, cluster_file: Path, seconds: float, replay_events: int) -> None:
+    """Each workload's method prepares it, and returns what is measured."""
+
+    def __init__(self, cluster_file: Path) -> None:
         cluster = json.loads(cluster_file.read_text())
-        self.seconds, self.replay_events = seconds, replay_events
-        self.bodies = [os.urandom(EVENT_BYTES) for _ in range(1000)]
+        self.bodies = [os.urandom(EVENT_BYTES) for _ in range(EVENTS_AT_ONCE)]
         self.connection: dict[str, Any] = {
             "bootstrap.servers": ",".join(node["kafka"] for node in cluster["nodes"]),
             "security.protocol": "SASL_PLAINTEXT",
@@ -44,85 +76,78 @@ class Bench:
             "sasl.username": "$ConnectionString",
             "sasl.password": cluster["connection_string"],
         }
-
-    @contextlib.contextmanager
-    def topic(self, partition_bytes: int) -> Iterator[str]:
-        admin, name = AdminClient(self.connection), f"bench-{uuid.uuid4().hex[:12]}"
-        topic = NewTopic(name, PARTITIONS, config={"retention.bytes": str(partition_bytes)})
-        admin.create_topics([topic])[name].result()
-        try:
-            yield name
-        finally:
-            admin.delete_topics([name])[name].result()
+        self.admin = AdminClient(self.connection)
+        topic = NewTopic(TOPIC, PARTITIONS, config={"retention.bytes": str(RETAINED_BYTES)})
+        self.admin.create_topics([topic])[TOPIC].result()
 
     def producer(self, settings: dict[str, Any]) -> Producer:
         reports = {"on_delivery": raise_any, "delivery.report.only.error": True}
         bounds = {"enable.idempotence": True, "queue.buffering.max.messages": 32_000}
         return Producer({**self.connection, **reports, **bounds, **settings})
 
-    def fill(self, producer: Producer, topic: str, goes_on: Callable[[int], bool]) -> int:
-        """Returns how many events have been acknowledged."""
-        sent, produce = 0, producer.produce
-        while goes_on(sent):
-            partition = sent // len(self.bodies) % PARTITIONS
+    def fill(self, producer: Producer, meter: Meter, goes_on: Callable[[], bool]) -> None:
+        """Returns once all is acknowledged."""
+
+        def send() -> int:
+            partition, produce = len(meter.steps_ms) % PARTITIONS, producer.produce
             for body in self.bodies:
                 while True:
                     try:
-                        produce(topic, body, None, partition)
+                        produce(TOPIC, body, None, partition)
                         break
                     except BufferError:
                         producer.poll(0.001)
-            sent += len(self.bodies)
+            return len(self.bodies)
+
+        while goes_on():
+            meter.step(send)
         if producer.flush(PATIENCE_SECONDS):
             raise TimeoutError("some events were never acknowledged")
-        return sent
 
-    def ingest(self) -> Figures:
-        with self.topic(256 << 20) as topic:
-            producer, warm = (
-                self.producer(BATCHING),
-                time.monotonic() + self.seconds * WARM_UP_SHARE,
-            )
-            self.fill(producer, topic, lambda _: time.monotonic() < warm)
-            began = time.monotonic()
-            sent = self.fill(producer, topic, lambda _: time.monotonic() < began + self.seconds)
-            return rates(sent, time.monotonic() - began)
+    def ingest(self) -> Workload:
+        producer = self.producer(BATCHING)
+        return lambda meter: self.fill(producer, meter, meter.goes_on)
 
-    def ack_latency(self) -> Figures:
-        with self.topic(256 << 20) as topic:
-            producer = self.producer({"linger.ms": 0, "delivery.report.only.error": False})
-            times, end = [], time.monotonic() + self.seconds * (1 + WARM_UP_SHARE)
-            while (began := time.monotonic()) < end:
-                producer.produce(topic, self.bodies[0], None, 0)
-                while len(producer):
-                    producer.poll(PATIENCE_SECONDS)
-                if began > end - self.seconds:
-                    times.append((time.monotonic() - began) * 1000)
-            percentiles = statistics.quantiles(times, n=100)
-            return {"p50_ms": round(percentiles[49], 3), "p99_ms": round(percentiles[98], 3)}
+    def ack_latency(self) -> Workload:
+        producer = self.producer({"linger.ms": 0, "delivery.report.only.error": False})
 
-    def replay(self) -> Figures:
-        with self.topic(-1) as topic:
-            stored = self.fill(
-                self.producer(BATCHING), topic, lambda sent: sent < self.replay_events
-            )
-            settings = {"group.id": topic, "enable.auto.commit": False, "fetch.queue.backoff.ms": 1}
-            with contextlib.closing(Consumer({**self.connection, **settings})) as consumer:
-                consumer.list_topics(topic)
-                began, read = time.monotonic(), 0
-                consumer.assign([TopicPartition(topic, it, 0) for it in range(PARTITIONS)])
-                while read < stored:
-                    events = consumer.consume(min(1000, stored - read), PATIENCE_SECONDS)
-                    if not events:
-                        raise TimeoutError(f"only {read} of {stored} events came")
-                    raise_any(events[-1].error())
-                    read += len(events)
-                return rates(read, time.monotonic() - began)
+        def send() -> int:
+            producer.produce(TOPIC, self.bodies[0], None, 0)
+            while len(producer):
+                producer.poll(PATIENCE_SECONDS)
+            return 1
 
+        def run(meter: Meter) -> None:
+            while meter.goes_on():
+                meter.step(send)
 
-def rates(events: int, seconds: float) -> Figures:
-    megabytes = round(events * EVENT_BYTES / 1e6 / seconds, 1)
-    return {"messages_per_second": round(events / seconds), "megabytes_per_second": megabytes}
+        return run
+
+    def replay(self) -> Workload:
+        stored = Meter(0)
+        self.fill(self.producer(BATCHING), stored, lambda: stored.events < REPLAYED_EVENTS)
+
+        def run(meter: Meter) -> None:
+            while meter.goes_on():
+                self.read(meter, meter.events + stored.events)
+
+        return run
+
+    def read(self, meter: Meter, until: int) -> None:
+        settings = {"group.id": TOPIC, "enable.auto.commit": False, "fetch.queue.backoff.ms": 1}
+        with contextlib.closing(Consumer({**self.connection, **settings})) as consumer:
+
+            def take() -> int:
+                events = consumer.consume(EVENTS_AT_ONCE, PATIENCE_SECONDS)
+                if not events:
+                    raise TimeoutError(f"{until - meter.events} events never came")
+                raise_any(events[-1].error())
+                return len(events)
+
+            consumer.list_topics(TOPIC)
+            consumer.assign([TopicPartition(TOPIC, it, 0) for it in range(PARTITIONS)])
+            while meter.events < until:
+                meter.step(take)
 
 
 WORKLOADS = {"ingest-1k": Bench.ingest, "ack-latency": Bench.ack_latency, "replay": Bench.replay}
@@ -131,15 +156,16 @@ WORKLOADS = {"ingest-1k": Bench.ingest, "ack-latency": Bench.ack_latency, "repla
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cluster_file", type=Path)
-    parser.add_argument("workloads", nargs="*", help=f"any of {', '.join(WORKLOADS)}")
-    parser.add_argument("--seconds", type=float, default=10)
-    parser.add_argument("--replay-events", type=int, default=1_000_000)
+    parser.add_argument("workload", choices=WORKLOADS)
+    parser.add_argument("warm_up_seconds", type=float)
+    parser.add_argument("seconds", type=float)
     args = parser.parse_args()
-    if unknown := set(args.workloads) - set(WORKLOADS):
-        parser.error(f"there is no workload {unknown.pop()}")
-    bench = Bench(args.cluster_file, args.seconds, args.replay_events)
-    for name in args.workloads or WORKLOADS:
-        print(json.dumps({"workload": name, **WORKLOADS[name](bench)}), flush=True)
+    run = WORKLOADS[args.workload](Bench(args.cluster_file))
+    run(Meter(args.warm_up_seconds))
+    print("measuring", flush=True)
+    meter = Meter(args.seconds)
+    run(meter)
+    print(json.dumps(meter.report()), flush=True)
 
 
 if __name__ == "__main__":

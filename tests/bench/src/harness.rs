@@ -18,7 +18,7 @@ use crate::run::{self, Sample, Schedule};
 use crate::servers::Servers;
 use crate::table::Row;
 use crate::tercet::TercetCluster;
-use crate::{amqp, capture, compaction, failover};
+use crate::{amqp, capture, compaction, failover, kafka};
 
 /// From `statfs(2)`.
 const TMPFS_MAGIC: rustix::fs::FsWord = 0x0102_1994;
@@ -71,6 +71,7 @@ impl Harness {
             Benchmark::Queues(benchmark) => benchmark.measure(self).await,
             _ if !self.options.systems.contains(&Contender::Tercet) => Ok(Vec::new()),
             Benchmark::Amqp => amqp::measure(self).await,
+            Benchmark::Kafka => kafka::measure(self).await,
             Benchmark::Restart => failover::restart(self).await,
             Benchmark::Endurance => self.endurance().await,
             Benchmark::Memory => self.memory().await,

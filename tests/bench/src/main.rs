@@ -9,6 +9,7 @@ mod compaction;
 mod failover;
 mod figures;
 mod harness;
+mod kafka;
 mod nats;
 mod options;
 mod peer;

@@ -99,18 +99,19 @@ pub(crate) enum Benchmark {
     Capture100,
     Compaction,
     Amqp,
+    Kafka,
     Queues(QueueBenchmark),
 }
 
 static ALL_BENCHMARKS: LazyLock<Vec<Benchmark>> = LazyLock::new(|| {
     use Benchmark::{
-        Amqp, Capture1k, Capture100, Compaction, Endurance, Failover, Memory, Restart, Start,
+        Amqp, Capture1k, Capture100, Compaction, Endurance, Failover, Kafka, Memory, Restart, Start,
     };
     let workloads = Workload::value_variants().iter().copied().map(Benchmark::Workload);
     let of_queues = QueueBenchmark::value_variants().iter().copied().map(Benchmark::Queues);
     workloads
         .chain([Start, Failover, Restart, Endurance, Memory, Capture1k, Capture100, Compaction])
-        .chain([Amqp])
+        .chain([Amqp, Kafka])
         .chain(of_queues)
         .collect()
 });
@@ -144,6 +145,7 @@ impl ValueEnum for Benchmark {
             Self::Amqp => {
                 ("amqp", "Write and read a hub over AMQP and gRPC, and hold idle connections")
             }
+            Self::Kafka => ("kafka", "Write and read a hub through librdkafka"),
             Self::Compaction => ("compaction", "Compact a partition that holds each key twice"),
         };
         Some(PossibleValue::new(name).help(help))

@@ -61,12 +61,21 @@ pub(crate) async fn with_cpu(
     servers: &impl Servers,
     measurement: impl Future<Output = Result<Report>>,
 ) -> Result<Sample> {
-    let (servers_before, client_before) = (servers.cpu_seconds()?, cpu_seconds(process::id())?);
+    with_cpu_of(servers, process::id(), measurement).await
+}
+
+/// The same if another process is the client.
+pub(crate) async fn with_cpu_of(
+    servers: &impl Servers,
+    client: u32,
+    measurement: impl Future<Output = Result<Report>>,
+) -> Result<Sample> {
+    let (servers_before, client_before) = (servers.cpu_seconds()?, cpu_seconds(client)?);
     let report = measurement.await?;
     Ok(Sample {
         report,
         server_cpu_seconds: servers.cpu_seconds()? - servers_before,
-        client_cpu_seconds: cpu_seconds(process::id())? - client_before,
+        client_cpu_seconds: cpu_seconds(client)? - client_before,
     })
 }
 
