@@ -18,6 +18,14 @@ async fn javascript_administers_queues_topics_and_rules() {
 }
 
 #[tokio::test]
+async fn both_administer_them_while_nodes_die() {
+    let python = pytest("test_administration.py -k async").await;
+    for tests in [python, node_test("administration.test.js").await] {
+        tests.while_nodes_die_under_http().pass_on(&three_nodes().await).await;
+    }
+}
+
+#[tokio::test]
 async fn plain_http_sends_receives_and_administers_hubs() {
     pytest("test_rest.py").await.pass_on(&one_node().await).await;
 }

@@ -1,32 +1,10 @@
 """azure-eventhub's processors, with their checkpoints in the cluster's Blob store."""
 
 from itertools import count
-from socketserver import ThreadingTCPServer
-from threading import Thread
 
 import pytest
 from event_hubs import FLAVOURS, Hub, bodies
-from failures import Node, Relay, StableAddress
 from support import eventually
-
-
-class StableBlobAddress(ThreadingTCPServer):
-    """Relays to the Blob port of the node that a stable address is connected to."""
-
-    daemon_threads = True
-    relay = StableAddress.relay
-
-    def __init__(self, stable):
-        super().__init__(("127.0.0.1", 0), Relay)
-        self.stable, direct = stable, stable.direct
-        ports = f":{direct.nodes[0]['blob'].rsplit(':')[-1]}/", f":{self.server_address[1]}/"
-        stable.cluster.storage_connection_string = direct.storage_connection_string.replace(*ports)
-        Thread(target=self.serve_forever, daemon=True).start()
-
-    @property
-    def nodes(self):
-        entries, command = self.stable.direct.nodes, self.stable.nodes[0].command
-        return [Node(it | {"client": it["blob"]}) for it in entries if it["command"] == command]
 
 
 def share_and_resume(hub, mishaps=()):
@@ -81,6 +59,6 @@ def test_two_share_a_hub_and_resume_later(cluster, storage, flavour):
 
 @pytest.mark.parametrize("flavour", FLAVOURS)
 def test_they_do_so_while_nodes_die(stable, storage, flavour):
-    with StableBlobAddress(stable), Hub(stable.cluster, flavour) as hub:
+    with Hub(stable.cluster, flavour) as hub:
         storage.create_container(hub.name)
         share_and_resume(hub, [stable.kill_another, stable.kill_connected])
