@@ -123,6 +123,7 @@ test("an idempotent producer's repeats are stored once", async (t) => {
 
   // It has not heard that its last batch was stored.
   const unsure = resumed({ startingSequenceNumber: 0 });
+  await refused(resumed({ startingSequenceNumber: 0 }).sendBatch(events("xy"), first), /number 3/);
   await unsure.sendBatch(events([2, 3]), first);
   await unsure.sendBatch(events([4]), first);
   for (const startingSequenceNumber of [1, 2, 9]) {

@@ -58,6 +58,9 @@ impl Broker {
             producer: batch.producer,
             chosen_among: batch.partition.is_none().then_some(hub.partition_count),
             kafka,
+            // Azure's SDK for JavaScript gives the numbers of a send that has failed to the next.
+            checksum: (batch.encoding == Encoding::Amqp && batch.producer.is_some())
+                .then(|| crc_fast::crc32_iscsi(&batch.bytes)),
         })
     }
 

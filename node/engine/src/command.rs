@@ -125,6 +125,9 @@ pub struct Append {
     pub chosen_among: Option<u32>,
     #[n(7)]
     pub kafka: Option<KafkaBatch>,
+    /// Of the payload, if its producer might give the same number to other events.
+    #[n(8)]
+    pub checksum: Option<u32>,
 }
 
 /// The protocol in whose form a batch arrived, and is stored.

@@ -12,30 +12,36 @@ use crate::{Reply, keys, memory};
 
 /// What came of a caller's latest requests, oldest first, by sequence number.
 #[derive(Encode, Decode)]
-pub(crate) struct Recent<T>(#[n(0)] Vec<(u64, T)>);
+pub(crate) struct Recent<T> {
+    #[n(0)]
+    outcomes: Vec<(u64, T)>,
+    /// Of the latest request, if that came with one.
+    #[n(1)]
+    pub checksum: Option<u32>,
+}
 
 impl<T> Default for Recent<T> {
     fn default() -> Self {
-        Self(Vec::new())
+        Self { outcomes: Vec::new(), checksum: None }
     }
 }
 
 impl<T> Recent<T> {
     pub(crate) fn find(&self, sequence: u64) -> Option<&T> {
-        self.0.iter().find(|(stored, _)| *stored == sequence).map(|(_, outcome)| outcome)
+        self.outcomes.iter().find(|(stored, _)| *stored == sequence).map(|(_, outcome)| outcome)
     }
 
     pub(crate) fn last(&self) -> Option<&T> {
-        self.0.last().map(|(_, outcome)| outcome)
+        self.outcomes.last().map(|(_, outcome)| outcome)
     }
 
     pub(crate) fn last_sequence(&self) -> Option<u64> {
-        self.0.last().map(|&(sequence, _)| sequence)
+        self.outcomes.last().map(|&(sequence, _)| sequence)
     }
 
     /// Succeeds if a request that is no repeat comes in its turn.
     pub(crate) fn require_turn(&self, request: ProducerSequence) -> Result<()> {
-        let why = match (self.0.last(), request.previous) {
+        let why = match (self.outcomes.last(), request.previous) {
             (Some(&(last, _)), _) if request.sequence < last => {
                 format!("comes after its batch {last}, and is not among its last {PRODUCER_WINDOW}")
             }
@@ -48,10 +54,10 @@ impl<T> Recent<T> {
     }
 
     pub(crate) fn record(&mut self, sequence: u64, outcome: T) {
-        if self.0.len() == PRODUCER_WINDOW {
-            self.0.remove(0);
+        if self.outcomes.len() == PRODUCER_WINDOW {
+            self.outcomes.remove(0);
         }
-        self.0.push((sequence, outcome));
+        self.outcomes.push((sequence, outcome));
     }
 }
 

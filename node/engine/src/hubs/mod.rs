@@ -160,8 +160,17 @@ pub(crate) fn append(
     append: Append,
     effects: &mut Vec<Effect>,
 ) -> Result<Receipt> {
-    let Append { hub, partition: id, encoding, event_count, len, producer, chosen_among, kafka } =
-        append;
+    let Append {
+        hub,
+        partition: id,
+        encoding,
+        event_count,
+        len,
+        producer,
+        chosen_among,
+        kafka,
+        ..
+    } = append;
     let mut partition = PartitionRow::load(table, hub, id)?;
     if chosen_among.is_some_and(|count| count < partition.partition_count) {
         let message = "the hub has gained partitions since the batch's was chosen";

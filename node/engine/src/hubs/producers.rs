@@ -33,14 +33,17 @@ pub fn has_stored(
 pub(super) fn admit(
     table: &mut dyn TableMut,
     stamp: Stamp,
-    &Append { hub, kafka, .. }: &Append,
+    &Append { hub, kafka, checksum, .. }: &Append,
     request: ProducerSequence,
     receipt: Receipt,
 ) -> Result<Option<Receipt>> {
     let key = keys::producer(hub, receipt.partition, request.producer);
     let mut recent = key.get(table)?.unwrap_or_default();
     if let Some(&original) = recent.find(request.sequence) {
-        if original.event_count != receipt.event_count {
+        let latest = recent.checksum.filter(|_| recent.last_sequence() == Some(request.sequence));
+        if original.event_count != receipt.event_count
+            || latest.zip(checksum).is_some_and(|(stored, sent)| stored != sent)
+        {
             let why = "was stored with other events; give each batch its own number";
             return Err(out_of_sequence(request, why));
         }
@@ -54,6 +57,7 @@ pub(super) fn admit(
         memory::begin(table, stamp, Timer::Producer(hub, receipt.partition, request.producer))?;
     }
     recent.record(request.sequence, receipt);
+    recent.checksum = checksum;
     key.put(table, &recent);
     Ok(None)
 }

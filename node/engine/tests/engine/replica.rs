@@ -154,6 +154,7 @@ impl Replica {
             producer,
             chosen_among: None,
             kafka: None,
+            checksum: None,
         };
         match self.apply(Command::Append(append))? {
             Reply::Appended(receipt) => Ok(receipt),

@@ -202,6 +202,7 @@ impl Cluster {
                     producer: None,
                     chosen_among: None,
                     kafka: None,
+                    checksum: None,
                 }));
                 let delivery = Delivery { source, number, oldest: number, cargo };
                 let refusals = match self.shard(target).apply(Command::Deliver(delivery))? {

@@ -96,6 +96,7 @@ impl Broker {
                     producer: None,
                     chosen_among: None,
                     kafka: None,
+                    checksum: None,
                 };
                 Ok(Ok((Cargo::Events(append), bytes)))
             }

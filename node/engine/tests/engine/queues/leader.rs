@@ -111,6 +111,7 @@ impl Shard {
                     producer: None,
                     chosen_among: None,
                     kafka: None,
+                    checksum: None,
                 };
                 (Cargo::Events(append), Vec::new())
             }
