@@ -14,6 +14,7 @@ mod blob;
 mod failure;
 mod messages;
 mod request;
+mod spelling;
 mod storage;
 mod time;
 mod xml;
@@ -30,6 +31,8 @@ use tercet_broker::Broker;
 use tercet_model::Result;
 
 use crate::address::Address;
+#[cfg(any(test, feature = "fuzzing"))]
+pub use crate::atom::fuzzing;
 pub use crate::blob::blob_router;
 use crate::request::{Request, read_body};
 

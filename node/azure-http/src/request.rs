@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use axum::body::Body;
 use axum::http::header::HOST;
-use axum::http::{HeaderMap, Method, Uri};
+use axum::http::{Extensions, HeaderMap, Method, Uri};
 use bytes::Bytes;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use percent_encoding::percent_decode_str;
@@ -24,6 +24,7 @@ pub(crate) struct Request {
     pub method: Method,
     pub uri: Uri,
     pub headers: HeaderMap,
+    pub extensions: Extensions,
     pub origin: Arc<Origin>,
     pub broker: Arc<Broker>,
     /// Knows of no token at first.
@@ -38,6 +39,7 @@ impl Request {
             method: parts.method,
             uri: parts.uri,
             headers: parts.headers,
+            extensions: parts.extensions,
             broker: Arc::clone(broker),
             session: broker.session(Arc::clone(&origin)),
             origin,

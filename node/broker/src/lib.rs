@@ -36,13 +36,14 @@ mod throttle;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
+pub use crate::naming::Target;
 pub use access::{Issuer, IssuerConfig, NewPolicy, StorageSignature};
 pub use consume::{Delivery, DirectReader, PartitionRange, Subscription};
 pub use encoding::Run;
 pub use groups::{GroupProgress, GroupRef, NewMember, Progress};
 pub use lookup::HubRef;
 pub use observe::{Flow, GroupFigures, HubFigures, Meters, Survey, Traffic};
-pub use outlet::{Outlet, Target};
+pub use outlet::Outlet;
 pub use produce::{Batch, Capacity};
 pub use queues::{
     Advance, Credit, Delivered, EntityPage, MessageBatch, Purge, Receiving, Resumption, SettleStep,

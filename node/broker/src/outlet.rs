@@ -1,22 +1,16 @@
 //! For protocols in which a sender opens a link to a name, and only then sends.
 
-use tercet_engine::catalog::{self, entities};
 use tercet_engine::query;
-use tercet_model::{Entity, EntityName, Error, Hub, HubName, PartitionId, PartitionInfo, Result};
+use tercet_model::{EntityName, Error, HubName, PartitionId, PartitionInfo, Result};
 
 use crate::access::{Call, Operation, Resource};
 use crate::produce::producing;
-use crate::{Session, deadline};
+use crate::{Session, Target, deadline};
 
 /// Something that the caller may send to.
 pub struct Outlet {
     pub target: Target,
     call: Call,
-}
-
-pub enum Target {
-    Hub(Hub),
-    Entity(Entity),
 }
 
 impl Outlet {
@@ -51,20 +45,7 @@ impl Session {
     pub async fn outlet(&self, name: EntityName) -> Result<Outlet> {
         // The same right and the same path, whichever it turns out to be.
         let call = self.begin(Operation::Send, Resource::named(Some(&name)))?;
-        let (catalog, as_hub, path) =
-            (self.broker.cluster.catalog(), name.as_str().parse().ok(), name.into());
-        let find = || {
-            catalog.read(|table| {
-                match as_hub.as_ref().and_then(|name| catalog::hub(table, name, None).ok()) {
-                    Some(hub) => Ok(Target::Hub(hub)),
-                    None => Ok(Target::Entity(entities::find(table, &path, None)?.topic.entity)),
-                }
-            })
-        };
-        if find().is_err() {
-            catalog.catch_up(deadline()).await?;
-        }
-        Ok(Outlet { target: find()?, call })
+        Ok(Outlet { target: self.broker.named(&name).await?, call })
     }
 
     /// What one of a hub's partitions holds.

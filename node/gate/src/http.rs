@@ -27,6 +27,6 @@ pub async fn serve_http(connection: Connection, router: Router) {
     });
     let mut builder = Builder::new();
     builder.timer(TokioTimer::new()).header_read_timeout(TIME_FOR_HEADERS);
-    builder.max_buf_size(MAX_HEADER_BYTES).max_headers(MAX_HEADERS);
+    builder.max_buf_size(MAX_HEADER_BYTES).max_headers(MAX_HEADERS).preserve_header_case(true);
     _ = builder.serve_connection(TokioIo::new(connection), service).with_upgrades().await;
 }

@@ -71,13 +71,13 @@ def broker_properties(response):
 def test_a_message_keeps_its_body_and_its_typed_properties(rest, cluster, queue):
     fields = {"MessageId": "1", "Label": "é", "CorrelationId": "c", "ReplyTo": "r", "To": "t"}
     fields["TimeToLive"] = 3600.5
-    own = {"text": '"42"', "int": "42", "double": "1.5", "flag": "true"}
+    own = {"text": '"42"', "int": "42", "double": "1.5", "isPaid": "true"}
     own |= {"time": '"Fri, 04 Mar 2011 08:49:37 GMT"', "Content-Type": "image/png"}
     headers = own | {"bare": "two words", "BrokerProperties": json.dumps(fields)}
     rest(201, "POST", f"{queue}/messages", b"\x00\xff", headers)
     (stored,) = cluster.records("peek", queue)
-    assert stored["properties"].keys() == {"text", "int", "double", "flag", "time", "bare"}
-    assert [stored["properties"][it] for it in ["text", "int", "flag"]] == ["42", 42, True]
+    assert stored["properties"].keys() == {"text", "int", "double", "isPaid", "time", "bare"}
+    assert [stored["properties"][it] for it in ["text", "int", "isPaid"]] == ["42", 42, True]
 
     message = rest(200, "DELETE", f"{queue}/messages/head")
     assert message.content == b"\x00\xff"

@@ -26,9 +26,9 @@ const DAY: u64 = 24 * 3600;
 const UNLIMITED_DAYS: u64 = i64::MAX as u64;
 
 /// The hub that has this path, if one has.
-pub(super) async fn named_by(request: &Request, path: &EntityPath) -> Option<HubName> {
+pub(super) async fn named_by(request: &Request, path: &EntityPath) -> Result<Option<HubName>> {
     match path.subscription {
-        Some(_) => None,
+        Some(_) => Ok(None),
         None => request.broker.hub_named(&path.name).await,
     }
 }

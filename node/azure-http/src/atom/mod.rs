@@ -3,6 +3,8 @@
 mod description;
 mod entities;
 mod feed;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzzing;
 mod hubs;
 mod policies;
 mod rules;
@@ -59,7 +61,7 @@ async fn get(request: &Request, subject: Subject) -> Result<Response> {
         Subject::RevokedPublishers(hub) => return hubs::list_revoked(request, hub).await,
         Subject::RevokedPublisher(..) => return Ok(wrong_method(&request.method)),
         Subject::Namespace => namespace(request),
-        Subject::Entity(path) => match hubs::named_by(request, &path).await {
+        Subject::Entity(path) => match hubs::named_by(request, &path).await? {
             Some(hub) => hubs::get(request, hub).await?,
             None => return entities::get(request, path).await,
         },
@@ -92,7 +94,7 @@ async fn put(request: &Request, subject: Subject, body: &[u8]) -> Result<Respons
 async fn delete(request: &Request, subject: Subject) -> Result<Response> {
     let session = &request.session;
     match subject {
-        Subject::Entity(path) => match hubs::named_by(request, &path).await {
+        Subject::Entity(path) => match hubs::named_by(request, &path).await? {
             Some(hub) => session.delete_hub(hub.into()).await,
             None => session.delete_entity(path, None).await,
         },

@@ -4,9 +4,8 @@ use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
 use tercet_model::{
-    Backoff, Correlation, Counts, Entity, EntityId, EntityKind, EntityPath, ErrorKind, Field,
-    Filter, Hints, Parameter, Policy, PolicyPath, Result, Rights, Rule, Secret, Settings, Sql,
-    Status, Timestamp, Value,
+    Backoff, Correlation, Counts, Entity, EntityId, EntityKind, EntityPath, Field, Filter, Hints,
+    Parameter, Policy, PolicyPath, Rights, Rule, Secret, Settings, Sql, Status, Timestamp, Value,
 };
 
 use super::feed::content_of;
@@ -156,11 +155,6 @@ proptest! {
             let start = at.index(document.len() + 1);
             document.splice(start..(start + len).min(document.len()), piece);
         }
-        let outcome: Result<()> = content_of(&document).and_then(|description| match which {
-            0 | 1 => rules::read(description, None).map(drop),
-            2 => settings::read(description, EntityKind::Queue, None).map(drop),
-            _ => hubs::read(description, None).map(drop),
-        });
-        prop_assert!(outcome.err().is_none_or(|error| error.kind() == ErrorKind::InvalidArgument));
+        super::fuzzing::read_document(&document);
     }
 }

@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
-use axum::http::{HeaderMap, HeaderName, HeaderValue};
+use axum::http::{Extensions, HeaderMap, HeaderName, HeaderValue};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value as Json;
 use tercet_model::{Error, Result, Value};
 
 use super::BROKER_PROPERTIES;
+use crate::spelling;
 use crate::time::{http_date_of, instant, parse_http_date};
 
 /// Headers that mean something to HTTP, to a proxy or to a browser.
@@ -75,14 +76,23 @@ fn is_property(name: &HeaderName) -> bool {
     !RESERVED.contains(&name) && !RESERVED_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
 }
 
-pub(super) fn read_headers(headers: &HeaderMap) -> Result<BTreeMap<String, Value>> {
-    let read = |(name, value): (&HeaderName, &HeaderValue)| {
+pub(super) async fn read_headers(
+    headers: &HeaderMap,
+    extensions: &Extensions,
+) -> Result<BTreeMap<String, Value>> {
+    let spellings =
+        spelling::of(headers.keys().filter(|name| is_property(name)), extensions).await?;
+    let read = |(name, value): (&String, &HeaderValue)| {
         let text = str::from_utf8(value.as_bytes());
         let text = text.map_err(|_| Error::invalid(format!("the header {name} is not UTF-8")))?;
         let typed = serde_json::from_str(text).ok().and_then(from_json);
-        Ok((name.to_string(), typed.unwrap_or_else(|| text.into())))
+        Ok((name.clone(), typed.unwrap_or_else(|| text.into())))
     };
-    headers.iter().filter(|(name, _)| is_property(name)).map(read).collect()
+    headers
+        .iter()
+        .filter_map(|(name, value)| Some((spellings.get(name)?, value)))
+        .map(read)
+        .collect()
 }
 
 /// Leaves out those whose names no header of a message may have.
@@ -144,13 +154,16 @@ pub(super) fn header_value(json: &Json) -> HeaderValue {
 mod tests {
     use super::*;
 
-    #[test]
-    fn a_property_can_neither_break_out_of_its_header_nor_pose_as_one_of_http() {
+    #[tokio::test]
+    async fn a_property_can_neither_break_out_of_its_header_nor_pose_as_one_of_http() {
         let text = Value::from("a\r\nlocation: b\u{7f}é😀");
         let names = ["note", "Set-Cookie", "Content-Length", "two words"];
         let mut headers = HeaderMap::new();
         write_headers(names.map(|name| (name.to_owned(), text.clone())).into(), &mut headers);
         assert_eq!(headers.len(), 1);
-        assert_eq!(read_headers(&headers), Ok([("note".to_owned(), text)].into()));
+        assert_eq!(
+            read_headers(&headers, &Extensions::new()).await,
+            Ok([("note".to_owned(), text)].into())
+        );
     }
 }

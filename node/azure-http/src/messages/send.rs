@@ -23,11 +23,11 @@ pub(crate) async fn send(request: &Request, target: Target, body: Bytes) -> Resu
     let is_batch = content_type
         .and_then(|it| it.split(';').next())
         .is_some_and(|it| it.trim().eq_ignore_ascii_case(BATCH));
-    let sent = if is_batch { read_batch(&body)? } else { vec![read_single(request, body)?] };
+    let sent = if is_batch { read_batch(&body)? } else { vec![read_single(request, body).await?] };
     match target {
         Target::Partition(hub, id) => produce(request, hub, Some(id), None, sent).await,
         Target::Publisher(hub, name) => produce(request, hub, None, Some(name), sent).await,
-        Target::Named(name) => match request.broker.hub_named(&name).await {
+        Target::Named(name) => match request.broker.hub_named(&name).await? {
             Some(hub) => produce(request, hub, None, None, sent).await,
             None => enqueue(request, name, content_type.filter(|_| !is_batch), sent).await,
         },
@@ -35,9 +35,9 @@ pub(crate) async fn send(request: &Request, target: Target, body: Bytes) -> Resu
     Ok(StatusCode::CREATED.into_response())
 }
 
-fn read_single(request: &Request, body: Bytes) -> Result<Message> {
-    let mut message =
-        Message { properties: properties::read_headers(&request.headers)?, ..Message::new(body) };
+async fn read_single(request: &Request, body: Bytes) -> Result<Message> {
+    let properties = properties::read_headers(&request.headers, &request.extensions).await?;
+    let mut message = Message { properties, ..Message::new(body) };
     if let Some(text) = request.header(BROKER_PROPERTIES)? {
         let unreadable =
             |cause| Error::invalid(format!("BrokerProperties is no JSON object: {cause}"));
