@@ -19,7 +19,7 @@ use crate::produce::Producers;
 use crate::requests::{self, Call};
 use crate::sasl::Sasl;
 use crate::wire::{self, Answer, Request};
-use crate::{Hangup, Server};
+use crate::{Hangup, Server, unsupported};
 
 /// Further requests wait in the socket.
 const MAX_UNANSWERED: usize = 64;
@@ -76,8 +76,11 @@ impl Connection {
         if request.key == ApiKey::ApiVersions {
             return at_once(requests::versions(request)?);
         }
-        requests::require_supported(&request)?;
         match request.key {
+            _ if !requests::is_supported(&request) => {
+                self.sasl.session()?;
+                at_once(unsupported::refuse(request)?)
+            }
             ApiKey::SaslHandshake => at_once(self.sasl.handshake(&mut request)?),
             ApiKey::SaslAuthenticate => at_once(self.sasl.authenticate(&mut request).await?),
             _ => {

@@ -6,20 +6,22 @@
 //!
 //! - A connection's answers leave in the order of its requests, and its batches are stored in that order.
 //! - Before SASL has succeeded, only the requests that lead to it are read.
-//! - A request that cannot be decoded, or was not advertised, ends the connection, as it does in Kafka:
-//!   the protocol has no answer that fits every request.
+//! - A request that cannot be decoded ends the connection, as it does in Kafka.
 
 mod admin;
 mod codes;
 mod connection;
 mod fetch;
 mod frames;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzzing;
 mod groups;
 mod list_offsets;
 mod metadata;
 mod produce;
 mod requests;
 mod sasl;
+mod unsupported;
 mod wire;
 
 use std::sync::Arc;

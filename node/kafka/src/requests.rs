@@ -5,7 +5,6 @@
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use anyhow::anyhow;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::api_versions_response::ApiVersion;
 use kafka_protocol::messages::{ApiKey, ApiVersionsResponse};
@@ -38,8 +37,8 @@ macro_rules! requests {
         }
 
         /// Decodes a request as its handler would take it.
-        #[cfg(test)]
-        fn decode(request: &mut Request) -> Result<(), Hangup> {
+        #[cfg(any(test, feature = "fuzzing"))]
+        pub(crate) fn decode(request: &mut Request) -> Result<(), Hangup> {
             fn like<Body, T>(_: fn(&'static Call, Body) -> T, body: Body) {
                 drop(body);
             }
@@ -56,7 +55,7 @@ requests! {
     ApiVersions 0..=4,
     SaslHandshake 0..=1,
     SaslAuthenticate 0..=2,
-    Metadata 0..=9 => metadata::metadata,
+    Metadata 0..=10 => metadata::metadata,
     DescribeCluster 0..=1 => metadata::describe_cluster,
 
     InitProducerId 0..=4 => produce::init_producer_id,
@@ -83,14 +82,8 @@ requests! {
     IncrementalAlterConfigs 0..=1 => admin::change_configs,
 }
 
-pub(crate) fn require_supported(&Request { key, version, .. }: &Request) -> Result<(), Hangup> {
-    if SUPPORTED
-        .iter()
-        .any(|(supported, versions)| *supported == key && versions.contains(&version))
-    {
-        return Ok(());
-    }
-    Err(anyhow!("version {version} of {key:?} is not supported"))
+pub(crate) fn is_supported(Request { key, version, .. }: &Request) -> bool {
+    SUPPORTED.iter().any(|(supported, versions)| supported == key && versions.contains(version))
 }
 
 pub(crate) fn versions(mut request: Request) -> Result<Answer, Hangup> {
@@ -103,7 +96,7 @@ pub(crate) fn versions(mut request: Request) -> Result<Answer, Hangup> {
             .with_max_version(*versions.end())
     });
     let mut response = ApiVersionsResponse::default().with_api_keys(advertised.collect());
-    if require_supported(&request).is_err() {
+    if !is_supported(&request) {
         (request.version, response.error_code) = (0, ResponseError::UnsupportedVersion.code());
     }
     request.answer(&response)
@@ -119,20 +112,17 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(ProptestConfig { cases: 20_000, rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+        #![proptest_config(ProptestConfig { cases: 40_000, rng_seed: RngSeed::Fixed(1), ..Default::default() })]
 
         /// Small numbers are plausible lengths, and so lead deep into a request.
         #[test]
         fn no_bytes_make_the_decoder_panic(
-            (key, _) in select(SUPPORTED),
-            version in -1..12i16,
+            key in select(Vec::from_iter(ApiKey::iter())),
+            version in -1..14i16,
             rest in vec(prop_oneof![8 => Just(0u8), 4 => 1..4u8, 1 => Just(0xff), 1 => any::<u8>()], 0..80),
         ) {
             let frame = [&(key as i16).to_be_bytes()[..], &version.to_be_bytes(), &rest].concat();
-            if let Ok(mut request) = Request::read(frame.into()) {
-                prop_assert_eq!((request.key, request.version), (key, version));
-                _ = require_supported(&request).and_then(|()| decode(&mut request));
-            }
+            crate::fuzzing::take_request(&frame);
         }
     }
 

@@ -17,6 +17,7 @@ const MAX_STRUCTURE_BYTES: usize = 512 << 10;
 /// An answer without its length, in pieces.
 pub(crate) type Answer = Vec<Bytes>;
 
+#[derive(Clone)]
 pub(crate) struct Request {
     pub key: ApiKey,
     pub version: i16,

@@ -12,6 +12,7 @@ from aiokafka.record.util import calc_crc32c
 from support import PATIENCE_SECONDS
 
 PRODUCE, FETCH, METADATA, HANDSHAKE, VERSIONS, AUTHENTICATE = 0, 1, 3, 17, 18, 36
+FIND_COORDINATOR, DELETE_RECORDS, DELETE_OFFSETS = 10, 21, 47
 CORRUPT, TOO_LARGE, OUT_OF_ORDER, INVALID_RECORD = 2, 10, 45, 87
 
 
@@ -112,6 +113,18 @@ def test_bad_batches_get_their_codes_and_the_connection_goes_on(cluster, hub):
     bad = [b"", good[:-1], good * 2, miscounted, bomb, batch(1, 9, 0, 0, transactional=True)]
     codes = [code for code, _ in Wire(cluster).produce(hub, *bad, good)]
     assert codes == [CORRUPT] * 4 + [TOO_LARGE, INVALID_RECORD, 0]
+
+
+def test_what_is_not_supported_gets_the_error_for_that_and_the_connection_goes_on(cluster, hub):
+    wire, unsupported = Wire(cluster), struct.pack(">h", 35)
+    partition = struct.pack(">i", 1) + string(hub) + struct.pack(">ii", 1, 0)
+    deleted = wire.ask(DELETE_RECORDS, 1, partition + struct.pack(">qi", 5, 1000))
+    assert deleted == bytes(4) + partition + bytes(8) + unsupported
+    assert wire.ask(DELETE_OFFSETS, 0, string("group") + partition)[:2] == unsupported
+    # From here on lengths are one byte, and every structure ends with a count of tags.
+    assert wire.ask(FIND_COORDINATOR, 4, b"\0\0\2\2g\0")[17:19] == unsupported
+    assert wire.produce(hub, batch()) == [(0, 0)]
+    assert Wire(cluster, authenticate=False).ask(DELETE_OFFSETS, 0, b"") is None
 
 
 def test_what_cannot_be_answered_ends_the_connection(cluster):
