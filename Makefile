@@ -3,7 +3,7 @@
 PYTHON_TOOLS = scripts/python-tools
 NODE_TOOLS = scripts/node-tools
 
-.PHONY: build run test lint format bench soak sim check-deploy test-containers test-partition build-tools lint-tools
+.PHONY: build run test lint format bench soak sim fuzz check-deploy test-containers test-partition build-tools lint-tools
 .NOTPARALLEL:
 
 # Leaves target/release/tercet.
@@ -49,6 +49,11 @@ sim: build-tools
 	cargo build --release --locked --package tercet-sim
 	target/release/tercet-sim --scenario scripted --seeds 0..5
 	target/release/tercet-sim --seeds $(SEEDS)
+
+# Fuzzes the PARSERS, or all in tests/fuzz/samples, for FUZZ_SECONDS each.
+FUZZ_SECONDS = 300
+fuzz: build-tools
+	scripts/fuzz $(FUZZ_SECONDS) $(PARSERS)
 
 # Try deploy/ and docs/operations.md. The two tests need root.
 check-deploy test-containers test-partition: build

@@ -30,3 +30,5 @@ mod websocket;
 mod wire;
 
 pub use connection::Amqp;
+#[cfg(feature = "fuzzing")]
+pub use wire::fuzzing;

@@ -7,6 +7,8 @@
 //! A fault in the input closes the connection, with an error that says why. Nothing panics.
 
 mod frame;
+#[cfg(feature = "fuzzing")]
+pub mod fuzzing;
 mod handshake;
 mod link;
 mod outcome;
