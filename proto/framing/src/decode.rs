@@ -14,7 +14,8 @@ use tonic::{Code, Status};
 
 use crate::PREFIX_LEN;
 
-const MAX_MESSAGE_BYTES: usize = 16 << 20;
+/// A larger message fails its call.
+pub const MAX_MESSAGE_BYTES: usize = 16 << 20;
 
 /// The messages of a call, from a node. It holds a message's frames apart, however small and many
 /// they are, so requests from clients are left to tonic.

@@ -21,7 +21,7 @@ use tonic::codegen::{Bytes, StdError};
 use tonic::metadata::GRPC_CONTENT_TYPE;
 use tonic::{Code, Status};
 
-pub use crate::decode::Incoming;
+pub use crate::decode::{Incoming, MAX_MESSAGE_BYTES};
 pub use crate::rope::LARGE_FIELD;
 pub use crate::route::Route;
 

@@ -13,7 +13,7 @@ use tonic::Status;
 
 use super::wire::{self, CopiesRequest, CopiesResponse, LogEndRequest};
 use super::wire::{copies_request, copies_response};
-use super::{MAX_MESSAGE, Peers, Traffic, promptly};
+use super::{Peers, Traffic, promptly};
 use crate::Shard;
 use crate::raft::{LeaderId, LogId, Vote};
 use crate::replica;
@@ -39,7 +39,8 @@ impl Peers {
         let fetch = |node| {
             let (client, request) = (self.client(node, Traffic::Read), request.clone());
             async move {
-                let mut client = client.ok()?.max_decoding_message_size(MAX_MESSAGE);
+                let mut client =
+                    client.ok()?.max_decoding_message_size(tercet_framing::MAX_MESSAGE_BYTES);
                 let response =
                     timeout(FETCH_TIMEOUT, client.fetch_copies(request)).await.ok()?.ok()?;
                 Some(response.into_inner().copies.into_iter().map(|copy| copy.bytes).collect())

@@ -44,7 +44,6 @@ const SIGNATURE: &str = "tercet-peer";
 /// Windows this large never hold a sender back; the protocols above bound what is in flight.
 const WINDOW: u32 = 32 << 20;
 const MAX_FRAME: u32 = 2 << 20;
-const MAX_MESSAGE: usize = 16 << 20;
 const PING_INTERVAL: Duration = Duration::from_secs(1);
 /// A connection whose ping goes unanswered for this long is closed, which fails all its calls.
 const PING_TIMEOUT: Duration = Duration::from_secs(3);

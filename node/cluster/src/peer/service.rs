@@ -25,8 +25,8 @@ use super::wire::peer_server::{Peer, PeerServer};
 use super::wire::snapshot_request::Step;
 use super::wire::{self, Target, required};
 use super::{
-    APPEND_PATH, MAX_FRAME, MAX_MESSAGE, PING_INTERVAL, PING_TIMEOUT, SIGNATURE, WINDOW, mend,
-    news, reads, salutation, snapshot,
+    APPEND_PATH, MAX_FRAME, PING_INTERVAL, PING_TIMEOUT, SIGNATURE, WINDOW, mend, news, reads,
+    salutation, snapshot,
 };
 use crate::raft::ReplicaId;
 use crate::replica::Replica;
@@ -60,7 +60,8 @@ impl Cluster {
             Err(Status::unauthenticated(why))
         };
         let service = Service(self);
-        let others = PeerServer::new(service.clone()).max_decoding_message_size(MAX_MESSAGE);
+        let others = PeerServer::new(service.clone())
+            .max_decoding_message_size(tercet_framing::MAX_MESSAGE_BYTES);
         let handler = move |request: http::Request<Body>| {
             std::future::ready(Ok(service.clone().append(Incoming::requests(request.into_body()))))
         };

@@ -6,6 +6,7 @@ use std::ops::{Bound, RangeBounds};
 
 use openraft::storage::{IOFlushed, RaftLogStorage};
 use openraft::{LogIdOptionExt, LogState, RaftLogReader};
+use tercet_framing::MAX_MESSAGE_BYTES;
 use tercet_store::{Holder, Log};
 use tokio::sync::oneshot;
 
@@ -17,6 +18,8 @@ use crate::replica::Mender;
 
 /// Entries are replicated in requests of about this weight.
 const REQUEST_WEIGHT: u64 = 1 << 20;
+/// A request may end with one such. One that no follower can take would block the log for good.
+pub(crate) const MAX_PROPOSAL_BYTES: usize = MAX_MESSAGE_BYTES - 2 * REQUEST_WEIGHT as usize;
 /// A leader can commit through its followers while its own disk lags. Beyond this it waits.
 const MAX_QUEUED_BYTES: usize = 32 << 20;
 

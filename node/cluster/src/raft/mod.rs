@@ -19,6 +19,7 @@ use tercet_model::{NodeId, Result};
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
 pub(crate) use self::entry::{Attachment, Proposal, decode_entry, encode_entry, snapshot_meta};
+pub(crate) use self::log::MAX_PROPOSAL_BYTES;
 pub(crate) use self::log::RaftLog;
 pub(crate) use self::machine::{Machine, SnapshotData};
 pub(crate) use self::table::{Reader, Writer};

@@ -10,7 +10,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 /// Enough to keep three disks busy; more would only lengthen the queue.
 const ADMITTED_BYTES: usize = 16 << 20;
 const WAITING_BYTES: usize = 16 << 20;
-/// What a proposal takes besides its payload.
+/// What a proposal takes besides its command and payload.
 const OVERHEAD: usize = 2 << 10;
 /// A caller that waits may have a connection's worth of further requests behind it.
 const MIN_WAITING_COST: u32 = 16 << 10;
@@ -41,9 +41,9 @@ impl Admission {
     pub(super) async fn admit(
         &self,
         owner: Option<u64>,
-        payload_len: usize,
+        len: usize,
     ) -> Result<OwnedSemaphorePermit> {
-        let cost = (payload_len + OVERHEAD).min(ADMITTED_BYTES) as u32;
+        let cost = (len + OVERHEAD).min(ADMITTED_BYTES) as u32;
         // Fails while anyone is queued.
         if let Ok(admitted) = Arc::clone(&self.admitted).try_acquire_many_owned(cost) {
             return Ok(admitted);

@@ -5,7 +5,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use openraft::errors::ClientWriteError;
 use openraft::raft::ClientWriteResult;
-use tercet_engine::{Command, Reply};
+use tercet_engine::{Command, Reply, encode};
 use tercet_model::{Error, ErrorKind, Result, ShardId};
 use tercet_store::Payload;
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
@@ -13,7 +13,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use super::{RETRY_PAUSE, Shard, no_majority};
 use crate::Cluster;
-use crate::raft::{LeaderId, Proposal, Responder, Types};
+use crate::raft::{LeaderId, MAX_PROPOSAL_BYTES, Proposal, Responder, Types};
 use crate::replica::Replica;
 
 const HAND_OVER_PATIENCE: Duration = Duration::from_millis(500);
@@ -121,10 +121,16 @@ impl Shard {
         payload: Option<&Payload>,
         deadline: Instant,
     ) -> Result<OwnedSemaphorePermit> {
+        let len = encode(command).len() + payload.map_or(0, |payload| payload.bytes().len());
+        if len > MAX_PROPOSAL_BYTES {
+            let message =
+                format!("the change takes {len} bytes; the limit is {MAX_PROPOSAL_BYTES}");
+            return Err(Error::new(ErrorKind::BatchTooLarge, message));
+        }
         let admitted = async {
-            let Some(len) = payload.map(|payload| payload.bytes().len()) else {
-                return self.command_admission.admit(None, 0).await;
-            };
+            if payload.is_none() {
+                return self.command_admission.admit(None, len).await;
+            }
             let admission = self.batch_admission.admit(command.payload_owner(), len).await?;
             if let Some(replica) = self.replica() {
                 replica.pace.admit(len).await;
