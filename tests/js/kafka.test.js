@@ -65,3 +65,22 @@ test("a transactional producer fails", async (t) => {
   const sender = await producer(t, { transactionalId: "t", idempotent: true });
   await assert.rejects(sender.transaction(), { name: "KafkaJSGroupCoordinatorNotFound" });
 });
+
+test("a member reads past the end of a batch that compaction has emptied", async (t) => {
+  const topic = uniqueName();
+  tercet(["hub", "create", topic, "--partitions", "1", "--compact"]);
+  const produce = (...events) => {
+    const lines = events.map(([key, body]) => JSON.stringify({ key, body }));
+    tercet(["produce", topic, "--json"], lines.join("\n"));
+  };
+  produce(["kept", "1"], ["a", "2"]);
+  // Too large to share a read with the batch before it.
+  produce(["a", "3".repeat(1_048_560)]);
+  await eventually(() => tercet(["consume", topic, "--count", "2"]).startsWith("1\n3"));
+
+  const [member, offsets] = [await connected(t, kafka.consumer({ groupId: topic })), []];
+  await member.subscribe({ topic, fromBeginning: true });
+  await member.run({ eachMessage: async ({ message }) => offsets.push(message.offset) });
+  await eventually(() => offsets.length === 2);
+  assert.deepEqual(offsets, ["0", "2"]);
+});

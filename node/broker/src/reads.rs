@@ -31,7 +31,7 @@ impl FullReads {
 }
 
 /// The room for one delivery.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(crate) struct Allowance(Option<Arc<OwnedSemaphorePermit>>);
 
 impl Allowance {
@@ -57,6 +57,24 @@ impl Allowance {
     }
 }
 
+/// Lets the parts of one answer share as few allowances as their sizes take.
+#[derive(Default)]
+pub(crate) struct Packing {
+    open: Allowance,
+    bytes: u64,
+}
+
+impl Packing {
+    /// Takes the part's `own` only if the one before it has no room for `bytes`.
+    pub(crate) fn add(&mut self, own: Allowance, bytes: u64) -> Allowance {
+        if self.bytes + bytes > self.open.max_bytes() {
+            *self = Self { open: own, bytes: 0 };
+        }
+        self.bytes += bytes;
+        self.open.clone()
+    }
+}
+
 struct Counted {
     bytes: Bytes,
     _allowance: Allowance,
@@ -65,5 +83,23 @@ struct Counted {
 impl AsRef<[u8]> for Counted {
     fn as_ref(&self) -> &[u8] {
         &self.bytes
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn many_small_parts_count_by_their_sum() {
+        let permits_for = |parts, bytes| {
+            let (reads, mut packing) = (FullReads::default(), Packing::default());
+            let _held = Vec::from_iter((0..parts).map(|_| packing.add(reads.allow(), bytes)));
+            FULL_READS_PER_NODE - reads.0.available_permits()
+        };
+        assert_eq!(
+            [permits_for(100, 1000), permits_for(1000, 1000), permits_for(64, 120_000)],
+            [0, 1, 8]
+        );
     }
 }

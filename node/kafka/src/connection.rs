@@ -34,7 +34,7 @@ struct Connection {
 }
 
 pub(crate) async fn serve(
-    Server { broker, budget }: Server,
+    Server { broker, budgets }: Server,
     stream: impl AsyncRead + AsyncWrite,
     origin: Arc<Origin>,
 ) -> Result<(), Hangup> {
@@ -45,7 +45,7 @@ pub(crate) async fn serve(
     let mut writing = pin!(write(output, pending));
     let read = tokio::select! {
         written = &mut writing => return written,
-        read = connection.read(Frames::new(input, budget), queue) => read,
+        read = connection.read(Frames::new(input, budgets), queue) => read,
     };
     // A client may leave without waiting, and still wants its requests carried out.
     let written = timeout(REQUEST_TIMEOUT, writing).await;

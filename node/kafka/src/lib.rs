@@ -28,28 +28,31 @@ use std::sync::Arc;
 
 use kafka_protocol::messages::BrokerId;
 use kafka_protocol::protocol::StrBytes;
+use tercet_audit::Attempt;
 use tercet_broker::{Broker, Origin};
 use tercet_model::{NodeId, PartitionId};
 use tokio::io::{AsyncRead, AsyncWrite};
 
-use crate::frames::Budget;
+use crate::frames::Budgets;
 
 /// Serves the Kafka port of one node. Clones share its limits.
 #[derive(Clone)]
 pub struct Server {
     broker: Arc<Broker>,
-    budget: Budget,
+    budgets: Budgets,
 }
 
 impl Server {
     pub fn new(broker: Arc<Broker>) -> Self {
-        Self { broker, budget: Budget::of_node() }
+        Self { broker, budgets: Budgets::default() }
     }
 
     /// Returns when the connection has ended.
     pub async fn serve(self, stream: impl AsyncRead + AsyncWrite, origin: Arc<Origin>) {
-        if let Err(why) = connection::serve(self, stream, Arc::clone(&origin)).await {
-            tracing::debug!(client = ?origin.address, %why, "ended a Kafka connection");
+        if let Err(why) = connection::serve(self, stream, Arc::clone(&origin)).await
+            && !why.is::<std::io::Error>()
+        {
+            Attempt::by_stranger(&origin, "Kafka").refused(&why.to_string());
         }
     }
 }

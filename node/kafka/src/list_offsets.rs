@@ -1,5 +1,6 @@
 //! Finds the offset at a partition's start, at its end, or at a time.
 
+use kafka_protocol::ResponseError;
 use kafka_protocol::messages::list_offsets_request::ListOffsetsTopic;
 use kafka_protocol::messages::list_offsets_response::{
     ListOffsetsPartitionResponse, ListOffsetsTopicResponse,
@@ -12,6 +13,7 @@ use crate::requests::Call;
 use crate::{Hangup, codes, partition_id};
 
 const LATEST: i64 = -1;
+const EARLIEST: i64 = -2;
 const NO_TIMESTAMP: i64 = -1;
 
 pub(crate) async fn list_offsets(
@@ -25,6 +27,10 @@ pub(crate) async fn list_offsets(
             let partition = ListOffsetsPartitionResponse::default()
                 .with_partition_index(wanted.partition_index);
             partitions.push(match found.as_ref().and_then(|found| found[place].as_ref()) {
+                // Such as that of the greatest timestamp, which librdkafka asks for in any version.
+                _ if wanted.timestamp < EARLIEST => {
+                    partition.with_error_code(ResponseError::UnsupportedVersion.code())
+                }
                 Ok(&Some((offset, time))) => {
                     partition.with_offset(offset.cast_signed()).with_timestamp(time)
                 }

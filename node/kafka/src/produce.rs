@@ -4,8 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use futures::FutureExt;
-use futures::future::join_all;
+use futures::{FutureExt, StreamExt, stream};
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::produce_request::PartitionProduceData;
 use kafka_protocol::messages::produce_response::{PartitionProduceResponse, TopicProduceResponse};
@@ -32,6 +31,8 @@ pub(crate) const NO_TRANSACTIONS: (ResponseError, &str) = (
     "Tercet does not support Kafka transactions; remove transactional.id",
 );
 const MAX_UNCONFIRMED: usize = 4096;
+/// Of one request. Each may wait to be decompressed, in a line that all connections share.
+const SUBMITTED_AT_ONCE: usize = 4;
 
 /// An id needs no record, since each partition learns of a producer from its first batch.
 pub(crate) async fn init_producer_id(
@@ -58,14 +59,17 @@ impl Producers {
         let ProduceRequest { acks, topic_data, .. } = call.request.decode()?;
         let (names, mut submissions) =
             (topic_data.iter().map(|it| it.name.clone()).collect(), Vec::new());
+        let until = Instant::now() + REQUEST_TIMEOUT;
         for (topic, data) in topic_data.into_iter().enumerate() {
             for partition in data.partition_data {
                 let place = (topic, partition.index);
-                let submission = Arc::clone(&self).submit(&call, data.name.clone(), partition);
+                let submission =
+                    Arc::clone(&self).submit(&call, data.name.clone(), partition, until);
                 submissions.push(submission.map(move |submitted| (place, submitted)));
             }
         }
-        let submitted = join_all(submissions).await;
+        let submitted: Vec<_> =
+            stream::iter(submissions).buffered(SUBMITTED_AT_ONCE).collect().await;
         Ok(Box::pin(async move {
             let mut outcomes = Vec::new();
             for (place, submitted) in submitted {
@@ -85,6 +89,7 @@ impl Producers {
         Call { session, request, .. }: &Call,
         topic: TopicName,
         PartitionProduceData { index, records, .. }: PartitionProduceData,
+        until: Instant,
     ) -> Result<impl Future<Output = Result<Receipt>> + use<>> {
         let (hub, partition, mut bytes) =
             (topic.parse::<HubName>()?, partition_id(index), records.unwrap_or_default());
@@ -93,8 +98,10 @@ impl Producers {
             bytes = Bytes::copy_from_slice(&bytes);
         }
         let numbered = self.number(&Header::read(&bytes)?, &hub, partition)?;
-        let (producer, until) =
-            (numbered.as_ref().map(|it| it.1), Instant::now() + REQUEST_TIMEOUT);
+        if Instant::now() >= until {
+            return Err(Error::new(ErrorKind::Busy, "the batches before this one took too long"));
+        }
+        let producer = numbered.as_ref().map(|it| it.1);
         let outcome = loop {
             let (hub, partition, bytes) = (hub.clone().into(), Some(partition), bytes.clone());
             let batch = Batch {

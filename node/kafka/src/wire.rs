@@ -13,6 +13,8 @@ use crate::Hangup;
 /// How much of a request may be numbers and lengths, as opposed to names and batches. Decoded, they take
 /// up to a hundred times as much.
 const MAX_STRUCTURE_BYTES: usize = 512 << 10;
+/// It is only ever shown.
+const MAX_CLIENT_ID_CHARS: usize = 256;
 
 /// An answer without its length, in pieces.
 pub(crate) type Answer = Vec<Bytes>;
@@ -35,7 +37,8 @@ impl Request {
         let key = ApiKey::try_from(key).map_err(|()| anyhow!("there is no request {key}"))?;
         let (len, mut rest) = (frame.len(), Bounded::new(frame));
         let header = RequestHeader::decode(&mut rest, key.request_header_version(version))?;
-        let client_id = header.client_id.as_deref().unwrap_or_default().to_owned();
+        let client_id = header.client_id.as_deref().unwrap_or_default().chars();
+        let client_id = client_id.filter(|it| !it.is_control()).take(MAX_CLIENT_ID_CHARS).collect();
         Ok(Self {
             key,
             version,

@@ -1,10 +1,19 @@
 //! Kafka's clients: librdkafka, aiokafka and KafkaJS.
 
-use crate::support::{node_test, pytest, three_nodes};
+use futures::future::join_all;
+
+use crate::support::*;
 
 #[tokio::test]
 async fn records_are_produced_and_fetched_and_cross_protocols() {
     pytest("test_kafka_events.py").await.pass_on(&three_nodes().await).await;
+}
+
+#[tokio::test]
+async fn amqp_port_mappings_and_growing_topics_work() {
+    let cluster = &one_node().await;
+    let files = ["test_kafka_amqp.py", "test_kafka_growth.py", "test_kafka_mapped.py"];
+    join_all(files.map(async |file| pytest(file).await.pass_on(cluster).await)).await;
 }
 
 #[tokio::test]

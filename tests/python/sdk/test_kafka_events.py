@@ -7,7 +7,8 @@ import time
 import pytest
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
 from confluent_kafka import KafkaError, KafkaException, Producer, TopicPartition
-from kafka_support import consumer, produce, read, settings
+from confluent_kafka.admin import AdminClient, OffsetSpec
+from kafka_support import consumer, outcome, produce, read, settings
 from support import PATIENCE_SECONDS, eventually
 
 CODECS = ["none", "gzip", "snappy", "lz4", "zstd"]
@@ -97,6 +98,18 @@ def test_offsets_are_found_by_the_records_own_times(cluster, hub):
         moments = [0, 1001, 3000, 3001, 6000, 6001, int(time.time() + 7200) * 1000]
         assert [offset_at(moment) for moment in moments] == [0, 1, 1, 4, 5, 6, -1]
         assert reader.get_watermark_offsets(TopicPartition(hub, 0)) == (0, 7)
+
+
+def test_the_greatest_timestamp_is_refused_and_not_guessed(cluster, hub):
+    admin, partition = AdminClient(settings(cluster)), TopicPartition(hub, 0)
+    with pytest.raises(KafkaException, match="UNSUPPORTED_VERSION"):
+        outcome(admin.list_offsets({partition: OffsetSpec.max_timestamp()}))
+
+
+def test_a_binary_key_survives_a_copy_through_another_protocol(cluster, hub):
+    produce(cluster, hub, [{"key": b"\xff", "value": b"v"}], linger_ms=0)
+    cluster.tercet("produce", hub, "--json", input=cluster.tercet("consume", hub, "--json"))
+    assert [(it.key(), it.headers()) for it in read(cluster, hub)] == [(b"\xff", None)] * 2
 
 
 def test_an_offset_past_the_end_is_out_of_range(cluster, hub):

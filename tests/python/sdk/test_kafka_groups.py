@@ -1,5 +1,7 @@
 """Consumer groups and their offsets."""
 
+import subprocess
+
 import pytest
 from confluent_kafka import ConsumerGroupState, KafkaError, KafkaException, TopicPartition
 from confluent_kafka.admin import AdminClient
@@ -109,3 +111,19 @@ def test_a_group_is_listed_described_and_deleted_once_it_is_empty(cluster, hub):
     outcome(admin.delete_consumer_groups([group]))
     assert group not in listed()
     assert len(cluster.records("group", "list", hub)) == 1
+
+
+def test_a_group_is_not_deleted_under_a_native_member(cluster, hub):
+    fill(cluster, hub, 0)
+    with consumer(cluster, hub) as reader:
+        reader.commit(offsets=[TopicPartition(hub, 0, 1)], asynchronous=False)
+    admin = AdminClient(settings(cluster))
+    command = [cluster.nodes[0]["command"][0], "consume", hub, "--group", hub, "--follow"]
+    command += ["--connection", cluster.connection_string]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as native:
+        try:
+            assert native.stdout.readline()
+            with pytest.raises(KafkaException, match="NON_EMPTY_GROUP"):
+                outcome(admin.delete_consumer_groups([hub]))
+        finally:
+            native.kill()

@@ -3,16 +3,17 @@
 import contextlib
 import gzip
 import random
+import select
 import socket
 import struct
 
 import pytest
 from aiokafka.record.default_records import DefaultRecordBatchBuilder
 from aiokafka.record.util import calc_crc32c
-from support import PATIENCE_SECONDS
+from support import PATIENCE_SECONDS, eventually
 
 PRODUCE, FETCH, METADATA, HANDSHAKE, VERSIONS, AUTHENTICATE = 0, 1, 3, 17, 18, 36
-FIND_COORDINATOR, DELETE_RECORDS, DELETE_OFFSETS = 10, 21, 47
+FETCH_OFFSETS, FIND_COORDINATOR, DELETE_RECORDS, DELETE_OFFSETS = 9, 10, 21, 47
 CORRUPT, TOO_LARGE, OUT_OF_ORDER, INVALID_RECORD = 2, 10, 45, 87
 
 
@@ -113,6 +114,33 @@ def test_bad_batches_get_their_codes_and_the_connection_goes_on(cluster, hub):
     bad = [b"", good[:-1], good * 2, miscounted, bomb, batch(1, 9, 0, 0, transactional=True)]
     codes = [code for code, _ in Wire(cluster).produce(hub, *bad, good)]
     assert codes == [CORRUPT] * 4 + [TOO_LARGE, INVALID_RECORD, 0]
+
+
+def fetching(hub, offset, min_bytes):
+    """Four such waits would take longer than a test's patience."""
+    limits = struct.pack(">iiiib", -1, 30_000, min_bytes, 1 << 30, 0)
+    return limits + struct.pack(">i", 1) + string(hub) + struct.pack(">iiqi", 1, 0, offset, 1 << 30)
+
+
+def test_an_answer_that_is_full_does_not_wait_for_its_minimum(cluster, hub):
+    cluster.tercet("produce", hub, input=("x" * 600_000 + "\n") * 2)
+    wire, answers = Wire(cluster), []
+    eventually(lambda: answers.append(wire.ask(FETCH, 4, fetching(hub, 0, 1 << 30))) or answers[4:])
+    assert all(600_000 < len(it) < 700_000 for it in answers)
+
+
+def test_stalled_requests_hold_up_no_usual_one(cluster, hub):
+    stalled = [Wire(cluster) for _ in range(16)]
+    for wire in stalled:
+        wire.socket.sendall(struct.pack(">i", 16 << 20))
+    assert Wire(cluster).produce(hub, batch(4000)) == [(0, 0)]
+    assert select.select([wire.socket for wire in stalled], [], [], 0)[0] == []
+
+
+def test_offsets_are_told_once_for_a_topic_however_often_it_is_named(cluster, hub):
+    topics = struct.pack(">i", 4000) + (string(hub) + struct.pack(">ii", 1, 0)) * 4000
+    answer = Wire(cluster).ask(FETCH_OFFSETS, 1, string("group") + topics)
+    assert answer.startswith(struct.pack(">i", 1) + string(hub) + struct.pack(">iiq", 1, 0, -1))
 
 
 def test_what_is_not_supported_gets_the_error_for_that_and_the_connection_goes_on(cluster, hub):

@@ -230,13 +230,16 @@ fn convert(stored: LoadedBatch, wanted: &Range<Offset>) -> Result<Bytes> {
         let (mut event, mut rest) = (EventView::default(), &bytes[..]);
         for offset in offsets {
             event.pop_from(&mut rest)?;
+            let mut key = event.key.map(str::as_bytes);
+            event.properties.retain(|&property| match property {
+                (BINARY_KEY, ValueView::Bytes(binary)) if key.is_none() => {
+                    key = Some(binary);
+                    false
+                }
+                _ => true,
+            });
             let headers = event.properties.iter().map(|&(name, value)| (name, header_value(value)));
-            builder.push(
-                (offset - first_offset) as u32,
-                event.key.map(str::as_bytes),
-                event.body,
-                headers,
-            );
+            builder.push((offset - first_offset) as u32, key, event.body, headers);
         }
     }
     Ok(builder.finish())

@@ -50,11 +50,9 @@ impl Broker {
             })
             .await?;
         let committed = self.committed(&hub, id).await?;
-        let progress = self.progress(&hub, &self.group(&hub, &id.name)?).await?;
         let is_unused = maker == Some(MADE_BY_A_COMMIT)
             && committed.values().all(|(offset, note)| *offset == 0 || note.is_some())
-            && progress.members.is_empty()
-            && progress.partitions.iter().all(|partition| partition.direct == Default::default());
+            && !self.has_other_readers(&name, id).await?;
         if is_unused {
             let delete = catalog::Command::DeleteGroup(name.clone(), id.name.clone());
             self.change_catalog(&Command::Catalog(delete), Some(&name)).await?;

@@ -8,9 +8,7 @@ use bytes::Bytes;
 use futures::future::{join_all, select_all};
 use tercet_engine::hubs::ReadPlan;
 use tercet_engine::{Effect, query};
-use tercet_model::{
-    Error, ErrorKind, Hub, HubName, NodeId, Offset, PartitionId, Result, Timestamp,
-};
+use tercet_model::{Error, ErrorKind, Hub, HubName, NodeId, Offset, PartitionId, Result};
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
 
@@ -18,7 +16,7 @@ use crate::access::{Call, Operation, Resource};
 use crate::encoding::kafka;
 use crate::observe::{Flow, Passage};
 use crate::partition::Partition;
-use crate::reads::Allowance;
+use crate::reads::{Allowance, Packing};
 use crate::{Broker, Session, deadline};
 
 /// An answer ends with the batch that takes it past this.
@@ -70,7 +68,9 @@ impl Session {
         let until = Instant::now() + fetch.max_wait.min(MAX_WAIT);
         let mut sources = self.open_sources(&fetch).await;
         loop {
-            let is_enough = self.broker.plan_fetch(&fetch, &mut sources).await >= fetch.min_bytes;
+            // Waiting cannot enlarge an answer that a limit has cut short.
+            let is_enough = self.broker.plan_fetch(&fetch, &mut sources).await >= fetch.min_bytes
+                || sources.iter().flatten().any(Source::has_more);
             let is_quiet =
                 |it: &Result<Source<'_>>| it.as_ref().is_ok_and(|it| it.fetched.nearer.is_none());
             if is_enough
@@ -153,45 +153,22 @@ impl Session {
         };
         call.run(load).await
     }
-
-    /// The first event whose timestamp is at least `time`, with that timestamp.
-    pub async fn event_at(
-        &self,
-        hub: HubName,
-        id: PartitionId,
-        time: Timestamp,
-    ) -> Result<Option<(Offset, i64)>> {
-        let (broker, deadline) = (&self.broker, deadline());
-        self.on_hub(
-            (Operation::Consume, Resource::hub(&hub)),
-            &hub.into(),
-            deadline,
-            |hub| async move {
-                let partition = broker.partition(&hub, id)?;
-                partition.shard.catch_up(deadline).await?;
-                let start =
-                    partition.shard.ask(query::first_stamped_since(hub.id, id, time)).await?;
-                let (_, batches) =
-                    partition.load(partition.plan(start..Offset::MAX, 1).await?).await?;
-                let Some(batch) = batches.into_iter().next() else { return Ok(None) };
-                kafka::first_since(batch, time).await.map(Some)
-            },
-        )
-        .await
-    }
 }
 
 impl Broker {
     /// Plans what each source would return now, and adds up its size.
     async fn plan_fetch(&self, fetch: &Fetch, sources: &mut [Result<Source<'_>>]) -> u64 {
         let (limit, mut total) = (fetch.max_bytes.min(MAX_FETCH_BYTES), 0);
+        let mut packing = Packing::default();
         for slot in sources {
             let Ok(source) = slot else { continue };
-            match source
-                .plan(self.full_reads.allow(), limit.saturating_sub(total), total == 0)
-                .await
-            {
-                Ok(bytes) => total += bytes,
+            let allowance = self.full_reads.allow();
+            match source.plan(&allowance, limit.saturating_sub(total), total == 0).await {
+                Ok(Some((plan, bytes))) => {
+                    source.read = Some((plan, packing.add(allowance, bytes)));
+                    total += bytes;
+                }
+                Ok(None) => {}
                 Err(error) => *slot = source.call.end(Err(error)),
             }
         }
@@ -200,7 +177,18 @@ impl Broker {
 }
 
 impl Source<'_> {
-    async fn plan(&mut self, allowance: Allowance, room: u64, is_first: bool) -> Result<u64> {
+    fn has_more(&self) -> bool {
+        let reached = self.read.as_ref().map_or(self.wanted.offset, |(plan, _)| plan.offsets.end);
+        reached < self.fetched.offsets.end
+    }
+
+    /// What it would return, and the size of that. A hole alone has none, and so ends no wait.
+    async fn plan(
+        &mut self,
+        allowance: &Allowance,
+        room: u64,
+        is_first: bool,
+    ) -> Result<Option<(ReadPlan, u64)>> {
         let (Partition { shard, hub, id }, &Wanted { offset, max_bytes, .. }) =
             (&self.partition, self.wanted);
         shard.require_in_touch()?;
@@ -220,17 +208,20 @@ impl Source<'_> {
             || self.fetched.nearer.is_some()
             || !(is_first || room > 0 && allowance.is_full())
         {
-            return Ok(0);
+            return Ok(None);
         }
-        let mut plan = self.partition.plan(offset..end, room.min(allowance.max_bytes())).await?;
+        let limit = room.min(allowance.max_bytes());
+        let mut plan = self.partition.plan(offset..end, limit).await?;
+        // KafkaJS moves on only by records, and compaction may have left a batch none from here on.
+        if let Some(spent) =
+            plan.batches.first().filter(|it| it.runs().all(|run| run.end <= offset))
+        {
+            plan = self.partition.plan(spent.end_offset()..end, limit).await?;
+            plan.gap.start = offset;
+        }
         plan.offsets.end =
             plan.batches.iter().map(|it| it.end_offset()).fold(plan.offsets.end, Offset::max);
         let bytes: u64 = plan.batches.iter().map(|batch| u64::from(batch.len)).sum();
-        if bytes > room && !is_first {
-            return Ok(0);
-        }
-        self.read = Some((plan, allowance.shrink_to(bytes)));
-        // A hole is news too.
-        Ok(bytes.max(1))
+        Ok((bytes <= room || is_first).then_some((plan, bytes)))
     }
 }

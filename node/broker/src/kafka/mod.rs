@@ -1,11 +1,13 @@
 //! What Kafka's protocol needs beyond the others: who leads which partition, reads that answer once,
 //! and groups whose members deal out the partitions themselves.
 
+mod administration;
 mod coordinator;
 mod expiry;
 mod fetch;
 mod layout;
 mod offsets;
+mod positions;
 mod progress;
 
 pub use tercet_engine::groups::Commit;

@@ -1,48 +1,26 @@
-//! The offsets of Kafka's groups, which are the checkpoints of the hubs' groups, and their administration.
+//! The offsets of Kafka's groups, which are the checkpoints of the hubs' groups.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Range;
+use std::collections::BTreeMap;
 
-use futures::future::join_all;
+use futures::future::{join_all, try_join_all};
 use tercet_engine::groups::Action as GroupAction;
-use tercet_engine::kafka::Action;
-use tercet_engine::map::ShardKind;
+use tercet_engine::kafka::{Action, MAX_HUBS};
 use tercet_engine::{Command, catalog, query};
 use tercet_model::{Error, ErrorKind, Hub, HubName, Offset, PartitionId, Result, Timestamp};
 
 use super::coordinator::resource;
-use super::{Commit, Description, Group, GroupId, Objection, Phase, Refusal, Standing};
-use crate::access::{Operation, Resource};
+use super::{Commit, GroupId, Refusal, Standing};
+use crate::access::Operation;
 use crate::{Broker, Session, deadline, each_in_turn};
 
 /// The request number with which a commit creates a hub's group, and by which such a group is known.
 pub(super) const MADE_BY_A_COMMIT: u64 = u64::from_be_bytes(*b"__kafka_");
 const MAX_NOTE_BYTES: usize = 4096;
 
-impl Session {
-    /// What each of the partitions retains.
-    pub async fn retained(
-        &self,
-        hub: HubName,
-        ids: Vec<PartitionId>,
-    ) -> Result<Vec<Result<Range<Offset>>>> {
-        let (broker, ids, deadline) = (&self.broker, &ids, deadline());
-        self.on_hub(
-            (Operation::Describe, Resource::hub(&hub)),
-            &hub.into(),
-            deadline,
-            |hub| async move {
-                let shards: BTreeSet<_> = ids.iter().flat_map(|&id| hub.shard_of(id)).collect();
-                broker.catch_up(shards.into_iter(), deadline).await?;
-                let retained = async |id| {
-                    broker.partition(&hub, id)?.shard.ask(query::offsets(hub.id, id)).await
-                };
-                each_in_turn(ids.clone(), async |id| Ok(retained(id).await)).await
-            },
-        )
-        .await
-    }
+/// The checkpoint of each partition that has one, with its note.
+type Committed = BTreeMap<PartitionId, (Offset, Option<String>)>;
 
+impl Session {
     /// An outcome for each hub. A caller without a `standing` may commit while there are no members.
     pub async fn commit_offsets(
         &self,
@@ -80,77 +58,28 @@ impl Session {
         Ok(join_all(stored).await)
     }
 
-    /// The checkpoints of a hub's partitions, each with its note.
+    /// The checkpoints of each hub. What is no hub has none.
     pub async fn committed_offsets(
         &self,
         group: &GroupId,
-        hub: HubName,
-    ) -> Result<BTreeMap<PartitionId, (Offset, Option<String>)>> {
-        let (broker, resource, deadline) = (&self.broker, resource(Some(&hub), group), deadline());
+        hubs: Vec<Option<HubName>>,
+    ) -> Result<Vec<Committed>> {
+        if hubs.len() > MAX_HUBS {
+            let message = format!("a group has at most {MAX_HUBS} topics");
+            return Err(Error::new(ErrorKind::LimitReached, message));
+        }
+        let (broker, deadline) = (&self.broker, deadline());
         broker.refresh_catalog().await;
-        let hub = hub.into();
-        let committed =
-            self.on_hub((Operation::Inspect, resource), &hub, deadline, |hub| async move {
-                broker.committed(&hub, group).await
-            });
-        match committed.await {
-            Err(error) if is_absent(&error) => Ok(BTreeMap::new()),
-            committed => committed,
-        }
-    }
-
-    pub async fn kafka_group(&self, group: &GroupId) -> Result<Option<Description>> {
-        self.describe_for(Operation::Inspect, group).await
-    }
-
-    pub async fn kafka_groups(&self) -> Result<Vec<Group>> {
-        self.require(Operation::Monitor, &Resource::cluster())?;
-        let shards = self.broker.cluster.shards_of(ShardKind::Queues);
-        let this_node = self.broker.cluster.config().node;
-        let (layout, mut groups) = (self.layout(), Vec::new());
-        // Clients ask every node, and join the answers.
-        for shard in shards.iter().filter(|shard| layout.replicas(shard.id()).leader == this_node) {
-            shard.catch_up(deadline()).await?;
-            groups.extend(shard.ask(query::kafka_groups()).await?);
-        }
-        Ok(groups)
-    }
-
-    /// Deletes a group that has no members, and the groups that hold its offsets.
-    pub async fn delete_kafka_group(&self, group: &GroupId) -> Result<(), Refusal> {
-        let missing = || Error::new(ErrorKind::GroupNotFound, "there is no such group");
-        let found = self.describe_for(Operation::DeleteGroup, group).await?.ok_or_else(missing)?;
-        if !matches!(found.group.phase, Phase::Empty(_)) {
-            return Err(Objection::NotEmpty.into());
-        }
-        for hub in found.hubs {
-            match self.delete_group(hub, group.name.clone()).await {
-                Err(error) if !is_absent(&error) => return Err(error.into()),
-                _ => {}
+        let of_hub = |hub: Option<HubName>| async move {
+            let Some(hub) = hub else { return Ok(Committed::new()) };
+            let (call, hub) = ((Operation::Inspect, resource(Some(&hub), group)), hub.into());
+            let read = |hub| async move { broker.committed(&hub, group).await };
+            match self.on_hub(call, &hub, deadline, read).await {
+                Err(error) if is_absent(&error) => Ok(Committed::new()),
+                committed => committed,
             }
-        }
-        self.broker.coordinate(group, Action::Delete).await.map(drop)
-    }
-
-    /// Takes the right on every hub that the group reads or has offsets in; without any, on the cluster.
-    async fn describe_for(
-        &self,
-        operation: Operation,
-        group: &GroupId,
-    ) -> Result<Option<Description>> {
-        let has_members = self.require_scope(operation, group).await?;
-        let found = self
-            .broker
-            .coordinator(&group.name)?
-            .ask(query::kafka_group(group.name.clone()))
-            .await?;
-        let hubs = found.as_ref().map_or(&[][..], |found| &found.hubs);
-        let nowhere = (hubs.is_empty() && !has_members).then_some(None);
-        hubs.iter()
-            .map(Some)
-            .chain(nowhere)
-            .try_for_each(|hub| self.require(operation, &resource(hub, group)))?;
-        Ok(found)
+        };
+        try_join_all(hubs.into_iter().map(of_hub)).await
     }
 }
 
@@ -186,11 +115,7 @@ impl Broker {
         self.group(hub, &id.name)?.commit(action, deadline()).await
     }
 
-    pub(super) async fn committed(
-        &self,
-        hub: &Hub,
-        id: &GroupId,
-    ) -> Result<BTreeMap<PartitionId, (Offset, Option<String>)>> {
+    pub(super) async fn committed(&self, hub: &Hub, id: &GroupId) -> Result<Committed> {
         let group = &self.group(hub, &id.name)?;
         group.shard.catch_up(deadline()).await?;
         let committed = each_in_turn((0..hub.partition_count).collect(), |id| async move {

@@ -2,7 +2,7 @@
 //!
 //! Such a group spans hubs, and its members deal out the partitions themselves. The coordinator only
 //! gathers them into generations and passes on what they say. Its state is replicated, so any node
-//! serves a group, and a node's death causes no rebalance.
+//! serves a group, and members that lose their node carry on through another.
 //!
 //! ```text
 //! Empty ─▶ Joining ─▶ Syncing ─▶ Stable

@@ -13,11 +13,12 @@ const POLICY: &str = "cleanup.policy";
 const MAX_AGE: &str = "retention.ms";
 const MAX_BYTES: &str = "retention.bytes";
 const TOMBSTONE_AGE: &str = "delete.retention.ms";
+const MAX_BATCH: &str = "max.message.bytes";
 
 /// A request may name these only with these values.
 pub(super) const FIXED: [(&str, &str); 4] = [
     ("compression.type", "producer"),
-    ("max.message.bytes", "1048576"),
+    (MAX_BATCH, "1048576"),
     ("message.timestamp.type", "CreateTime"),
     ("min.compaction.lag.ms", "0"),
 ];
@@ -141,6 +142,8 @@ impl Settings {
                 self.compaction =
                     Compaction::new(Duration::from_millis(number()?.try_into().unwrap_or(0)))?
             }
+            // Kafka's present and former defaults, which tools copy from topic to topic.
+            MAX_BATCH if matches!(value, "1048588" | "1000012") => {}
             _ if WITHOUT_EFFECT.iter().any(|start| name.starts_with(start)) => {}
             _ => match FIXED.into_iter().find(|(fixed, _)| *fixed == name) {
                 Some((_, only)) if only == value => {}

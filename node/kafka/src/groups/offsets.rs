@@ -1,5 +1,7 @@
 //! Commits a group's offsets, and reads them.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::offset_commit_request::OffsetCommitRequestTopic;
 use kafka_protocol::messages::offset_commit_response::{
@@ -71,10 +73,11 @@ pub(crate) async fn fetch_offsets(
     request: OffsetFetchRequest,
 ) -> Result<OffsetFetchResponse, Hangup> {
     let named = request.topics.as_ref().map(|topics| {
-        topics
-            .iter()
-            .map(|topic| (topic.name.clone(), Some(&topic.partition_indexes[..])))
-            .collect::<Vec<_>>()
+        let mut merged = BTreeMap::<TopicName, BTreeSet<i32>>::new();
+        for topic in topics {
+            merged.entry(topic.name.clone()).or_default().extend(&topic.partition_indexes);
+        }
+        Vec::from_iter(merged.into_iter().map(|(name, indexes)| (name, Some(indexes))))
     });
     let response = OffsetFetchResponse::default();
     Ok(match committed(&call.session, &request.group_id, named.clone()).await {
@@ -86,7 +89,7 @@ pub(crate) async fn fetch_offsets(
                 let partitions = indexes
                     .into_iter()
                     .flatten()
-                    .map(|&index| partition(index).with_error_code(code));
+                    .map(|index| partition(index).with_error_code(code));
                 OffsetFetchResponseTopic::default()
                     .with_name(name)
                     .with_partitions(partitions.collect())
@@ -97,13 +100,13 @@ pub(crate) async fn fetch_offsets(
 }
 
 /// Some of a topic's partitions, or else all.
-type Wanted<'a> = (TopicName, Option<&'a [i32]>);
+type Wanted = (TopicName, Option<BTreeSet<i32>>);
 
 /// Those of the `named` partitions, or else all.
 async fn committed(
     session: &Session,
     group: &str,
-    named: Option<Vec<Wanted<'_>>>,
+    named: Option<Vec<Wanted>>,
 ) -> Result<Vec<OffsetFetchResponseTopic>> {
     let (group, mut topics) = (GroupId::new(group)?, Vec::new());
     let wanted = match named {
@@ -113,13 +116,11 @@ async fn committed(
             hubs.map(|hub| (text(hub).into(), None)).collect()
         }
     };
-    for (name, indexes) in wanted {
-        let mut committed = match name.parse() {
-            Ok(hub) => session.committed_offsets(&group, hub).await?,
-            Err(_) => Default::default(),
-        };
-        let indexes = indexes
-            .map_or_else(|| committed.keys().map(|id| id.cast_signed()).collect(), <[_]>::to_vec);
+    let hubs = wanted.iter().map(|(name, _)| name.parse().ok()).collect();
+    let committed = session.committed_offsets(&group, hubs).await?;
+    for ((name, indexes), mut committed) in wanted.into_iter().zip(committed) {
+        let indexes =
+            indexes.unwrap_or_else(|| committed.keys().map(|id| id.cast_signed()).collect());
         let partitions =
             indexes.into_iter().map(|index| match committed.remove(&partition_id(index)) {
                 Some((offset, note)) => partition(index)
