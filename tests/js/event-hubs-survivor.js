@@ -58,4 +58,6 @@ await sending;
 assert.deepEqual(bodies(await reader.waitFor(acknowledged.length)), acknowledged);
 assert.deepEqual(bodies(hub.stored()).map(Number), acknowledged);
 await eventually(() => processed().size === acknowledged.length);
-await Promise.all([producer, ...[reader, ...processors].map((it) => it.consumer)].map((it) => it.close()));
+await Promise.all(
+  [producer, ...[reader, ...processors].map((it) => it.consumer)].map((it) => it.close()),
+);

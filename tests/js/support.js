@@ -19,7 +19,12 @@ export function uniqueName() {
 /** Runs the `tercet` program on the cluster, and returns what it prints. */
 export function tercet(words, input = "") {
   const env = { ...process.env, TERCET_CONNECTION: cluster.connection_string };
-  return execFileSync(cluster.nodes[0].command[0], words, { env, input, encoding: "utf8" });
+  return execFileSync(cluster.nodes[0].command[0], words, {
+    env,
+    input,
+    encoding: "utf8",
+    maxBuffer: 1 << 24,
+  });
 }
 
 /** Calls `attempt` until it gives something truthy, and returns that. */

@@ -18,6 +18,6 @@ mod tests;
 mod writer;
 
 pub use item::{Flaw, Item, MAX_DEPTH};
-pub use neutral::{PARTITION_KEY, to_value};
+pub use neutral::{PARTITION_KEY, SCHEDULED, own_form, to_value};
 pub use sections::{Section, Sections};
 pub use writer::Writer;

@@ -11,7 +11,7 @@ use crate::code::*;
 use crate::{Item, Section, Sections, Writer};
 
 pub const PARTITION_KEY: &str = "x-opt-partition-key";
-const SCHEDULED: &str = "x-opt-scheduled-enqueue-time";
+pub const SCHEDULED: &str = "x-opt-scheduled-enqueue-time";
 const ANNOTATED: [(Field, &str); 2] =
     [(Field::PartitionKey, PARTITION_KEY), (Field::DeadLetterSource, "x-opt-deadletter-source")];
 /// By their place in the properties section.
@@ -30,6 +30,9 @@ const CREATION: usize = 9;
 /// .NET counts time in ticks from the year 1.
 const TICKS_PER_MILLISECOND: i64 = 10_000;
 const TICKS_BEFORE_1970: i64 = 621_355_968_000_000_000;
+
+/// By a property's name.
+type Forms<'a, 'f> = &'a dyn Fn(&str) -> Option<&'f [u8]>;
 
 impl Sections<'_> {
     /// All but the body, which routing does not need.
@@ -84,11 +87,28 @@ impl Sections<'_> {
     /// Writes this message with whatever `new` has other than `old`, which is its [head](Self::to_head).
     /// All else keeps its type and its place.
     pub fn write_revised(&self, old: &Message, new: &Message, out: &mut Writer<'_>) {
-        self.write_head(old, new, out);
+        self.write_retyped(old, new, &|_| None, out);
+    }
+
+    /// The same, where some of `new`'s properties have their [`own_form`].
+    pub fn write_retyped(
+        &self,
+        old: &Message,
+        new: &Message,
+        form_of: Forms<'_, '_>,
+        out: &mut Writer<'_>,
+    ) {
+        self.write_head(old, new, form_of, out);
         self.write_body_and_footer(out);
     }
 
-    fn write_head(&self, old: &Message, new: &Message, out: &mut Writer<'_>) {
+    fn write_head(
+        &self,
+        old: &Message,
+        new: &Message,
+        form_of: Forms<'_, '_>,
+        out: &mut Writer<'_>,
+    ) {
         let is_changed = |field| old.field(field) != new.field(field);
         let millis = new.time_to_live.map(|it| it.as_millis().min(i64::MAX as u128) as i64);
         let has_new_life = old.time_to_live != new.time_to_live;
@@ -144,17 +164,23 @@ impl Sections<'_> {
             out.section(Section::Properties, self.properties);
         }
 
-        if old.properties == new.properties {
+        if old.properties == new.properties && new.properties.keys().all(|it| form_of(it).is_none())
+        {
             out.section(Section::ApplicationProperties, self.application_properties);
             return;
         }
-        let differs = |name: &str| old.properties.get(name) != new.properties.get(name);
+        let differs = |name: &str| {
+            old.properties.get(name) != new.properties.get(name) || form_of(name).is_some()
+        };
         out.start(Section::ApplicationProperties).revised_map(
             self.application_properties,
             differs,
             |map| {
                 for (name, value) in new.properties.iter().filter(|(name, _)| differs(name)) {
-                    map.string(name).neutral(value);
+                    match form_of(name).map(Item::of).filter(|&it| to_value(it) == *value) {
+                        Some(form) => map.string(name).item(form),
+                        None => map.string(name).neutral(value),
+                    };
                 }
             },
         );
@@ -164,7 +190,7 @@ impl Sections<'_> {
 impl Writer<'_> {
     /// A message that another protocol has brought. A tombstone `has_body` not even an empty one.
     pub fn message(&mut self, message: &Message, has_body: bool) {
-        Sections::EMPTY.write_head(&Message::default(), message, self);
+        Sections::EMPTY.write_head(&Message::default(), message, &|_| None, self);
         if has_body {
             self.start(Section::Data).binary(&message.body);
         } else {
@@ -220,6 +246,16 @@ pub fn to_value(item: Item<'_>) -> Value {
         _ => item.number().map(Value::Int).or_else(|| to_text(item).map(Value::String)),
     };
     typed.unwrap_or_else(|| Writer::encode(|out| _ = out.item(item)).into())
+}
+
+/// The encoding of an `item`, unless its [`to_value`] would be written with the same type.
+pub fn own_form(item: Item<'_>, value: &Value) -> Option<Vec<u8>> {
+    let is_neutral = matches!(
+        (item.code, value),
+        (STRING_8 | STRING | BINARY_8 | BINARY | LONG_8 | LONG | DOUBLE, _)
+            | (_, Value::Null | Value::Bool(_) | Value::Uint(_) | Value::Timestamp(_))
+    );
+    (!is_neutral || !item.descriptor().is_null()).then(|| Writer::encode(|out| _ = out.item(item)))
 }
 
 /// An id may be a number, a UUID or bytes too.

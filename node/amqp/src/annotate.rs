@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use siphasher::sip128::SipHasher13;
-use tercet_amqp_codec::{Section, Sections, Writer};
+use tercet_amqp_codec::{SCHEDULED, Section, Sections, Writer};
 use tercet_broker::{Delivered, Encoding};
 use tercet_model::{LockToken, MessageState, Offset, SequenceNumber, Source, Timestamp};
 use tercet_proto::batch;
@@ -11,7 +11,6 @@ use crate::fault::{Fault, Result};
 
 const SEQUENCE_NUMBER: &str = "x-opt-sequence-number";
 const ENQUEUED_TIME: &str = "x-opt-enqueued-time";
-const SCHEDULED: &str = "x-opt-scheduled-enqueue-time";
 const LOCK_TOKEN: &str = "x-opt-lock-token";
 /// A message that is sent on still has those that it was received with.
 const OF_THE_BROKER: [&str; 7] = [
@@ -23,6 +22,8 @@ const OF_THE_BROKER: [&str; 7] = [
     "x-opt-locked-until",
     "x-opt-message-state",
 ];
+/// To a stored message, as it is delivered.
+const MAX_ADDED_BYTES: usize = 400;
 /// 9999-12-31, after which no SDK has dates.
 const LATEST: u64 = 253_402_300_799_000;
 /// What Azure says for a partition that has no event: the start of the year 1.
@@ -115,6 +116,11 @@ impl Unpacked {
             .filter_map(move |message| Some(LockToken { lock: lock?, message }))
     }
 
+    /// At most what each of those that are left will take.
+    pub(crate) fn sizes(&self) -> impl Iterator<Item = usize> {
+        batch::items(&self.run.bytes).flatten().map(|(_, stored)| stored.len() + MAX_ADDED_BYTES)
+    }
+
     pub(crate) fn len(&self) -> usize {
         (self.run.messages.end - self.run.messages.start) as usize
     }
@@ -146,6 +152,8 @@ impl Unpacked {
             (Sections::read(stored).map_err(Fault::malformed)?, &mut Writer::new(out));
         out.start(Section::Header).revised_list::<5>(message.header, |list, at| {
             match (at, expiry) {
+                // To AMQP none means 4, and a message that is sent on would overtake others.
+                (1, _) if message.header.fields::<2>()[1].is_null() => _ = list.ubyte(0),
                 (2, Some(expiry)) => {
                     _ = list.uint(expiry.since(enqueued).as_millis().try_into().unwrap_or(u32::MAX))
                 }

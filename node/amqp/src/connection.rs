@@ -62,6 +62,7 @@ impl Amqp {
             origin,
             pending,
             is_trusted: false,
+            tickets: 0,
             links: HashMap::new(),
             tasks: TaskTracker::new(),
         };
@@ -89,6 +90,7 @@ struct Dispatcher<'a> {
     /// A permit for each byte.
     pending: Arc<Semaphore>,
     is_trusted: bool,
+    tickets: u64,
     links: HashMap<LinkId, mpsc::UnboundedSender<Input>>,
     tasks: TaskTracker,
 }
@@ -173,9 +175,11 @@ impl Dispatcher<'_> {
         _ = self.links.get(&id).map(|link| link.send(input));
     }
 
-    async fn ticket(&self, bytes: usize, holds_up_requests: bool) -> Ticket {
+    async fn ticket(&mut self, bytes: usize, holds_up_requests: bool) -> Ticket {
         let room = Arc::clone(&self.pending).acquire_many_owned((bytes + MIN_WEIGHT) as u32).await;
-        Ticket { _room: room.ok(), _turn: holds_up_requests.then(|| self.shared.take_turn()) }
+        self.tickets += 1;
+        let turn = holds_up_requests.then(|| self.shared.turns.take(self.tickets));
+        Ticket { _room: room.ok(), place: self.tickets, turn }
     }
 
     /// So that what a client did before it closed has taken effect when that is confirmed.

@@ -26,6 +26,7 @@ mod management;
 mod outgoing;
 mod retry;
 mod settling;
+mod turns;
 mod websocket;
 mod wire;
 

@@ -6,15 +6,16 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tercet_broker::{Broker, Origin, Session};
 use tokio::sync::{Notify, OwnedSemaphorePermit, mpsc};
-use tokio_util::task::TaskTracker;
-use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use crate::fault::Fault;
 use crate::links::{HeldSessions, ReplyLinks, Transactions};
+use crate::turns::{Turn, Turns};
 use crate::wire::{Answer, Delivery, Demand, Disposition, LinkId, Terms, Wire};
 
 /// Links stop sending while this much waits to be written.
-const MAX_UNSENT_BYTES: usize = 1 << 20;
+const MAX_OUTPUT_BYTES: usize = 1 << 20;
+/// And while this much waits for sessions' windows, each of which holds up about one message.
+const MAX_QUEUED_BYTES: usize = 16 << 20;
 
 pub(crate) struct Shared {
     pub broker: Arc<Broker>,
@@ -23,12 +24,11 @@ pub(crate) struct Shared {
     pub reply_links: ReplyLinks,
     pub transactions: Transactions,
     pub held_sessions: HeldSessions,
+    pub turns: Arc<Turns>,
     state: Mutex<State>,
     output: Notify,
     room: Notify,
     failed: Notify,
-    /// Tracks the settlements that later requests must wait for.
-    turns: Mutex<TaskTracker>,
 }
 
 #[derive(Default)]
@@ -41,13 +41,10 @@ struct State {
 /// Held for as long as something from the client is being dealt with.
 pub(crate) struct Ticket {
     pub _room: Option<OwnedSemaphorePermit>,
-    pub _turn: Option<TaskTrackerToken>,
-}
-
-impl Ticket {
-    pub(crate) fn end_turn(&mut self) {
-        self._turn = None;
-    }
+    /// In the order of arrival.
+    pub place: u64,
+    /// If later requests wait for it.
+    pub turn: Option<Turn>,
 }
 
 impl Shared {
@@ -62,7 +59,7 @@ impl Shared {
             output: Notify::new(),
             room: Notify::new(),
             failed: Notify::new(),
-            turns: Mutex::default(),
+            turns: Arc::default(),
         }
     }
 
@@ -124,19 +121,6 @@ impl Shared {
         state.wire.close(fault);
         state.is_finished = true;
         self.output.notify_one();
-    }
-
-    pub(crate) fn take_turn(&self) -> TaskTrackerToken {
-        self.turns.lock().token()
-    }
-
-    /// Waits for the turns that have been taken so far, but for none that is taken later.
-    pub(crate) async fn await_earlier_turns(&self) {
-        // A later caller waits for this one, and so for the earlier turns too.
-        let later = TaskTracker::new();
-        let (_own, earlier) = (later.token(), std::mem::replace(&mut *self.turns.lock(), later));
-        earlier.close();
-        earlier.wait().await;
     }
 }
 
@@ -212,8 +196,16 @@ impl LinkEnd {
         self.shared.with(|wire| wire.demand(self.id))
     }
 
-    pub(crate) fn send(&self, tag: u128, is_settled: bool, message: &[u8]) {
-        self.shared.with(|wire| wire.send(self.id, tag, is_settled, message));
+    /// Says whether the session's window is still open.
+    pub(crate) fn send(&self, tag: u128, is_settled: bool, message: &[u8]) -> bool {
+        self.shared.with(|wire| {
+            wire.send(self.id, tag, is_settled, message);
+            wire.window_for(self.id, [1]) > 0
+        })
+    }
+
+    pub(crate) fn window_for(&self, sizes: impl IntoIterator<Item = usize>) -> usize {
+        self.shared.with(|wire| wire.window_for(self.id, sizes))
     }
 
     pub(crate) fn drained(&self) {
@@ -222,6 +214,11 @@ impl LinkEnd {
 
     /// Waits until the client has read enough of what has been sent.
     pub(crate) async fn room(&self) {
-        self.shared.until(|wire| wire.unsent_bytes() < MAX_UNSENT_BYTES).await;
+        let has_room = |wire: &Wire| {
+            wire.output_bytes() < MAX_OUTPUT_BYTES
+                && wire.queued_bytes() < MAX_QUEUED_BYTES
+                && wire.window_for(self.id, [1]) > 0
+        };
+        self.shared.until(has_room).await;
     }
 }

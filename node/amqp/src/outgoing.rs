@@ -2,7 +2,8 @@
 
 use bytes::Bytes;
 use tercet_amqp_codec::{PARTITION_KEY, Section, Sections, Writer};
-use tercet_model::{Entity, Field, PartitionId};
+use tercet_model::limits::MAX_BATCH_BYTES;
+use tercet_model::{Entity, Error, ErrorKind, Field, PartitionId, partition_for_key};
 use tercet_proto::batch;
 
 use crate::fault::{Fault, Result};
@@ -10,6 +11,8 @@ use crate::wire::Delivery;
 
 /// Azure's: each data section of the envelope holds a whole message.
 const BATCH_FORMAT: u32 = 0x8001_3700;
+/// What a delivery may grow to when its key is written into each event.
+const MAX_KEYED_BYTES: usize = 8 * MAX_BATCH_BYTES;
 
 /// Messages that have been checked, and go to one partition together or not at all.
 #[derive(Default)]
@@ -30,8 +33,13 @@ pub(crate) enum Route {
 }
 
 impl Parcel {
-    /// For a hub. The events get the `publisher`'s name or the envelope's key as their key.
-    pub(crate) fn of_events(delivery: &Delivery, publisher: Option<&str>) -> Result<Self> {
+    /// For a hub with `partition_count`. The events get the `publisher`'s name or the envelope's key as
+    /// their key.
+    pub(crate) fn of_events(
+        delivery: &Delivery,
+        publisher: Option<&str>,
+        partition_count: u32,
+    ) -> Result<Self> {
         let mut parcel = Self::with_room_for(delivery);
         let (envelope, messages) = open(delivery)?;
         let shared_key = envelope.annotations.get(PARTITION_KEY).text();
@@ -40,23 +48,38 @@ impl Parcel {
                 "a publisher's events have its name as their partition key",
             ));
         }
-        let shared_key = publisher.or(shared_key);
+        let (shared_key, home) =
+            (publisher.or(shared_key), |key: &str| partition_for_key(key, partition_count));
         for message in messages {
             let sections = Sections::read(message).map_err(Fault::malformed)?;
             let own_key = sections.annotations.get(PARTITION_KEY).text();
             match shared_key.filter(|&key| Some(key) != own_key) {
                 None => parcel.push(message),
-                Some(key) => {
-                    let old = sections.to_head();
-                    let new = old.clone().with(Field::PartitionKey, key);
-                    parcel.push(&Writer::encode(|out| sections.write_revised(&old, &new, out)));
-                }
+                Some(key) => parcel.push_keyed(&sections, key)?,
             }
-            if let (Route::Any, Some(key)) = (&parcel.route, shared_key.or(own_key)) {
-                parcel.route = Route::Key(key.to_owned());
+            match (&parcel.route, shared_key.or(own_key)) {
+                (Route::Any, Some(key)) => parcel.route = Route::Key(key.to_owned()),
+                // Events that are sent on still have the keys that they came with. Azure goes by the
+                // envelope alone.
+                (Route::Key(first), Some(key)) if first != key && home(first) != home(key) => {
+                    parcel.route = Route::Partition(rand::random_range(0..partition_count));
+                }
+                _ => {}
             }
         }
         parcel.unless_empty()
+    }
+
+    fn push_keyed(&mut self, event: &Sections<'_>, key: &str) -> Result<()> {
+        let old = event.to_head();
+        let new = old.clone().with(Field::PartitionKey, key);
+        self.push(&Writer::encode(|out| event.write_revised(&old, &new, out)));
+        if self.bytes.len() > MAX_KEYED_BYTES {
+            let message =
+                format!("with the key in each event, the batch takes over {MAX_KEYED_BYTES} bytes");
+            return Err(Error::new(ErrorKind::BatchTooLarge, message).into());
+        }
+        Ok(())
     }
 
     /// For a queue or topic.
@@ -101,6 +124,24 @@ impl Parcel {
     fn unless_empty(self) -> Result<Self> {
         if self.count == 0 { Err(Fault::argument("the batch holds no message")) } else { Ok(self) }
     }
+}
+
+/// Cuts events that have grown by their key into batches.
+pub(crate) fn batches(mut events: Bytes) -> tercet_model::Result<Vec<Bytes>> {
+    let mut batches = Vec::new();
+    while events.len() > MAX_BATCH_BYTES {
+        let mut len = 0;
+        for event in batch::items(&events) {
+            let longer = len + event?.0.len();
+            if longer > MAX_BATCH_BYTES && len > 0 {
+                break;
+            }
+            len = longer;
+        }
+        batches.push(events.split_to(len));
+    }
+    batches.extend(Some(events).filter(|rest| !rest.is_empty()));
+    Ok(batches)
 }
 
 /// The envelope, and the messages in it. A single message is its own envelope.

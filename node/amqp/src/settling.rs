@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use tercet_amqp_codec::{Item, to_value};
+use tercet_amqp_codec::{Item, own_form, to_value};
 use tercet_broker::Session;
-use tercet_model::limits::MAX_SETTLED_MESSAGES;
+use tercet_model::limits::{MAX_SETTLED_MESSAGES, MAX_TRANSACTION_BYTES};
 use tercet_model::{
     Changes, Error, ErrorKind, LockToken, Outcome, Result, Settlement, Source, Timestamp,
     partition_of,
@@ -14,10 +14,31 @@ use crate::retry::{Numbers, persist};
 
 /// The properties that a map sets. A null leaves one as it is, as for a reason that is not given.
 pub(crate) fn changes_in(map: Item<'_>) -> Changes {
+    let mut changes = Changes::default();
     let given = map.entries().filter(|(_, value)| !value.is_null());
-    let properties =
-        given.filter_map(|(name, value)| Some((name.text()?.to_owned(), Some(to_value(value)))));
-    Changes { properties: properties.collect(), ..Changes::default() }
+    for (name, item) in given.filter_map(|(name, value)| Some((name.text()?, value))) {
+        let value = to_value(item);
+        if let Some(form) = own_form(item, &value) {
+            changes.amqp_forms.insert(name.to_owned(), form.into());
+        }
+        changes.properties.insert(name.to_owned(), Some(value));
+    }
+    changes
+}
+
+/// Gives each of the `tokens` a settlement of its own, and so a copy of the `changes`.
+pub(crate) fn settlements(
+    tokens: impl ExactSizeIterator<Item = LockToken>,
+    outcome: Outcome,
+    changes: &Changes,
+) -> Result<impl Iterator<Item = Settlement>> {
+    if changes.size().saturating_mul(tokens.len()) > MAX_TRANSACTION_BYTES {
+        let message = format!(
+            "one settlement adds at most {MAX_TRANSACTION_BYTES} bytes of properties to its messages together"
+        );
+        return Err(Error::new(ErrorKind::BatchTooLarge, message));
+    }
+    Ok(tokens.map(move |token| token.settled(outcome, Some(changes.clone()))))
 }
 
 /// One caller's settlements in one queue or subscription.

@@ -4,6 +4,7 @@ use tercet_model::{Entity, EntityName, Hub, HubName, Result};
 
 use crate::{Broker, deadline};
 
+#[derive(Clone)]
 pub enum Target {
     Hub(Hub),
     Entity(Entity),
@@ -20,15 +21,29 @@ impl Broker {
     }
 
     pub(crate) async fn named(&self, name: &EntityName) -> Result<Target> {
-        let as_hub = name.as_str().parse::<HubName>().ok().map(Into::into);
-        let find = || match as_hub.as_ref().and_then(|hub| self.find(hub).ok()) {
-            Some(hub) => Ok(Target::Hub(hub)),
-            None => Ok(Target::Entity(self.find_entity(&name.clone().into(), None)?.topic.entity)),
-        };
-        if let known @ Ok(_) = find() {
+        if let known @ Ok(_) = self.find_named(name) {
             return known;
         }
         self.cluster.catalog().catch_up(deadline()).await?;
-        find()
+        self.find_named(name)
+    }
+
+    fn find_named(&self, name: &EntityName) -> Result<Target> {
+        match name.as_str().parse::<HubName>().ok().and_then(|hub| self.find(&hub.into()).ok()) {
+            Some(hub) => Ok(Target::Hub(hub)),
+            None => Ok(Target::Entity(self.find_entity(&name.clone().into(), None)?.topic.entity)),
+        }
+    }
+
+    /// Follows a change of its settings, or to what has been made anew under its name.
+    pub fn refresh(&self, target: &mut Target) {
+        let now = match target {
+            Target::Hub(hub) => self.find(&hub.name.clone().into()).map(Target::Hub),
+            Target::Entity(entity) => self.find_named(&entity.path.name),
+        };
+        // If it is gone, the send says so.
+        if let Ok(now) = now {
+            *target = now;
+        }
     }
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use bytes::Bytes;
+use minicbor::bytes::ByteVec;
 use minicbor::{Decode, Encode};
 
 use crate::limits::{MAX_FIELD_BYTES, MAX_PRIORITY};
@@ -149,6 +150,9 @@ pub struct Changes {
     pub properties: BTreeMap<String, Option<Value>>,
     #[n(2)]
     pub time_to_live: Option<Duration>,
+    /// Those of the properties that AMQP gave a type which no [`Value`] has, in its encoding.
+    #[cbor(n(3), default)]
+    pub amqp_forms: BTreeMap<String, ByteVec>,
 }
 
 impl Changes {
@@ -172,12 +176,15 @@ impl Changes {
             size_of::<u64>() + name.len() + value.as_ref().map_or(0, Value::size)
         };
         let fields = self.fields.values().flatten().map(String::len);
-        self.properties.iter().map(property).chain(fields).sum()
+        let forms = self.amqp_forms.iter().map(|(name, form)| name.len() + form.len());
+        self.properties.iter().map(property).chain(fields).chain(forms).sum()
     }
 
     /// Lays `later` ones over these.
     pub fn merge(&mut self, later: Self) {
         self.fields.extend(later.fields);
+        self.amqp_forms.retain(|name, _| !later.properties.contains_key(name));
+        self.amqp_forms.extend(later.amqp_forms);
         self.properties.extend(later.properties);
         self.time_to_live = later.time_to_live.or(self.time_to_live);
     }

@@ -43,13 +43,13 @@ async fn what_only_other_sdks_ask_for_is_answered() {
 #[tokio::test]
 async fn python_does_the_same_while_nodes_die() {
     let runs = [
-        ("entities", "aio"),
-        ("messages", "blocking"),
-        ("sessions", "blocking"),
-        ("settling", "aio"),
+        python_tests("entities", "aio").await,
+        python_tests("messages", "blocking").await.with_older_sdks(),
+        python_tests("sessions", "blocking").await,
+        python_tests("settling", "aio").await.with_older_sdks(),
     ];
-    for (subject, client) in runs {
-        python_tests(subject, client).await.while_nodes_die().pass_on(&three_nodes().await).await;
+    for tests in runs {
+        tests.while_nodes_die().pass_on(&three_nodes().await).await;
     }
 }
 

@@ -149,11 +149,15 @@ class StableAddress:
         return status.returncode == 0 and json.loads(status.stdout)["healthy"]
 
     def relay(self, port, client, on_data=lambda: None):
-        with socket.create_connection(address_of(self.nodes[0].entry[port])) as node:
-            replies = threading.Thread(target=copy, args=(node, client), daemon=True)
-            replies.start()
-            copy(client, node, on_data)
-            replies.join()
+        relay(address_of(self.nodes[0].entry[port]), client, on_data)
+
+
+def relay(address, client, on_data=lambda: None):
+    with socket.create_connection(address) as node:
+        replies = threading.Thread(target=copy, args=(node, client), daemon=True)
+        replies.start()
+        copy(client, node, on_data)
+        replies.join()
 
 
 def copy(source, sink, on_data=lambda: None):

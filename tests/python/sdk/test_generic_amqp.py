@@ -9,7 +9,7 @@ import proton
 import pytest
 from proton import Delivery, Message
 from proton.handlers import TransactionHandler
-from proton.reactor import AtMostOnce
+from proton.reactor import AtMostOnce, Copy, Selector
 from proton.utils import BlockingConnection, LinkDetached
 from support import PATIENCE_SECONDS
 
@@ -181,7 +181,10 @@ def test_a_transaction_fails_whole_when_a_part_does(cluster, connection, queue):
     assert sum(counts(cluster, queue).values()) == 1
 
 
-def test_refusals_name_their_cause(cluster, connection):
+def test_refusals_name_their_cause(cluster, connection, queue):
+    for option, cause in [(Copy(), "cannot browse"), (Selector("a = 1"), '"selector" is not')]:
+        with pytest.raises(LinkDetached, match=cause):
+            connection.create_receiver(queue, name=cause, options=option)
     with pytest.raises(LinkDetached, match="amqp:not-found"):
         connection.create_sender("absent")
     with pytest.raises(LinkDetached, match="anonymous and dynamic links are not supported"):

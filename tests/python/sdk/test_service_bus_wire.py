@@ -2,6 +2,7 @@
 
 import time
 from contextlib import closing
+from datetime import datetime
 
 import pytest
 from proton import Described, Message, int32, symbol, timestamp, uint, ulong
@@ -72,6 +73,23 @@ def test_a_batch_is_deleted_by_count_and_age(cluster, connection, name):
 
     later = int(time.time()) + 60
     assert [delete(before) for before in (0, later, later, later)] == [0, 2, 1, 0]
+
+
+def test_new_messages_hide_no_old_ones_in_other_partitions(cluster, connection, name):
+    cluster.tercet("queue", "create", name, "--partitions", 4)
+    sender, request = connection.create_sender(name), manager(connection, name)
+
+    def send_to_all():
+        for key in range(16):
+            sender.send(Message(annotations={symbol("x-opt-partition-key"): str(key)}))
+        return max(it["enqueued"] for it in cluster.records("peek", name, "--count", 100))
+
+    last_old = datetime.fromisoformat(send_to_all())
+    send_to_all()
+    wanted = {"enqueued-time-utc": timestamp(round(last_old.timestamp() * 1000) + 1)}
+    wanted["message-count"] = int32(5)
+    deleted = [request("batch-delete-messages", wanted)["message-count"] for _ in range(5)]
+    assert deleted == [5, 5, 5, 1, 0]
 
 
 def test_a_scheduled_time_that_python_sent_on_is_a_timestamp_again(cluster, connection, name):

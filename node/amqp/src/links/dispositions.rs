@@ -7,7 +7,7 @@ use tokio::sync::mpsc;
 
 use crate::fault::Fault;
 use crate::link::{LinkEnd, Ticket};
-use crate::settling::{Settler, changes_in};
+use crate::settling::{Settler, changes_in, settlements};
 use crate::wire::{Answer, Disposition, State, Verdict};
 
 const MAX_AT_ONCE: usize = 10_000;
@@ -47,12 +47,18 @@ async fn settle(
         // Without a verdict, the lock is left to expire.
         let Some(verdict) = state.verdict else { continue };
         let (outcome, changes) = meaning(verdict, state);
-        singles.extend(
-            named
-                .iter()
-                .map(|&(_, tag)| LockToken::from(tag).settled(outcome, Some(changes.clone()))),
-        );
-        deliveries.extend(named.iter().map(|&(id, _)| ((!is_settled).then_some(id), verdict)));
+        let answered = named.iter().map(|&(id, _)| (!is_settled).then_some(id));
+        match settlements(named.iter().map(|&(_, tag)| LockToken::from(tag)), outcome, &changes) {
+            Ok(each) => {
+                singles.extend(each);
+                deliveries.extend(answered.map(|id| (id, verdict)));
+            }
+            Err(error) => {
+                let fault = Fault::from(error);
+                state.transaction.iter().for_each(|id| end.shared.transactions.doom(id, &fault));
+                end.settle(answered.flatten(), &Answer::Failed(fault));
+            }
+        }
     }
     let answers: Vec<_> = match &dispositions[0].0.state.transaction {
         Some(id) => {

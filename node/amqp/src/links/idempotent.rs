@@ -7,7 +7,7 @@
 use std::pin::pin;
 
 use tercet_amqp_codec::{Sections, Writer};
-use tercet_broker::Target;
+use tercet_broker::{Outlet, Target};
 use tercet_model::{ErrorKind, ProducerSequence};
 
 use super::sender::{Inlet, answer};
@@ -47,8 +47,13 @@ impl From<u64> for Written {
     }
 }
 
-pub(super) async fn serve(link: &mut Link, attach: &Attach, inlet: &Inlet) -> Result<()> {
-    let (Target::Hub(hub), Some(partition)) = (&inlet.outlet.target, inlet.partition) else {
+pub(super) async fn serve(
+    link: &mut Link,
+    attach: &Attach,
+    inlet: &Inlet,
+    outlet: &Outlet,
+) -> Result<()> {
+    let (Target::Hub(hub), Some(partition)) = (&inlet.target, inlet.partition) else {
         return Err(Fault::not_allowed("an idempotent producer sends to one partition of a hub"));
     };
     // JavaScript's numbers hold no more.
@@ -61,7 +66,7 @@ pub(super) async fn serve(link: &mut Link, attach: &Attach, inlet: &Inlet) -> Re
     let (mut producer, terms) = Producer::resume(id, attach, stored().await?)?;
     end.accept(&terms);
 
-    let mut lapse = pin!(inlet.outlet.lapse());
+    let mut lapse = pin!(outlet.lapse());
     loop {
         let (delivery, _ticket) = tokio::select! {
             lapsed = &mut lapse => return Err(lapsed.into()),
@@ -75,7 +80,7 @@ pub(super) async fn serve(link: &mut Link, attach: &Attach, inlet: &Inlet) -> Re
             let next = producer.after(first_number(&delivery)?, parcel.count as u64)?;
             let sequence = u64::from(producer.epoch) << EPOCH_SHIFT | next;
             let request = ProducerSequence { producer: marked_id, sequence, previous: None };
-            match inlet.store(parcel.into_bytes(), Some(request)).await {
+            match inlet.store(parcel, Some(request)).await {
                 Err(error) if error.kind() == ErrorKind::OutOfSequence => {
                     producer.learn(stored().await?)?;
                     return Err(producer.out_of_order());

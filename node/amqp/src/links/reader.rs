@@ -44,6 +44,7 @@ pub(super) async fn serve(
     (hub, group, partition): (HubName, GroupName, PartitionId),
 ) -> Result<()> {
     let Link { end, inbox } = link;
+    attach.require_no_filter_but(SELECTOR)?;
     let selector = attach.filters().find(SELECTOR).filter(|it| !it.is_null());
     let start =
         selector.map_or(Ok(Position::Earliest), |it| position(it.text().unwrap_or_default()))?;
@@ -148,7 +149,7 @@ impl Reader {
         Ok(())
     }
 
-    /// As many as there is credit for.
+    /// As many as there is credit and window for.
     fn send(&mut self, end: &LinkEnd) -> Result<()> {
         let (mut credit, mut event) = (end.demand().credit, Vec::new());
         while credit > 0
@@ -162,8 +163,7 @@ impl Reader {
                     (offset, *enqueued),
                     self.newest,
                 )?;
-                end.send(offset.into(), true, &event);
-                credit -= 1;
+                credit = if end.send(offset.into(), true, &event) { credit - 1 } else { 0 };
             }
             self.runs.pop_front_if(|run| run.offsets.is_empty());
         }

@@ -25,6 +25,9 @@ use crate::wire::{Attach, Disposition, Terms};
 const MAX_CREDIT: u32 = 100_000;
 
 pub(super) async fn serve(link: &mut Link, attach: &Attach, source: Source) -> Result<()> {
+    if attach.browses() {
+        return Err(Fault::unsupported("a link cannot browse; peek through $management"));
+    }
     let lock = sessions::accept(link, attach, &source).await?;
     let terms = lock.as_ref().map_or_else(Terms::default, |lock| sessions::terms(attach, lock));
     let Link { end, inbox } = link;
@@ -187,9 +190,11 @@ impl Feed<'_> {
         Ok(())
     }
 
-    /// As many as there is credit for.
+    /// As many as there is credit and window for. The rest can still be released.
     async fn send(&mut self) -> Result<()> {
-        let tokens = Vec::from_iter(self.tokens().take(self.end.demand().credit as usize));
+        let sizes = self.ready.iter().flat_map(Unpacked::sizes);
+        let count = self.end.window_for(sizes.take(self.end.demand().credit as usize));
+        let tokens = Vec::from_iter(self.tokens().take(count));
         let mut outcomes = vec![Ok(None); tokens.len()];
         if self.deletes {
             outcomes = self.settler.settle_alike(tokens, Outcome::Complete).await;
@@ -204,7 +209,7 @@ impl Feed<'_> {
                 .flatten();
             self.ready.pop_front_if(|run| run.len() == 0);
             match (outcome, popped) {
-                (Ok(_), Some(Some(token))) => self.end.send(token, self.deletes, &message),
+                (Ok(_), Some(Some(token))) => _ = self.end.send(token, self.deletes, &message),
                 // Another receiver may have it by now.
                 (Err(error), _) if error.kind() != ErrorKind::LockLost => {
                     failure = Some(Fault::from(error))

@@ -74,8 +74,12 @@ async fn answer(end: &LinkEnd, node: &Node, channel: u16, delivery: Delivery, mu
             .settle(id, &Answer::Failed(Fault::not_allowed("no link is attached for the reply")));
     };
     end.settle(id, &Answer::Done(Verdict::Accepted, transaction.clone()));
+    if *node != Node::Tokens {
+        end.shared.turns.await_those_before(ticket.place).await;
+    }
     let reply = node.answer(&end.shared, &request, transaction.as_deref()).await;
-    ticket.end_turn();
+    // The reply may have to wait for credit.
+    drop(ticket.turn.take());
     _ = replies.send(reply).await;
 }
 
@@ -99,7 +103,9 @@ pub(super) async fn reply(
         };
         tokio::select! {
             biased;
-            Some(reply) = next, if demand.credit > 0 => end.send(tag, true, &reply),
+            Some(reply) = next, if demand.credit > 0 => {
+                end.send(tag, true, &reply);
+            }
             () = async {}, if demand.drain => end.drained(),
             input = inbox.recv() => if input.is_none() {
                 break;

@@ -5,9 +5,8 @@
 
 use std::pin::pin;
 
-use bytes::Bytes;
 use futures::future::join_all;
-use tercet_broker::{Batch, Encoding, HubRef, MessageBatch, Outlet, Session, Target};
+use tercet_broker::{Batch, Encoding, MessageBatch, Outlet, Session, Target};
 use tercet_model::limits::{
     MAX_BATCH_BYTES, MAX_BATCH_COPIES, MAX_BATCH_MESSAGES, MAX_SQL_RULES, MAX_SUBSCRIPTIONS,
 };
@@ -17,18 +16,18 @@ use super::idempotent;
 use crate::address::{Address, HubInlet};
 use crate::fault::{Fault, Result};
 use crate::link::{Link, LinkEnd, Ticket};
-use crate::outgoing::{Parcel, Route};
+use crate::outgoing::{self, Parcel, Route};
 use crate::retry::{Numbers, persist};
 use crate::wire::{Answer, Attach, Delivery, Terms, Verdict};
 
-/// Batches in one round. Each goes to another partition.
+/// Batches in one round. Each has another key or partition.
 const LANES: usize = 16;
 /// So many make no more copies than a batch may, whatever a topic's rules are.
 const MAX_JOINED_IN_TOPIC: usize = MAX_BATCH_COPIES / (MAX_SUBSCRIPTIONS + MAX_SQL_RULES) as usize;
 
 pub(super) struct Inlet {
     session: Session,
-    pub outlet: Outlet,
+    pub target: Target,
     pub partition: Option<PartitionId>,
     publisher: Option<String>,
 }
@@ -43,14 +42,14 @@ pub(super) async fn serve(link: &mut Link, attach: &Attach, address: Address) ->
     // .NET's "send via" names the real target so. A transaction here reaches any entity anyway.
     let destination = attach.property("com.microsoft:transfer-destination-address").text();
     let (end, address) = (link.end.clone(), destination.map_or(address, Address::parse));
-    let inlet = Inlet::open(end.session(), &address).await?;
+    let (mut inlet, outlet) = Inlet::open(end.session(), &address).await?;
     if attach.desires(idempotent::CAPABILITY) {
-        return idempotent::serve(link, attach, &inlet).await;
+        return idempotent::serve(link, attach, &inlet, &outlet).await;
     }
     end.accept(&Terms::default());
 
     let (mut lapse, mut numbers, mut held_over) =
-        (pin!(inlet.outlet.lapse()), Vec::<Numbers>::new(), None);
+        (pin!(outlet.lapse()), Vec::<Numbers>::new(), None);
     loop {
         let mut lanes = Vec::from_iter(held_over.take());
         let mut next = match lanes.is_empty() {
@@ -63,6 +62,7 @@ pub(super) async fn serve(link: &mut Link, attach: &Attach, address: Address) ->
                 },
             },
         };
+        end.shared.broker.refresh(&mut inlet.target);
         while let Some((delivery, ticket)) = next {
             held_over =
                 inlet.take(&end, delivery, ticket).and_then(|lane| inlet.join(&mut lanes, lane));
@@ -76,7 +76,7 @@ pub(super) async fn serve(link: &mut Link, attach: &Attach, address: Address) ->
                     answer(
                         end,
                         deliveries.iter().filter_map(|it| it.0),
-                        inlet.store(parcel.into_bytes(), request).await.map_err(Fault::from),
+                        inlet.store(parcel, request).await.map_err(Fault::from),
                     )
                 }
             });
@@ -99,33 +99,33 @@ pub(super) fn answer(
 }
 
 impl Inlet {
-    async fn open(session: &Session, address: &Address) -> Result<Self> {
+    async fn open(session: &Session, address: &Address) -> Result<(Self, Outlet)> {
         let (hub, partition, publisher) = match address.hub_inlet() {
             Some(HubInlet::Partition(hub, id)) => (Some(hub), Some(id), None),
             Some(HubInlet::Publisher(hub, name)) => (Some(hub), None, Some(name)),
             None => (None, None, None),
         };
-        let session = session.clone();
+        let through = |outlet: Outlet, partition, publisher| {
+            let (session, target) = (session.clone(), outlet.target.clone());
+            (Self { session, target, partition, publisher }, outlet)
+        };
         if let Some(hub) = hub {
             match persist(|| session.hub_outlet(hub.clone(), partition, publisher.as_deref())).await
             {
                 // A queue's name may look like that too.
                 Err(error) if error.kind() == ErrorKind::HubNotFound && address.name().is_ok() => {}
-                outlet => return Ok(Self { outlet: outlet?, session, partition, publisher }),
+                outlet => return Ok(through(outlet?, partition, publisher)),
             }
         }
         let name = address.name()?;
-        Ok(Self {
-            outlet: persist(|| session.outlet(name.clone())).await?,
-            session,
-            partition: None,
-            publisher: None,
-        })
+        Ok(through(persist(|| session.outlet(name.clone())).await?, None, None))
     }
 
     pub(super) fn parcel(&self, delivery: &Delivery) -> Result<Parcel> {
-        let parcel = match &self.outlet.target {
-            Target::Hub(_) => Parcel::of_events(delivery, self.publisher.as_deref())?,
+        let parcel = match &self.target {
+            Target::Hub(hub) => {
+                Parcel::of_events(delivery, self.publisher.as_deref(), hub.partition_count)?
+            }
             Target::Entity(entity) => Parcel::of_messages(delivery, entity)?,
         };
         Ok(Parcel { route: self.partition.map_or(parcel.route, Route::Partition), ..parcel })
@@ -140,7 +140,7 @@ impl Inlet {
             (Ok(parcel), Some(id)) => {
                 let added = end.shared.transactions.send(
                     &id,
-                    &self.outlet.target,
+                    &self.target,
                     self.partition,
                     parcel.into_bytes(),
                 );
@@ -157,7 +157,7 @@ impl Inlet {
 
     /// Gives the lane back if it must wait for the next round.
     fn join(&self, lanes: &mut Vec<Lane>, mut next: Lane) -> Option<Lane> {
-        let max_count = match &self.outlet.target {
+        let max_count = match &self.target {
             Target::Entity(it) if it.kind == EntityKind::Topic => MAX_JOINED_IN_TOPIC,
             // Near its quota, it may have room for one and not for two.
             Target::Entity(it)
@@ -186,43 +186,40 @@ impl Inlet {
 
     pub(super) async fn store(
         &self,
-        bytes: Bytes,
+        parcel: Parcel,
         request: Option<ProducerSequence>,
     ) -> tercet_model::Result<()> {
-        let (encoding, partition) = (Encoding::Amqp, self.partition);
-        persist(|| async {
-            let bytes = bytes.clone();
-            match &self.outlet.target {
-                Target::Hub(hub) => {
-                    let (hub, publisher) = (HubRef::from(hub.name.clone()), self.publisher.clone());
-                    self.session
-                        .produce(Batch {
+        let (Self { session, publisher, .. }, encoding) = (self, Encoding::Amqp);
+        match &self.target {
+            Target::Hub(hub) => {
+                let partition =
+                    if let Route::Partition(id) = parcel.route { Some(id) } else { None };
+                for (place, bytes) in (0..).zip(outgoing::batches(parcel.into_bytes())?) {
+                    let producer =
+                        request.map(|it| ProducerSequence { producer: it.producer ^ place, ..it });
+                    let batch = || {
+                        let (hub, publisher) = (hub.name.clone().into(), publisher.clone());
+                        Batch {
                             hub,
                             partition,
-                            producer: request,
+                            producer,
                             publisher,
                             encoding,
-                            bytes,
-                        })
-                        .await
-                        .map(drop)
-                }
-                Target::Entity(it) => {
-                    let entity = it.path.name.clone();
-                    self.session
-                        .send(MessageBatch {
-                            entity,
-                            id: None,
-                            request,
-                            partition,
-                            encoding,
-                            bytes,
-                        })
-                        .await
-                        .map(drop)
+                            bytes: bytes.clone(),
+                        }
+                    };
+                    persist(|| session.produce(batch())).await?;
                 }
             }
-        })
-        .await
+            Target::Entity(entity) => {
+                let bytes = parcel.into_bytes();
+                let batch = || {
+                    let (entity, bytes) = (entity.path.name.clone(), bytes.clone());
+                    MessageBatch { entity, id: None, request, partition: None, encoding, bytes }
+                };
+                persist(|| session.send(batch())).await?;
+            }
+        }
+        Ok(())
     }
 }

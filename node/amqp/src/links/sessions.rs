@@ -68,6 +68,7 @@ pub(super) async fn accept(
     attach: &Attach,
     source: &Source,
 ) -> Result<Option<SessionLock>> {
+    attach.require_no_filter_but(FILTER)?;
     let Some(filter) = attach.filters().find(FILTER) else { return Ok(None) };
     let (id, started) = (filter.text().map(str::to_owned), Instant::now());
     let timeout = attach

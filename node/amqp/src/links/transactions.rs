@@ -126,23 +126,26 @@ pub(super) async fn coordinate(link: &mut Link) -> Result<()> {
     end.session().require_transactions()?;
     end.accept(&Terms::default());
     while let Some((delivery, ticket)) = link.next_delivery().await {
-        // It must not wait for its own turn.
-        drop(ticket);
-        let answer = control(&end, &delivery.payload, &mut numbers).await;
+        let answer = control(&end, &delivery.payload, ticket.place, &mut numbers).await;
         end.settle(delivery.id, &answer.unwrap_or_else(Answer::Failed));
     }
     end.shared.transactions.0.lock().retain(|_, open| open.coordinator != end.id);
     Ok(())
 }
 
-async fn control(end: &LinkEnd, message: &[u8], numbers: &mut Numbers) -> Result<Answer> {
+async fn control(
+    end: &LinkEnd,
+    message: &[u8],
+    place: u64,
+    numbers: &mut Numbers,
+) -> Result<Answer> {
     let command = Sections::read(message).map_err(Fault::malformed)?.value();
     let [id, fails] = command.fields();
     match command.described_as(&NAMES) {
         Some(DECLARE) if id.is_null() => {
             return end.shared.transactions.declare(end.id).map(Answer::Declared);
         }
-        Some(DISCHARGE) => end.shared.await_earlier_turns().await,
+        Some(DISCHARGE) => end.shared.turns.await_those_before(place).await,
         _ => {
             return Err(Fault::unsupported(
                 "the coordinator declares and discharges local transactions, and does nothing else",

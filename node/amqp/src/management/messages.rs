@@ -6,8 +6,8 @@ use tercet_amqp_codec::Item;
 use tercet_broker::{Credit, Delivered, Encoding, MessageBatch, Peek, Receiving, Target};
 use tercet_model::limits::{MAX_BATCH_BYTES, MAX_PAGE_MESSAGES};
 use tercet_model::{
-    LockToken, Message, MessageState, Outcome, SequenceNumber, Source, Timestamp, Value,
-    partition_of,
+    ErrorKind, LockToken, Message, MessageState, Outcome, PartitionId, SequenceNumber, SessionLock,
+    Source, Timestamp, Value, partition_of,
 };
 
 use super::{Reply, Request};
@@ -15,7 +15,7 @@ use crate::annotate::{Unpacked, millis};
 use crate::fault::{Fault, Result};
 use crate::outgoing::Parcel;
 use crate::retry::{Numbers, persist};
-use crate::settling::{Settler, changes_in};
+use crate::settling::{Settler, changes_in, settlements};
 
 /// Azure takes 500, and lately 4,000.
 const MAX_DELETED: u32 = 4000;
@@ -45,11 +45,7 @@ impl Request<'_> {
                 self.body.get(key).text().map(|text| (name.to_owned(), Some(Value::from(text)))),
             );
         }
-        let singles = self
-            .lock_tokens()?
-            .into_iter()
-            .map(|token| token.settled(outcome, Some(changes.clone())))
-            .collect();
+        let singles = settlements(self.lock_tokens()?.into_iter(), outcome, &changes)?.collect();
         match self.transaction {
             Some(id) => self.shared.transactions.settle(id, &self.source, singles, None)?,
             None => {
@@ -153,16 +149,37 @@ impl Request<'_> {
         Ok(Reply::empty(200))
     }
 
-    /// Receives the first so many, and completes those that are old enough.
     pub(super) async fn delete_messages(&self) -> Result<Reply> {
         let count = self.required("message-count", Item::number::<u32>)?.min(MAX_DELETED);
         let before = self.body.get("enqueued-time-utc").number().map(Timestamp);
-        let session = self.session_if_any()?;
+        let (session, mut deleted) = (self.session_if_any()?, 0);
+        // One partition's new messages must not hide another's old ones.
+        for partition in 0.. {
+            match self.delete_first(count - deleted, before, partition, session.clone()).await {
+                Err(error) if error.kind() == ErrorKind::PartitionNotFound => break,
+                more => deleted += more?,
+            }
+            if deleted == count || session.is_some() {
+                break;
+            }
+        }
+        let reply = Reply::with(|map| _ = map.string("message-count").int(deleted.cast_signed()));
+        Ok(reply.holding(deleted as usize))
+    }
+
+    /// Receives the first so many, completes those that are old enough, and counts them.
+    async fn delete_first(
+        &self,
+        count: u32,
+        before: Option<Timestamp>,
+        partition: PartitionId,
+        session: Option<SessionLock>,
+    ) -> tercet_model::Result<u32> {
         let receiving =
             Receiving { source: self.source.clone(), deletes: false, session, resumption: None };
         let credits = stream::iter([Credit::More(count), Credit::Drain]).chain(stream::pending());
-        let mut deliveries = self.shared.session.receive(receiving, credits).await?.boxed();
-        let mut singles = Vec::new();
+        let deliveries = self.shared.session.receive_in(Some(partition), receiving, credits);
+        let (mut deliveries, mut singles) = (deliveries.await?.boxed(), Vec::new());
         while let Some(runs) = deliveries.try_next().await?.filter(|runs| !runs.is_empty()) {
             for run in runs {
                 let outcome = if before.is_none_or(|it| run.enqueued < it) {
@@ -177,7 +194,7 @@ impl Request<'_> {
         }
         let deleted = singles.iter().filter(|it| it.outcome == Outcome::Complete).count();
         self.settler().settle(singles).await.into_iter().try_for_each(|it| it.map(drop))?;
-        Ok(Reply::with(|map| _ = map.string("message-count").int(deleted as i32)).holding(deleted))
+        Ok(deleted as u32)
     }
 
     fn settler(&self) -> Settler {

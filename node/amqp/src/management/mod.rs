@@ -128,23 +128,21 @@ async fn carry_out(
     let (source, body) = (address.source()?, message.value());
     let link = message.application_properties.get("associated-link-name").text();
     let request = Request { shared, address, source, body, link, transaction };
-    if transaction.is_none() {
-        shared.await_earlier_turns().await;
-    }
     match operation {
         "update-disposition" => request.update_disposition().await,
         "set-session-state" => request.set_session_state().await,
+        // .NET names its transaction in these too. They take effect at once.
+        "renew-lock" => request.renew_locks().await,
+        "peek-message" => request.peek().await,
+        "receive-by-sequence-number" => request.receive_deferred().await,
+        "renew-session-lock" => request.renew_session().await,
+        "get-session-state" => request.session_state().await,
         _ if transaction.is_some() => Err(Fault::unsupported(format!(
             "{operation} cannot be part of a transaction; a message that is sent in one may have a scheduled time"
         ))),
-        "renew-lock" => request.renew_locks().await,
-        "peek-message" => request.peek().await,
         "schedule-message" => request.schedule().await,
         "cancel-scheduled-message" => request.cancel_scheduled().await,
-        "receive-by-sequence-number" => request.receive_deferred().await,
         "batch-delete-messages" => request.delete_messages().await,
-        "renew-session-lock" => request.renew_session().await,
-        "get-session-state" => request.session_state().await,
         "get-message-sessions" => request.list_sessions().await,
         "add-rule" => request.add_rule().await,
         "remove-rule" => request.remove_rule().await,

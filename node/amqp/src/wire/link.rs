@@ -11,6 +11,7 @@ use crate::fault::{Fault, Result};
 const SOURCE: u64 = 0x28;
 const TARGET: u64 = 0x29;
 const COORDINATOR: u64 = 0x30;
+const DISTRIBUTION_FIELD: usize = 6;
 const FILTER_FIELD: usize = 7;
 const SETTLED_MODE: u8 = 1;
 const MIXED_MODE: u8 = 2;
@@ -67,6 +68,21 @@ impl Attach {
 
     pub(crate) fn filters(&self) -> Item<'_> {
         self.field(5).fields::<8>()[FILTER_FIELD]
+    }
+
+    /// Fails if it has any filter but the `known` one.
+    pub(crate) fn require_no_filter_but(&self, known: &str) -> Result<()> {
+        let mut names = self.filters().entries().map(|(name, _)| name.text().unwrap_or_default());
+        names.find(|&name| name != known).map_or(Ok(()), |name| {
+            let description =
+                format!("the filter {name:?} is not supported; this link takes {known}");
+            Err(Fault::unsupported(description))
+        })
+    }
+
+    /// Whether it wants the messages left where they are.
+    pub(crate) fn browses(&self) -> bool {
+        self.field(5).fields::<7>()[DISTRIBUTION_FIELD].text() == Some("copy")
     }
 
     pub(crate) fn desires(&self, capability: &str) -> bool {

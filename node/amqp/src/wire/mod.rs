@@ -97,9 +97,9 @@ impl Wire {
         self.out.bytes.len()
     }
 
-    /// The same, with what waits for the client's window.
-    pub(crate) fn unsent_bytes(&self) -> usize {
-        self.output_bytes() + self.queued_bytes
+    /// What waits for the windows of the client's sessions.
+    pub(crate) fn queued_bytes(&self) -> usize {
+        self.queued_bytes
     }
 
     /// How often something must be written, once the client has said so.

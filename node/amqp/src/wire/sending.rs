@@ -63,6 +63,20 @@ impl Wire {
             .unwrap_or_default()
     }
 
+    /// How many messages of these `sizes` the link's session would begin to send at once.
+    pub(crate) fn window_for(&self, id: LinkId, sizes: impl IntoIterator<Item = usize>) -> usize {
+        let session = self.links.get(&id).and_then(|link| self.sessions.get(&link.channel));
+        let open = session.filter(|session| session.queue.is_empty());
+        let mut frames = open.map_or(0, |session| session.window as usize);
+        let begins = |&size: &usize| {
+            let is_open = frames > 0;
+            frames =
+                frames.saturating_sub(size.div_ceil(self.out.max_frame_bytes - TRANSFER_OVERHEAD));
+            is_open
+        };
+        sizes.into_iter().take_while(begins).count()
+    }
+
     /// Sends a message, whose `tag` is a UUID. Does nothing on a link that has ended.
     pub(crate) fn send(&mut self, id: LinkId, tag: u128, is_settled: bool, message: &[u8]) {
         let Some(link) = self.attached(id) else { return };

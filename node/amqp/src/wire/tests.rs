@@ -118,10 +118,11 @@ fn a_large_message_waits_for_the_window_and_a_drain_is_answered_after_it() {
     let (mut wire, mut client, link) = receiving(2);
     client.flow((0, 2), (0, 5), true).tell(&mut wire);
     let message = Vec::from_iter((0..=255).cycle().take(1500));
+    assert_eq!([10, 1500].map(|size| wire.window_for(link, [size; 5])), [2, 1]);
     wire.send(link, 1, false, &message);
     wire.drained(link);
     let mut frames = heard(&mut wire);
-    assert_eq!((frames.len(), wire.unsent_bytes()), (2, 1500));
+    assert_eq!((frames.len(), wire.queued_bytes()), (2, 1500));
 
     client.flow((2, 9), (0, 5), false).tell(&mut wire);
     frames.extend(heard(&mut wire));
@@ -129,7 +130,7 @@ fn a_large_message_waits_for_the_window_and_a_drain_is_answered_after_it() {
     assert_eq!(Item::of(&drained).fields::<7>().map(Item::number::<u32>)[5..], [Some(5), Some(0)]);
     assert!(frames.iter().all(|(_, fields, part)| 8 + fields.len() + part.len() <= 512));
     assert_eq!(frames.into_iter().flat_map(|it| it.2).collect::<Vec<_>>(), message);
-    assert_eq!((wire.demand(link).credit, wire.unsent_bytes()), (0, 0));
+    assert_eq!((wire.demand(link).credit, wire.queued_bytes()), (0, 0));
 }
 
 #[test]

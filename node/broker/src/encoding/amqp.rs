@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use tercet_amqp_codec::{PARTITION_KEY, Sections, Writer};
-use tercet_model::{Field, Message, Result};
+use tercet_model::{Changes, Field, Message, Result};
 use tercet_proto::batch::{self, Outline, malformed};
 use tercet_proto::v1::Event;
 
@@ -45,6 +45,7 @@ pub(super) fn push(batch: &mut Vec<u8>, message: &Message, has_body: bool) {
 pub(super) fn revise(
     bytes: &mut Bytes,
     batch: &mut Vec<u8>,
+    changes: Option<&Changes>,
     edit: impl Fn(&mut Message),
 ) -> Result<()> {
     let (_, message) = batch::split_first(bytes)?;
@@ -52,7 +53,11 @@ pub(super) fn revise(
     let old = sections.to_head();
     let mut new = old.clone();
     edit(&mut new);
-    batch::push_item(batch, &Writer::encode(|out| sections.write_revised(&old, &new, out)));
+    let form_of = |name: &str| Some(&changes?.amqp_forms.get(name)?[..]);
+    batch::push_item(
+        batch,
+        &Writer::encode(|out| sections.write_retyped(&old, &new, &form_of, out)),
+    );
     Ok(())
 }
 

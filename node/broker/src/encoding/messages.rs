@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use tercet_engine::Encoding;
 use tercet_model::limits::MAX_BATCH_MESSAGES;
-use tercet_model::{Error, ErrorKind, Message, Result};
+use tercet_model::{Changes, Error, ErrorKind, Message, Result};
 use tercet_proto::{batch, messages as native};
 
 use super::amqp;
@@ -43,15 +43,21 @@ pub(crate) fn messages(
     })
 }
 
-/// The messages, with what `edit` does to all but their bodies. What it leaves alone keeps its form.
+/// The messages with the `changes`, and what `edit` then does to all but their bodies. What is left
+/// alone keeps its form.
 pub(crate) fn revise_messages(
     encoding: Encoding,
     bytes: Bytes,
+    changes: Option<&Changes>,
     edit: impl Fn(&mut Message),
 ) -> Result<Items> {
+    let edit = |message: &mut Message| {
+        changes.inspect(|changes| changes.apply_to(message));
+        edit(message);
+    };
     rebuild(bytes, |rest, batch| {
         if encoding == Encoding::Amqp {
-            return amqp::revise(rest, batch, &edit);
+            return amqp::revise(rest, batch, changes, edit);
         }
         let mut message = native::pop(rest)?;
         edit(&mut message);

@@ -109,10 +109,8 @@ impl LoadedRun {
 
     /// The items with the run's changes, and with what `edit` then does.
     pub(super) fn revised(&self, edit: impl Fn(&mut Message)) -> Result<Items> {
-        encoding::revise_messages(self.run.encoding, self.items.bytes.clone(), |message| {
-            self.change(message);
-            edit(message);
-        })
+        let Run { encoding, changes, .. } = &self.run;
+        encoding::revise_messages(*encoding, self.items.bytes.clone(), changes.as_deref(), edit)
     }
 
     fn change(&self, message: &mut Message) {

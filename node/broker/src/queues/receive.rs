@@ -65,6 +65,16 @@ impl Session {
     /// The stream ends when `credits` does.
     pub async fn receive<Credits: Stream<Item = Credit> + Send + 'static>(
         &self,
+        receiving: Receiving,
+        credits: Credits,
+    ) -> Result<impl Stream<Item = Result<Vec<Delivered>>> + use<Credits>> {
+        self.receive_in(None, receiving, credits).await
+    }
+
+    /// The same from one `partition`, if that is given and no session is.
+    pub async fn receive_in<Credits: Stream<Item = Credit> + Send + 'static>(
+        &self,
+        partition: Option<PartitionId>,
         Receiving { source, deletes, session, resumption }: Receiving,
         credits: Credits,
     ) -> Result<impl Stream<Item = Result<Vec<Delivered>>> + use<Credits>> {
@@ -73,12 +83,15 @@ impl Session {
         let mut call = self.begin(Operation::Receive, Resource::source(source))?;
         let open = call.on_entity(source, deadline, |found| async move {
             let entity = found.entity();
-            let line = match session {
-                Some(session) => {
+            let line = match (session, partition) {
+                (Some(session), _) => {
                     let queue = broker.queue_of_session(entity, &session.id)?;
                     Line::new(vec![queue], Effect::SessionChanged(entity.id, session.lock))
                 }
-                None => broker.lines.of(broker.queues(entity)?, source.sub_queue),
+                (None, Some(id)) => {
+                    Line::new(vec![broker.queue(entity, id)?], Effect::QueueChanged(entity.id))
+                }
+                (None, None) => broker.lines.of(broker.queues(entity)?, source.sub_queue),
             };
             let pump = Pump {
                 id: rand::random(),

@@ -19,6 +19,7 @@ fn changes_hold_the_effects_and_the_rules_name() {
         fields: [(Field::Subject, Some("New".into())), (Field::CorrelationId, None)].into(),
         properties: properties.map(|(name, value)| (name.to_owned(), value)).into(),
         time_to_live: Some(Duration::from_mins(2)),
+        ..Changes::default()
     };
     assert_eq!(act(action, &order()), Ok(changes));
 }
