@@ -98,14 +98,15 @@ pub use producer::Producer;
 pub use receiver::{ReceiveOptions, Receiver};
 pub use sender::{MessageBatch, Sender, Sent};
 pub use tercet_model::{
-    AccessKey, Backoff, Capture, CaptureFormat, CaptureProgress, CaptureWindow, Compaction,
-    ConnectionString, Correlation, Counts, Credential, Entity, EntityId, EntityKind, EntityName,
-    EntityPath, Error, ErrorKind, Field, Filter, Hub, HubUpdate, Lag, LockId, MaxAge, MaxBytes,
-    Message, MessageState, NodeId, Offset, Outcome, Parameter, PartitionId, PartitionInfo, Policy,
-    PolicyPath, PolicyUpdate, Position, Receipt, RedriveProgress, Result, Retention, Rights, Rule,
-    RuleName, Secret, SequenceNumber, SessionInfo, SessionLock, Settings, Sql, Status, SubQueue,
-    SubscriptionName, Switch, Throughput, Timestamp, Value, limits, partition_for_key,
-    partition_of,
+    AccessKey, AdvancedFilter, Backoff, Capture, CaptureFormat, CaptureProgress, CaptureWindow,
+    Compaction, ConnectionString, Correlation, Counts, Credential, Entity, EntityId, EntityKind,
+    EntityName, EntityPath, Error, ErrorKind, EventFilter, EventOperator, EventSchema, Field,
+    Filter, Hub, HubUpdate, Lag, LockId, MaxAge, MaxBytes, Message, MessageState, NodeId, Offset,
+    Outcome, Parameter, PartitionId, PartitionInfo, Policy, PolicyPath, PolicyUpdate, Position,
+    Receipt, RedriveProgress, Result, Retention, Rights, Rule, RuleName, SYSTEM_TOPIC, Secret,
+    SequenceNumber, SessionInfo, SessionLock, Settings, Sql, Status, SubQueue, SubscriptionName,
+    Switch, Throughput, Timestamp, Value, Webhook, WebhookHealth, WebhookState, limits,
+    partition_for_key, partition_of,
 };
 pub use tercet_proto::v1::replica_status::State as ReplicaState;
 pub use tercet_proto::v1::shard_status::Kind as ShardKind;

@@ -29,6 +29,7 @@ impl From<Counts> for v1::Counts {
             bytes: counts.bytes,
             unmatched: counts.unmatched,
             redrive: counts.redrive.map(redrive),
+            webhook: counts.webhook.map(Into::into),
         }
     }
 }
@@ -54,6 +55,7 @@ impl From<v1::Counts> for Counts {
             bytes: wire.bytes,
             unmatched: wire.unmatched,
             redrive: wire.redrive.map(redrive),
+            webhook: wire.webhook.map(Into::into),
         }
     }
 }

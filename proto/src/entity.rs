@@ -71,6 +71,8 @@ impl From<Settings> for v1::EntitySettings {
             forward_dead_letters_to: target(settings.forward_dead_letters_to),
             dead_letter_rule_errors: Some(settings.dead_letter_rule_errors),
             catch_all: settings.catch_all,
+            webhook: settings.webhook.map(|webhook| (*webhook).into()),
+            expire_time: settings.expires.map(to_timestamp),
         }
     }
 }
@@ -105,6 +107,9 @@ impl TryFrom<v1::EntitySettings> for Settings {
                 .unwrap_or(default.dead_letter_rule_errors),
             catch_all: wire.catch_all,
             hints: None,
+            webhook: wire.webhook.map(|webhook| webhook.try_into().map(Box::new)).transpose()?,
+            expires: wire.expire_time.map(from_timestamp),
+            storage: None,
         })
     }
 }

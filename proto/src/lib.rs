@@ -14,6 +14,7 @@ mod rule;
 mod settings;
 mod settlement;
 mod status;
+mod webhook;
 
 pub use convert::{from_duration, from_enum, from_timestamp, to_duration, to_timestamp};
 pub use settings::{from_setting, to_setting};

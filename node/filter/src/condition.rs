@@ -1,12 +1,12 @@
 //! A compiled filter.
 
-use tercet_model::{Changes, Correlation, Error, ErrorKind, Result, Sql};
+use tercet_model::{Changes, Correlation, Error, ErrorKind, EventFilter, Result, Sql};
 
 use crate::datum::Datum;
 use crate::eval::{Scope, Subject, for_any_message};
 use crate::system::System;
 use crate::tree::{Predicate, Property};
-use crate::{Facts, Fault, syntax};
+use crate::{Facts, Fault, event, syntax};
 
 const NOUN: &str = "filter";
 
@@ -14,7 +14,7 @@ const NOUN: &str = "filter";
 #[derive(Debug)]
 pub struct Condition {
     pub(crate) predicate: Predicate,
-    /// For faults to quote. Empty if it was not written in SQL, and so cannot fail.
+    /// For faults to quote. Empty if it was not written in SQL.
     text: Box<str>,
 }
 
@@ -48,6 +48,11 @@ impl Condition {
 
     pub(crate) fn is_never_true(&self) -> bool {
         matches!(&self.predicate, Predicate::Any(terms) if terms.is_empty())
+    }
+
+    pub(crate) fn event(filter: &EventFilter) -> Result<Self> {
+        let refusal = |cause| Error::new(ErrorKind::InvalidFilter, cause);
+        Ok(Self { predicate: event::compile(filter).map_err(refusal)?, text: Box::default() })
     }
 
     pub(crate) fn correlation(Correlation { fields, properties }: &Correlation) -> Result<Self> {

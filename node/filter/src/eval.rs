@@ -1,11 +1,14 @@
 //! Evaluates the tree for a message.
 
+use std::cell::OnceCell;
+
 use tercet_model::{Changes, Message, Timestamp};
 use unicase::UniCase;
 
 use crate::Facts;
 use crate::budget::Budget;
 use crate::datum::{Comparison, Datum};
+use crate::event::EventView;
 use crate::fault::{At, Cause, Flaw};
 use crate::like::Pattern;
 use crate::properties::{Entry, Properties};
@@ -16,6 +19,8 @@ pub(crate) struct Subject<'a> {
     pub(crate) facts: Facts<'a>,
     pub(crate) properties: Properties<'a>,
     pub(crate) budget: Budget,
+    /// Read when a rule first looks at it.
+    event: OnceCell<EventView>,
 }
 
 /// A message as it is after some changes.
@@ -31,6 +36,7 @@ impl<'a> Subject<'a> {
             facts,
             properties: Properties::new(&facts.message.properties),
             budget: Budget::new(),
+            event: OnceCell::new(),
         }
     }
 }
@@ -64,6 +70,10 @@ impl<'s> Scope<'s, '_> {
             }
             Predicate::Has(property, value) => {
                 Some(self.read(property).is_ok_and(|found| found.key() == value.key()))
+            }
+            Predicate::Event(test) => {
+                let event = self.subject.event.get_or_init(|| EventView::of(self.subject.facts));
+                Some(At(0).blame(test.holds(event, budget))?)
             }
             Predicate::Compare { at, left, comparison, right } => {
                 at.blame(comparison.apply(&self.value(left)?, &self.value(right)?, budget))?

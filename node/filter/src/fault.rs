@@ -43,6 +43,9 @@ impl Flaw {
 
     /// The error for `text` that cannot be evaluated.
     pub(crate) fn fault(self, noun: &str, text: &str) -> Fault {
+        if text.is_empty() {
+            return Fault(format!("the {noun} failed: {}", self.cause));
+        }
         Fault(format!("the {noun} failed {}", self.describe(text)))
     }
 

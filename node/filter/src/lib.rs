@@ -3,6 +3,7 @@
 //! ```text
 //! SQL text ───────────syntax──▶ tree ──eval──▶ Condition, and a rule's action
 //! correlation filter ─────────▶  └───demands──▶ the Router's index
+//! Event Grid's filter ────────▶
 //! ```
 //!
 //! # Invariants
@@ -21,6 +22,7 @@ mod budget;
 mod condition;
 mod datum;
 mod eval;
+mod event;
 mod fault;
 mod like;
 mod limits;

@@ -37,6 +37,7 @@ impl CompiledRule {
             Filter::All => Condition::constant(true),
             Filter::Sql(sql) => Condition::compile(sql)?,
             Filter::Correlation(correlation) => Condition::correlation(correlation)?,
+            Filter::Event(filter) => Condition::event(filter)?,
         };
         let action = rule.action.as_ref().map(Action::compile).transpose()?;
         Ok(Self { name: rule.name.clone(), condition, action })

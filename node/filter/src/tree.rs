@@ -3,6 +3,7 @@
 //! A chain of operators is one node, so the tree is only as deep as the text is nested.
 
 use crate::datum::{Comparison, Datum, Operator, Sign};
+use crate::event::EventTest;
 use crate::fault::At;
 use crate::like::Pattern;
 use crate::system::{System, Writable};
@@ -19,6 +20,8 @@ pub(crate) enum Predicate {
     IsNull(Expr),
     /// A correlation filter's equality, to which a value of another type is just another value.
     Has(Property, Datum<'static>),
+    /// A test of one value in the event that the message is. Never unknown.
+    Event(Box<EventTest>),
     Compare {
         at: At,
         left: Expr,
@@ -87,7 +90,7 @@ impl Predicate {
             Self::All(terms) | Self::Any(terms) => terms.iter().all(Self::is_constant),
             Self::Not(term) => term.is_constant(),
             Self::Exists(value) | Self::IsNull(value) => value.is_constant(),
-            Self::Has(..) => false,
+            Self::Has(..) | Self::Event(_) => false,
             Self::Compare { left, right, .. } => left.is_constant() && right.is_constant(),
             Self::In { value, list, .. } => list.iter().chain([value]).all(Expr::is_constant),
             Self::Like { value, pattern, .. } => {

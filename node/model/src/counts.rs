@@ -2,7 +2,7 @@
 
 use minicbor::{Decode, Encode};
 
-use crate::Timestamp;
+use crate::{Timestamp, WebhookHealth};
 
 /// Where a message stands within its [`SubQueue`](crate::SubQueue).
 #[derive(
@@ -79,6 +79,9 @@ pub struct Counts {
     /// The latest redrive.
     #[n(12)]
     pub redrive: Option<RedriveProgress>,
+    /// Present for a subscription that has a webhook.
+    #[n(13)]
+    pub webhook: Option<WebhookHealth>,
 }
 
 /// How far a redrive has come.

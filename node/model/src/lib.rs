@@ -9,6 +9,7 @@ mod connection;
 mod counts;
 mod entity;
 mod error;
+mod event_filter;
 mod hints;
 mod hub;
 mod ids;
@@ -26,6 +27,7 @@ mod storage;
 mod throughput;
 mod time;
 mod value;
+mod webhook;
 
 pub use access::{Policy, PolicyPath, PolicyUpdate, Rights, Secret, check_publisher};
 pub use capture::{Capture, CaptureFormat, CaptureProgress, CaptureWindow};
@@ -33,6 +35,7 @@ pub use connection::{ConnectionString, Credential, DEFAULT_PORT, DEFAULT_TLS_POR
 pub use counts::{Counts, MessageState, RedriveProgress, SessionInfo};
 pub use entity::{Entity, EntityKind, EntityPath, Source, SubQueue};
 pub use error::{Error, ErrorKind, Result};
+pub use event_filter::{AdvancedFilter, EventFilter, EventOperator};
 pub use hints::Hints;
 pub use hub::{
     Group, Hub, HubUpdate, Lag, PartitionInfo, Position, ProducerSequence, Receipt, Switch,
@@ -44,7 +47,8 @@ pub use ids::{
 };
 pub use message::{Changes, Field, Message};
 pub use name::{
-    EntityName, GroupName, HubName, PolicyName, RuleName, SubscriptionName, check_display_name,
+    EntityName, GroupName, HubName, PolicyName, RuleName, SYSTEM_TOPIC, SubscriptionName,
+    check_display_name,
 };
 pub use partition_key::partition_for_key;
 pub use retention::{Compaction, MaxAge, MaxBytes, Retention};
@@ -53,7 +57,8 @@ pub use rule::{Correlation, Filter, Parameter, Rule, Sql};
 pub use sas::{AccessKey, ROOT_KEY_NAME, Signature};
 pub use settings::{Backoff, Settings, Status};
 pub use settlement::{LockToken, Outcome, SessionLock, Settlement};
-pub use storage::{ROOT_ACCOUNT, storage_connection_string};
+pub use storage::{ROOT_ACCOUNT, StorageSettings, StoredPolicy, storage_connection_string};
 pub use throughput::Throughput;
 pub use time::Timestamp;
 pub use value::Value;
+pub use webhook::{EventSchema, Webhook, WebhookHealth, WebhookState};

@@ -67,6 +67,16 @@ name! {
 
 const DEFAULT: &str = "$Default";
 
+/// The topic to which the cluster sends its own events. It appears with its first subscription.
+pub const SYSTEM_TOPIC: &str = "tercet.system";
+
+impl EntityName {
+    /// Whether this is the [`SYSTEM_TOPIC`].
+    pub fn is_system_topic(&self) -> bool {
+        self.0.eq_ignore_ascii_case(SYSTEM_TOPIC)
+    }
+}
+
 impl GroupName {
     /// Whether this is `$Default`.
     pub fn is_default(&self) -> bool {

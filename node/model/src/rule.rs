@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use minicbor::{Decode, Encode};
 
-use crate::{Field, RuleName, Value};
+use crate::{EventFilter, Field, RuleName, Value};
 
 /// Defaults to `$Default`, which takes every message.
 #[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
@@ -32,6 +32,9 @@ pub enum Filter {
     /// Those with all of some values.
     #[n(2)]
     Correlation(#[n(0)] Correlation),
+    /// Those that pass one of Event Grid's filters.
+    #[n(3)]
+    Event(#[n(0)] Box<EventFilter>),
 }
 
 /// A condition or an action.
@@ -67,7 +70,7 @@ pub struct Correlation {
 impl Rule {
     /// Whether it is run for each message, where others are looked up.
     pub fn has_sql(&self) -> bool {
-        matches!(self.filter, Filter::Sql(_)) || self.action.is_some()
+        matches!(self.filter, Filter::Sql(_) | Filter::Event(_)) || self.action.is_some()
     }
 }
 

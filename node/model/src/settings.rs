@@ -5,7 +5,7 @@ use std::time::Duration;
 use minicbor::{Decode, Encode};
 
 use crate::limits::{LOCK_DURATIONS, MAX_ENTITY_PARTITIONS, MAX_METADATA_BYTES};
-use crate::{EntityKind, EntityName, Error, Hints, Result};
+use crate::{EntityKind, EntityName, Error, Hints, Result, StorageSettings, Timestamp, Webhook};
 
 const MIN_TIME: Duration = Duration::from_secs(1);
 /// Well over the time between the touches of an open receiver.
@@ -66,6 +66,15 @@ pub struct Settings {
     /// An update without any keeps the present ones.
     #[n(16)]
     pub hints: Option<Hints>,
+    /// Subscriptions only: takes every message, so that none can be received.
+    #[n(17)]
+    pub webhook: Option<Box<Webhook>>,
+    /// Subscriptions only: it is deleted then, with its messages.
+    #[n(18)]
+    pub expires: Option<Timestamp>,
+    /// Queues only. An update without any keeps the present ones.
+    #[n(19)]
+    pub storage: Option<Box<StorageSettings>>,
 }
 
 impl Default for Settings {
@@ -88,6 +97,9 @@ impl Default for Settings {
             dead_letter_rule_errors: true,
             catch_all: false,
             hints: None,
+            webhook: None,
+            expires: None,
+            storage: None,
         }
     }
 }
@@ -152,9 +164,14 @@ impl Settings {
         self.flaw().map_or(Ok(()), |flaw| Err(Error::invalid(flaw)))
     }
 
-    /// The queues and topics that it forwards to.
+    /// The queues, topics and hubs that it forwards to.
     pub fn targets(&self) -> impl Iterator<Item = &EntityName> {
         self.forward_to.iter().chain(&self.forward_dead_letters_to)
+    }
+
+    /// Leaves out what only the right to manage may read.
+    pub fn redact(&mut self) {
+        self.webhook.iter_mut().for_each(|webhook| webhook.redact());
     }
 
     fn inapplicable(&self, kind: EntityKind) -> Option<&'static str> {
@@ -167,7 +184,7 @@ impl Settings {
                     .next()
             };
         }
-        let of_subscriptions = first_changed!(dead_letter_rule_errors, catch_all);
+        let of_subscriptions = first_changed!(dead_letter_rule_errors, catch_all, webhook, expires);
         match kind {
             EntityKind::Queue => of_subscriptions,
             EntityKind::Subscription => first_changed!(duplicate_window, max_bytes),
@@ -206,8 +223,10 @@ impl Settings {
             format!("the metadata takes more than {MAX_METADATA_BYTES} bytes")
         } else if self.sessions && self.forward_to.is_some() {
             "an entity that forwards cannot have sessions; give them to its target".into()
+        } else if self.webhook.is_some() && (self.sessions || self.forward_to.is_some()) {
+            "a subscription that has a webhook can neither forward nor have sessions".into()
         } else {
-            return None;
+            return self.webhook.as_ref().and_then(|webhook| webhook.flaw());
         })
     }
 }

@@ -106,6 +106,7 @@ fn write(out: &mut Writer<'_>, Rule { name, filter, action }: &Rule) {
             Filter::All => _ = rule.described(TRUE_FILTER).list(|_| {}),
             Filter::Sql(it) if it.text == "1=0" => _ = rule.described(FALSE_FILTER).list(|_| {}),
             Filter::Sql(it) => sql(rule, SQL_FILTER, it),
+            Filter::Event(it) => sql(rule, SQL_FILTER, &Sql::new(it.to_string())),
             Filter::Correlation(Correlation { fields, properties }) => {
                 rule.described(CORRELATION_FILTER).list(|list| {
                     FIELDS.iter().for_each(|(field, _)| {

@@ -59,6 +59,7 @@ fn make_safe<'a>(term: &'a Predicate, kinds: &mut Vec<(&'a Property, Kind)>) -> 
         }
         Predicate::Not(term) => make_safe(term, kinds),
         Predicate::Has(..) => Some(()),
+        Predicate::Event(_) => None,
         Predicate::Exists(value) | Predicate::IsNull(value) => require(value, Kind::Null),
         Predicate::Compare { left, comparison, right, .. } => {
             let (value, constant) = with_constant(left, right)?;

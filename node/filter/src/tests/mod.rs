@@ -1,5 +1,6 @@
 mod actions;
 mod conditions;
+mod events;
 mod generated;
 mod like;
 mod limits;

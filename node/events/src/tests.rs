@@ -1,0 +1,91 @@
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
+use serde_json::{Value as Json, json};
+use tercet_model::EventSchema::{CloudEvents, EventGrid};
+use tercet_model::{Field, Message};
+
+use super::*;
+
+const FROM: Provenance<'static> =
+    Provenance { topic: "news", number: 7, enqueued: Timestamp(1000) };
+const CLOUD: &str = r#"{"specversion":"1.0","id":"1","source":"/s","type":"t"}"#;
+const GRID: &str = r#"{"id":"1","subject":"s","eventType":"t","eventTime":"2027-01-02T15:04:05Z"}"#;
+
+fn with(event: &str, members: &str) -> String {
+    format!("{},{members}}}", event.strip_suffix('}').unwrap())
+}
+
+fn parsed(event: &Event) -> Json {
+    event.to_json().parse().unwrap()
+}
+
+#[test]
+fn data_keeps_its_very_text_through_a_message_and_the_other_schema() {
+    let data = r#"{"z": 123456789012345678901234567890, "a": 1.10}"#;
+    for (event, schema, other) in [(CLOUD, CloudEvents, EventGrid), (GRID, EventGrid, CloudEvents)]
+    {
+        let sent = with(event, &format!(r#""data":{data}"#));
+        let message = Event::parse(sent.as_bytes(), schema, "/topics/news").unwrap().to_message();
+        assert!(
+            Event::of(&message, FROM).into_schema(other, FROM.enqueued).to_json().contains(data)
+        );
+    }
+}
+
+#[test]
+fn each_schema_becomes_a_valid_event_of_the_other() {
+    let grid = Event::parse(GRID.as_bytes(), EventGrid, "/topics/news").unwrap();
+    let cloud = grid.clone().into_schema(CloudEvents, Timestamp(0));
+    let expected = json!({"specversion": "1.0", "id": "1", "source": "/topics/news", "type": "t",
+        "subject": "s", "time": "2027-01-02T15:04:05Z", "dataversion": ""});
+    assert_eq!(parsed(&cloud), expected);
+    assert_eq!(parsed(&cloud.into_schema(EventGrid, Timestamp(0))), parsed(&grid));
+}
+
+#[test]
+fn an_invalid_event_is_refused_by_its_flaw() {
+    for (event, schema, flaw) in [
+        ("[]".to_owned(), CloudEvents, "JSON object"),
+        (with(CLOUD, r#""id":"""#), CloudEvents, "id is required"),
+        (with(CLOUD, r#""specversion":"0.3""#), CloudEvents, "specversion"),
+        (with(CLOUD, r#""time":"noon""#), CloudEvents, "time must be a time"),
+        (with(CLOUD, r#""subject":1"#), CloudEvents, "subject must be text"),
+        (with(CLOUD, r#""Upper":1"#), CloudEvents, "lower-case"),
+        (with(CLOUD, r#""nested":{}"#), CloudEvents, "nested must be"),
+        (with(CLOUD, r#""data_base64":"!""#), CloudEvents, "not Base64"),
+        (with(CLOUD, r#""data":1,"data_base64":"""#), CloudEvents, "either"),
+        (with(GRID, r#""eventType":null"#), EventGrid, "eventType is required"),
+        (with(GRID, r#""metadataVersion":"2""#), EventGrid, "metadataVersion"),
+    ] {
+        let error = Event::parse(event.as_bytes(), schema, "t").unwrap_err();
+        assert!(error.message().contains(flaw), "{event}: {error}");
+    }
+}
+
+#[test]
+fn a_plain_message_is_the_data_of_an_event() {
+    let message =
+        Message::new("{\"a\":1}").with_property("Region", "eu").with_property("id", "forged");
+    let expected = json!({"specversion": "1.0", "id": "7", "source": "/topics/news", "region": "eu",
+        "type": "Tercet.Message", "time": "1970-01-01T00:00:01Z", "data": "{\"a\":1}"});
+    assert_eq!(parsed(&Event::of(&message, FROM)), expected);
+    let typed = message.with(Field::ContentType, "application/json; charset=utf-8");
+    assert_eq!(parsed(&Event::of(&typed, FROM))["data"], json!({"a": 1}));
+    assert_eq!(parsed(&Event::of(&Message::new(vec![255]), FROM))["data_base64"], "/w==");
+}
+
+proptest! {
+    #![proptest_config(Config { rng_seed: RngSeed::Fixed(9), ..Config::default() })]
+
+    #[test]
+    fn whatever_a_message_claims_to_be_it_gives_one_valid_event(
+        noise in vec(any::<u8>(), 0..4),
+        cut in 0..CLOUD.len(),
+        content_type in prop::sample::select(vec![CLOUD_EVENT, JSON, "text/plain"]),
+    ) {
+        let body = [&CLOUD.as_bytes()[..cut], &noise, &CLOUD.as_bytes()[cut..]].concat();
+        let event = Event::of(&Message::new(body).with(Field::ContentType, content_type), FROM);
+        prop_assert!(Event::parse(event.to_json().as_bytes(), CloudEvents, "").is_ok());
+    }
+}
