@@ -91,6 +91,8 @@ pub enum Command {
     Blob(#[n(0)] Box<blobs::Command>),
     #[n(40)]
     Kafka(#[n(0)] Box<kafka::Command>),
+    #[n(60)]
+    Note(#[n(0)] catalog::notes::Command),
 }
 
 impl Command {
@@ -209,6 +211,9 @@ pub enum Reply {
     /// When the coordinator of a Kafka group has agreed, or else why not.
     #[n(40)]
     Coordinated(#[n(0)] Result<Timestamp, kafka::Objection>),
+    /// A message's new receipt, and when it becomes visible.
+    #[n(60)]
+    Revised(#[n(0)] LockId, #[n(1)] Timestamp),
 }
 
 /// Something that a reader may be waiting for.

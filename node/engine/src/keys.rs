@@ -12,6 +12,7 @@ use crate::blobs::{Account, CheckpointRow, ContainerRow, Properties};
 use crate::bodies::{BundleRow, ChunkRow};
 use crate::catalog::access::PolicyRow;
 use crate::catalog::entities::{EntityRow, RuleRow};
+use crate::catalog::notes::Sections;
 use crate::catalog::{GroupRow, HubRow, Totals};
 use crate::groups::{Commit, GroupKey, Member, Reader, Roster, Seats, Takeover};
 use crate::hubs::capture::Fault;
@@ -427,6 +428,14 @@ pub(crate) fn parcel(target: ShardId, number: u64) -> Key<Parcel> {
 
 pub(crate) fn inbox(source: ShardId) -> Key<InboxRow> {
     Key::tagged(76).and(source.0.to_be_bytes())
+}
+
+pub(crate) fn queue_service() -> Key<Sections> {
+    Key::tagged(128)
+}
+
+pub(crate) fn lost_zones() -> Key<BTreeSet<String>> {
+    Key::tagged(129)
 }
 
 pub(crate) fn blob_account() -> Key<Account> {

@@ -95,6 +95,7 @@ pub fn apply(
         }
         Command::Capture(hub, id, step) => hubs::capture::apply(cx.table, now, hub, id, step),
         Command::Compact(hub, id, step) => hubs::compaction::apply(cx.table, stamp, hub, id, step),
+        Command::Note(command) => catalog::notes::apply(cx.table, command),
         Command::Redraw(map) => map::replace(cx, &map),
         Command::Tick => timers::fire(cx),
     }?;

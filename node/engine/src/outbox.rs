@@ -20,7 +20,8 @@ const MAX_PARCELS: u64 = 1024;
 pub struct Parcel {
     #[n(0)]
     pub target: Target,
-    /// They hold their bodies, and have one encoding if they are events. Salvage may leave none.
+    /// They hold their bodies, and have one encoding if they are a transaction's events.
+    /// Salvage may leave none.
     #[n(1)]
     pub runs: Vec<Run>,
     /// `None` if it comes from a transaction, and so overrides the target's quota and status.
@@ -34,6 +35,12 @@ pub enum Target {
     Entity(#[n(0)] QueueKey),
     #[n(1)]
     Hub(#[n(0)] HubId, #[n(1)] PartitionId),
+}
+
+impl From<QueueKey> for Target {
+    fn from(key: QueueKey) -> Self {
+        Self::Entity(key)
+    }
 }
 
 /// The queue that has forwarded a parcel.

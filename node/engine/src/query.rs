@@ -221,7 +221,7 @@ queries! {
         let mut runs = Vec::with_capacity(messages.len());
         for wanted in &messages {
             let found = queues::runs_in(table, key, from, wanted)?.into_iter();
-            let held = found.filter(|run| run.state.lock().is_some_and(|it| it.id == lock));
+            let held = found.filter(|run| run.is_held_by(lock));
             runs.extend(held.filter_map(|run| run.within(wanted)));
         }
         Ok(runs)

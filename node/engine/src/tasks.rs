@@ -31,6 +31,15 @@ pub enum Task {
     Retire(#[n(0)] EntityId),
     #[n(5)]
     Redrive(#[n(0)] QueueKey),
+    /// In the catalog: asks a subscription's webhook for its consent.
+    #[n(60)]
+    Validate(#[n(0)] EntityId),
+    /// Tells the system topic of new dead letters.
+    #[n(61)]
+    Announce(#[n(0)] QueueKey),
+    /// Takes a subscription's messages to its webhook.
+    #[n(62)]
+    Push(#[n(0)] QueueKey),
 }
 
 impl Task {

@@ -54,6 +54,9 @@ pub(crate) enum Timer {
     Begin(#[n(0)] Task),
     #[n(40)]
     KafkaGroup(#[n(0)] GroupName),
+    /// Ends the pause of a webhook that has failed.
+    #[n(60)]
+    Resume(#[n(0)] QueueKey),
 }
 
 /// Removes the rows of something that has been deleted.
@@ -113,6 +116,7 @@ impl Timer {
             }
             Self::Discard(queue, _) => keys::queue(queue).into_bytes(),
             Self::KafkaGroup(ref name) => keys::kafka_group(name).into_bytes(),
+            Self::Resume(queue) => keys::task(Task::Push(queue)).into_bytes(),
             Self::Begin(task) => keys::task(task).into_bytes(),
         })
     }
@@ -217,6 +221,7 @@ pub(crate) fn fire(cx: &mut Context<'_>) -> Result<()> {
             }
             Timer::Discard(queue, discard) => discard.run(cx, queue),
             Timer::KafkaGroup(name) => kafka::on_due(cx, &name),
+            Timer::Resume(queue) => queues::on_resume_due(cx, queue),
             Timer::Begin(task) => {
                 task.begin(cx);
                 Ok(())

@@ -95,7 +95,7 @@ impl Command {
 }
 
 /// Lists show each name as an element of XML.
-fn check_metadata(metadata: &Texts) -> Outcome<()> {
+pub fn check_metadata(metadata: &Texts) -> Outcome<()> {
     let is_identifier = |name: &String| {
         name.starts_with(|c: char| !c.is_ascii_digit())
             && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')

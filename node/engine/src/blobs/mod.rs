@@ -22,7 +22,7 @@ use tercet_model::Timestamp;
 
 pub(crate) use self::change::apply;
 pub(crate) use self::checkpoints::{CheckpointRow, checkpoints};
-pub use self::command::{Action, Command, Conditions, Tags, Target};
+pub use self::command::{Action, Command, Conditions, Tags, Target, check_metadata};
 pub use self::lease::{Lease, LeaseAction, LeaseState};
 pub use self::read::{Found, Listing, Page};
 pub(crate) use self::read::{find, list};

@@ -7,6 +7,7 @@ pub mod access;
 mod change;
 mod command;
 pub mod entities;
+pub mod notes;
 mod offline;
 
 use minicbor::{Decode, Encode};

@@ -7,6 +7,7 @@ use minicbor::{Decode, Encode};
 use tercet_model::limits::MAX_BATCH_MESSAGES;
 use tercet_model::{
     Counts, EntityKind, MessageState, Result, SequenceNumber, SessionInfo, SubQueue, Timestamp,
+    WebhookHealth,
 };
 
 use super::lanes::{Lanes, Track};
@@ -162,6 +163,10 @@ pub fn add_counts(
         total.moved += redrive.progress.moved;
         total.skipped += redrive.progress.skipped;
     }
+    if let Some(health) = row.webhook_health() {
+        let badness = |it: &WebhookHealth| (it.state, it.failures_in_a_row);
+        counts.webhook = counts.webhook.take().into_iter().chain([health]).max_by_key(badness);
+    }
     let waiting = [Active, Locked, Delayed, Deferred];
     if with_age {
         let runs = candidates(table, &row, SubQueue::Main, &waiting, 0).take(MAX_PASSED);
@@ -169,6 +174,11 @@ pub fn add_counts(
         counts.oldest = counts.oldest.into_iter().chain(first).min();
     }
     Ok(())
+}
+
+/// The dead letters that the system topic has yet to hear of, by their place among all so far.
+pub fn dead_lettered(table: &dyn Table, key: QueueKey) -> Result<Range<u64>> {
+    QueueRow::load(table, key).map(|row| row.announced..row.dead_lettered)
 }
 
 /// Up to `limit` sessions, from the id `first` on.

@@ -9,9 +9,10 @@ use tercet_model::{
     ShardId, SubQueue, Timestamp,
 };
 
-use super::{Fingerprint, QueueKey, RedriveStep};
+use super::{Fingerprint, PopReceipt, PushStep, QueueKey, RedriveStep};
 use crate::Encoding;
 use crate::bodies::Layout;
+use crate::outbox::Target;
 
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
 pub struct Command {
@@ -99,6 +100,42 @@ pub enum Action {
     Forward(#[n(0)] SubQueue, #[n(1)] Vec<Forwarding>),
     #[n(12)]
     Redrive(#[n(0)] RedriveStep),
+    /// Adds messages to a queue, and delays them for this long. They keep their numbers.
+    #[n(60)]
+    SendHidden(#[n(0)] Box<Send>, #[n(1)] Duration),
+    /// Delays the first active messages, counts that as a delivery, and gives them a receipt.
+    #[n(61)]
+    Dequeue {
+        #[n(0)]
+        max_count: u32,
+        #[n(1)]
+        hidden_for: Duration,
+    },
+    /// Gives a message a new receipt and a new delay.
+    #[n(62)]
+    Revise {
+        #[n(0)]
+        receipt: PopReceipt,
+        #[n(1)]
+        hidden_for: Duration,
+        /// If present, the entry's payload takes the message's place, in the native encoding.
+        #[n(2)]
+        body: Option<Layout>,
+    },
+    /// Removes a message.
+    #[n(63)]
+    Withdraw(#[n(0)] PopReceipt),
+    /// Settles, and delays for this long what that makes active.
+    #[n(64)]
+    Postpone(#[n(0)] Vec<Settlement>, #[n(1)] Duration),
+    #[n(65)]
+    Push(#[n(0)] PushStep),
+    /// Like [`Self::Forward`].
+    #[n(66)]
+    ForwardToHub(#[n(0)] SubQueue, #[n(1)] Vec<Forwarding<Target>>),
+    /// The system topic knows of this many of all the dead letters that there have been.
+    #[n(67)]
+    Announced(#[n(0)] u64),
 }
 
 /// Adds the entry's payload, a batch of messages, to a queue or topic.
@@ -179,11 +216,11 @@ impl From<SessionLock> for SessionRef {
 
 /// Messages, and where they go or why they cannot.
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
-pub struct Forwarding {
+pub struct Forwarding<To = QueueKey> {
     #[n(0)]
     pub messages: Vec<Range<SequenceNumber>>,
     #[n(1)]
-    pub target: Result<(ShardId, QueueKey), Error>,
+    pub target: Result<(ShardId, To), Error>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]

@@ -35,7 +35,7 @@ pub(crate) fn on_run_due(
                 }
                 queue.expire(run)
             }
-            _ => queue.insert(Run { state: State::Active, ..run }),
+            _ => queue.reveal(run),
         }
     };
     Queue::tend(cx, key, advance).map(drop)
@@ -43,9 +43,9 @@ pub(crate) fn on_run_due(
 
 impl Queue<'_> {
     /// Whether the holder of a lease that has expired could have kept it. It could not while the
-    /// shard had no leader.
+    /// shard had no leader, and a webhook's leases are lost only by nodes.
     pub(super) fn is_to_blame(&self, lease: Lease) -> bool {
-        lease.term == self.cx.stamp.term
+        lease.term == self.cx.stamp.term && self.row.settings.webhook.is_none()
     }
 
     /// Ends a run that has been taken out and has outlived its time.

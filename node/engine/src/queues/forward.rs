@@ -34,7 +34,7 @@ impl Queue<'_> {
     pub(super) fn forward(
         &mut self,
         sub_queue: SubQueue,
-        forwardings: Vec<Forwarding>,
+        forwardings: Vec<Forwarding<impl Into<Target>>>,
     ) -> Result<()> {
         if !self.row.forwards(sub_queue) || !self.row.settings.status.allows_receiving() {
             return Err(Error::invalid("the entity no longer forwards"));
@@ -66,7 +66,7 @@ impl Queue<'_> {
             if let (Ok((shard, target)), false) = (target, runs.is_empty()) {
                 self.row.in_transfer += runs.iter().map(Run::count).sum::<u64>();
                 let origin = Some(Origin { queue: self.row.key, topic: self.row.topic });
-                let parcel = Parcel { target: Target::Entity(target), runs, origin };
+                let parcel = Parcel { target: target.into(), runs, origin };
                 outbox::post(&mut self.cx, shard, &parcel)?;
             }
         }

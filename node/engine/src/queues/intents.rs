@@ -51,8 +51,12 @@ pub(crate) fn fulfil(cx: &mut Context<'_>, intent: Intent) -> Result<()> {
                 let row = stored.unwrap_or_else(|| QueueRow::empty(key(id), kind, topic));
                 Queue::change_row(cx, row, |queue| {
                     // The row is rewritten with every message.
+                    let (metadata, storage) = (String::new(), None);
                     queue.row.settings =
-                        Settings { metadata: String::new(), ..Settings::clone(settings) };
+                        Settings { metadata, storage, ..Settings::clone(settings) };
+                    queue.row.settings.redact();
+                    // Whoever has mended the webhook need not wait for its pause to end.
+                    queue.row.breaker = None;
                     queue.has_news = true;
                     Ok(())
                 })?;

@@ -68,6 +68,8 @@ impl QueueRow {
             Error::new(ErrorKind::EntityDisabled, format!("the {kind} is {status}"))
         } else if self.forwards(sub_queue) {
             Error::invalid(format!("the {kind} forwards these messages; receive from its target"))
+        } else if self.settings.webhook.is_some() && sub_queue == SubQueue::Main {
+            Error::invalid(format!("the {kind} pushes these messages to its webhook"))
         } else if self.has_sessions(sub_queue) && !in_session {
             let message = format!("the {kind} has sessions; accept one to receive");
             Error::new(ErrorKind::SessionRequired, message)
@@ -102,25 +104,39 @@ impl Queue<'_> {
             size.count = size.count.min(self.held_session(session)?.receivable());
         }
 
-        let track = self.row.track(sub_queue, session.map(|session| &*session.id));
+        // Their timers are about to remove those that have expired.
+        let session = session.map(|session| &*session.id);
+        let runs = self.take_active(sub_queue, session, size, |run| !run.has_expired(now))?;
+        self.lock_all(runs, Lock { receiver, ..self.new_lock(sub_queue) })
+    }
+
+    /// Takes out the first active messages that `suit`.
+    pub(super) fn take_active(
+        &mut self,
+        sub_queue: SubQueue,
+        session: Option<&str>,
+        size: PageSize,
+        suit: impl Fn(&Run) -> bool,
+    ) -> Result<Vec<Run>> {
+        let track = self.row.track(sub_queue, session);
         let lanes = self.lanes_of(sub_queue, track.session)?.clone();
         let mut first = None;
         let runs = track.runs_with(self.cx.table, &lanes, MessageState::Active).inspect(|run| {
             first = first.or_else(|| run.as_ref().ok().map(|run| (track.lane_of(run), run.last())));
         });
-        // Their timers are about to remove those that have expired.
-        let page = Page::of(self.cx.table, runs, size, |run| !run.has_expired(now))?;
+        let page = Page::of(self.cx.table, runs, size, suit)?;
         if let Some((lane, start)) = first {
             self.lanes_of(sub_queue, track.session)?.start_at(lane, start);
         }
+        let take =
+            |(run, count): (Run, u64)| self.split_off(&run, &(0..run.messages.start + count));
+        page.runs.into_iter().map(take).collect()
+    }
 
-        let lock = Lock { receiver, ..self.new_lock(sub_queue) };
-        let mut messages = Vec::with_capacity(page.runs.len());
-        for (run, count) in page.runs {
-            let run = self.split_off(&run, &(0..run.messages.start + count))?;
-            messages.push(run.messages.clone());
-            self.insert(Run { state: State::Locked(lock), ..run })?;
-        }
+    pub(super) fn lock_all(&mut self, runs: Vec<Run>, lock: Lock) -> Result<Locked> {
+        let messages = runs.iter().map(|run| run.messages.clone()).collect();
+        runs.into_iter()
+            .try_for_each(|run| self.insert(Run { state: State::Locked(lock), ..run }))?;
         Ok(Locked { lock: lock.id, messages })
     }
 
@@ -218,7 +234,7 @@ impl Queue<'_> {
         Lease { until: self.cx.now() + self.row.settings.lock_duration, term: self.cx.stamp.term }
     }
 
-    fn new_lock(&self, sub_queue: SubQueue) -> Lock {
+    pub(super) fn new_lock(&self, sub_queue: SubQueue) -> Lock {
         let lease = (!self.row.has_sessions(sub_queue)).then(|| self.new_lease());
         Lock { id: LockId(self.cx.stamp.index), lease, was_deferred: false, receiver: None }
     }

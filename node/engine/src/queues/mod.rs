@@ -29,17 +29,19 @@ mod lock;
 mod offline;
 mod page;
 mod purge;
+mod push;
 mod queue;
 mod redrive;
 mod run;
 mod send;
 mod sessions;
 mod settle;
+mod visibility;
 
 use minicbor::{Decode, Encode};
 use tercet_model::{EntityId, PartitionId, Result};
 
-pub use self::browse::{Peek, add_counts, peek, runs_in, sessions};
+pub use self::browse::{Peek, add_counts, dead_lettered, peek, runs_in, sessions};
 pub use self::command::{
     Action, Command, Forwarding, Group, Locked, Purged, Receiver, Send, Sent, SessionRef, Settled,
     Traits,
@@ -54,6 +56,8 @@ pub(crate) use self::intents::{Discard, fulfil};
 pub use self::lock::{receivable, undelivered};
 pub(crate) use self::offline::{HeldQueue, drop_bodies, held};
 pub use self::page::PageSize;
+pub(crate) use self::push::on_resume_due;
+pub use self::push::{Attempt, Failure, PUSH_TIMEOUT, PushStep, pushable};
 pub(crate) use self::queue::{Queue, QueueRow};
 pub use self::redrive::{NextDeadLetters, Redrive, RedriveStep, may_redrive, next_to_redrive};
 pub use self::run::{Lease, Lock, Run, State};
@@ -61,6 +65,7 @@ pub(crate) use self::send::require_current_routing;
 pub use self::send::require_room;
 pub(crate) use self::sessions::{SessionRow, on_session_due};
 pub use self::sessions::{SessionState, free_sessions, session_state};
+pub use self::visibility::{FIRST_RECEIPT, PopReceipt};
 use crate::context::Context;
 use crate::{Reply, requests};
 
@@ -108,6 +113,23 @@ impl Queue<'_> {
                 self.forward(sub_queue, forwardings).map(done)
             }
             Action::Redrive(step) => self.redrive(step).map(done),
+            Action::SendHidden(send, time) => self.send_hidden(*send, time).map(Reply::Sent),
+            Action::Dequeue { max_count, hidden_for } => {
+                self.dequeue(max_count, hidden_for).map(Reply::Locked)
+            }
+            Action::Revise { receipt, hidden_for, body } => self.revise(receipt, hidden_for, body),
+            Action::Withdraw(receipt) => self.withdraw(receipt).map(done),
+            Action::Postpone(settlements, time) => {
+                self.postpone(settlements, time).map(Reply::Settled)
+            }
+            Action::Push(step) => self.push(step).map(Reply::Locked),
+            Action::ForwardToHub(sub_queue, forwardings) => {
+                self.forward(sub_queue, forwardings).map(done)
+            }
+            Action::Announced(count) => {
+                self.row.announced = self.row.announced.max(count.min(self.row.dead_lettered));
+                Ok(Reply::Done)
+            }
         }
     }
 }

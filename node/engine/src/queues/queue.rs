@@ -10,6 +10,7 @@ use tercet_model::{
 };
 
 use super::lanes::{Lane, Lanes, Track};
+use super::push::Breaker;
 use super::sessions::OpenSession;
 use super::{QueueKey, Redrive, Run, runs_in};
 use crate::context::Context;
@@ -46,6 +47,17 @@ pub(crate) struct QueueRow {
     /// Unused in a subscription.
     #[n(10)]
     pub(super) intake: Intake,
+    /// Present while the webhook's last request has failed.
+    #[n(11)]
+    pub(super) breaker: Option<Breaker>,
+    /// All the dead letters that there have been.
+    #[n(12)]
+    #[cbor(default)]
+    pub(super) dead_lettered: u64,
+    /// Those of them that the system topic knows of.
+    #[n(13)]
+    #[cbor(default)]
+    pub(super) announced: u64,
 }
 
 /// What a queue or topic knows of all that is sent to it.
@@ -85,6 +97,9 @@ impl QueueRow {
             in_transfer: 0,
             redrive: None,
             intake: Intake { next_number, bytes: 0, unmatched: 0, routing: 0 },
+            breaker: None,
+            dead_lettered: 0,
+            announced: 0,
         }
     }
 
@@ -122,7 +137,7 @@ impl QueueRow {
     }
 
     /// Every task that it can have, with whether there is something to do.
-    fn tasks(&self) -> [(Task, bool); 4] {
+    fn tasks(&self) -> [(Task, bool); 6] {
         let forward = |sub_queue| {
             let may_forward = self.forwards(sub_queue) && self.settings.status.allows_receiving();
             let has_any = may_forward && self.lanes(sub_queue).count(MessageState::Active) > 0;
@@ -134,6 +149,8 @@ impl QueueRow {
             (Task::Redrive(self.key), is_redriving),
             forward(SubQueue::Main),
             forward(SubQueue::DeadLetters),
+            (Task::Announce(self.key), self.announced < self.dead_lettered),
+            (Task::Push(self.key), self.has_pushing_to_do()),
         ];
         tasks.map(|(task, is_pending)| (task, is_pending && !self.is_deleted))
     }

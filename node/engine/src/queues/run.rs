@@ -32,6 +32,9 @@ pub struct Run {
     pub failures: u32,
     #[n(8)]
     pub changes: Option<Box<Changes>>,
+    /// The entry that last hid it from receivers by Azure Storage's rules.
+    #[n(9)]
+    pub receipt: Option<LockId>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
@@ -114,11 +117,17 @@ impl Run {
             state: State::Active,
             failures: 0,
             changes: None,
+            receipt: None,
         }
     }
 
     pub fn count(&self) -> u64 {
         self.messages.end - self.messages.start
+    }
+
+    /// Whether `lock` is its lock or its receipt.
+    pub fn is_held_by(&self, lock: LockId) -> bool {
+        self.state.lock().map(|it| it.id).or(self.receipt) == Some(lock)
     }
 
     /// Its rows are keyed by this, so that a seek to any of its messages finds it.

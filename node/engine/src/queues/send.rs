@@ -198,6 +198,7 @@ impl Queue<'_> {
             return self
                 .dead_letter(run, Changes::dead_letter("Session id is null.", Some(description)));
         }
+        self.row.dead_lettered += if run.sub_queue == SubQueue::Main { 0 } else { run.count() };
         self.insert(run)
     }
 }

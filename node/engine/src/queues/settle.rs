@@ -111,12 +111,7 @@ impl Queue<'_> {
         if run.has_expired(now) {
             return self.expire(run);
         } else if has_consequences && run.failures >= settings.max_deliveries {
-            let description =
-                format!("Message could not be consumed after {} delivery attempts.", run.failures);
-            return self.dead_letter(
-                run,
-                Changes::dead_letter("MaxDeliveryCountExceeded", Some(&description)),
-            );
+            return self.give_up_on(run);
         }
         run.state = match (retry, &run.traits.session) {
             _ if run.state.lock().is_some_and(|lock| lock.was_deferred) => State::Deferred,
@@ -130,6 +125,13 @@ impl Queue<'_> {
             }
         };
         self.insert(run)
+    }
+
+    /// For a run that has been taken out, and has had its last delivery.
+    pub(super) fn give_up_on(&mut self, run: Run) -> Result<()> {
+        let description =
+            format!("Message could not be consumed after {} delivery attempts.", run.failures);
+        self.dead_letter(run, Changes::dead_letter("MaxDeliveryCountExceeded", Some(&description)))
     }
 
     /// Moves a run that has been taken out to the dead letters.
@@ -146,6 +148,7 @@ impl Queue<'_> {
         if !why.is_empty() {
             run.change(why);
         }
+        self.row.dead_lettered += run.count();
         self.insert(Run { sub_queue, state: State::Active, ..run })
     }
 }

@@ -7,7 +7,7 @@ use tercet_model::{
 };
 
 use super::{Finding, Salvage, Shards, deal};
-use crate::catalog::entities::{self, Found};
+use crate::catalog::entities;
 use crate::queues::{self, Change, HeldQueue};
 use crate::table::Table;
 use crate::{Command, Intent};
@@ -43,8 +43,14 @@ impl<S: Shards> Salvage<'_, S> {
         for Entity { id, path, settings, .. } in self.all_entities()? {
             let settings = match held.get(&id) {
                 Some(Held { newest: (shard, newest), .. }) if self.is_ahead(*shard) => {
-                    let metadata = settings.metadata;
-                    self.without_unknown_targets(Settings { metadata, ..newest.settings.clone() })?
+                    // A shard has no webhook's secrets.
+                    let Settings { metadata, webhook, .. } = settings;
+                    let webhook = webhook.filter(|_| newest.settings.webhook.is_some());
+                    self.without_unknown_targets(Settings {
+                        metadata,
+                        webhook,
+                        ..newest.settings.clone()
+                    })?
                 }
                 _ => settings,
             };
@@ -88,7 +94,8 @@ impl<S: Shards> Salvage<'_, S> {
             return Ok(false);
         }
         let topic = topic.map(|topic| topic.path.name);
-        let settings = self.without_unknown_targets(settings.clone())?;
+        let settings =
+            self.without_unknown_targets(Settings { webhook: None, ..settings.clone() })?;
         let path = |name: &str| -> Result<EntityPath> {
             Ok(match topic.clone() {
                 Some(topic) => EntityPath { name: topic, subscription: Some(name.parse()?) },
@@ -121,8 +128,8 @@ impl<S: Shards> Salvage<'_, S> {
     /// Messages then wait where they are.
     fn without_unknown_targets(&mut self, mut settings: Settings) -> Result<Settings> {
         for target in [&mut settings.forward_to, &mut settings.forward_dead_letters_to] {
-            if let Some(path) = target.clone().map(EntityPath::from)
-                && self.find(|table| entities::find(table, &path, None))?.is_none()
+            if let Some(name) = target.clone()
+                && self.find(|table| entities::require_target(table, &name))?.is_none()
             {
                 *target = None;
             }
@@ -130,10 +137,10 @@ impl<S: Shards> Salvage<'_, S> {
         Ok(settings)
     }
 
-    pub(super) fn find(
+    pub(super) fn find<T>(
         &mut self,
-        find: impl FnOnce(&dyn Table) -> Result<Found>,
-    ) -> Result<Option<Found>> {
+        find: impl FnOnce(&dyn Table) -> Result<T>,
+    ) -> Result<Option<T>> {
         match self.in_catalog(|table| find(table)) {
             Err(error) if error.kind() == ErrorKind::EntityNotFound => Ok(None),
             found => found.map(Some),

@@ -6,7 +6,7 @@ use tercet_model::{
     shard_of,
 };
 
-use super::{Command, EntityRow, Found, RuleTotals, find, list};
+use super::{Command, EntityRow, Found, RuleTotals, find, list, require_target};
 use crate::catalog::change::as_retry;
 use crate::catalog::{Totals, access};
 use crate::context::Context;
@@ -50,6 +50,9 @@ impl Entities<'_> {
             Command::DeleteRule(path, name) => self.delete_rule(&path, &name).map(Some),
             Command::Touch(id) => self.touch(id).map(|()| None),
             Command::Retire(id) => self.retire(id),
+            Command::Validated(id, epoch, answer) => {
+                self.validated(id, epoch, answer).map(|()| None)
+            }
         }
     }
 
@@ -103,7 +106,16 @@ impl Entities<'_> {
         };
         self.link_targets(&entity, &Settings::default())?;
         let rules = RuleTotals::default();
-        let row = EntityRow { entity, routing: 0, routing_changed: now, used: now, rules, request };
+        let mut row = EntityRow {
+            entity,
+            routing: 0,
+            routing_changed: now,
+            used: now,
+            rules,
+            request,
+            handshake: None,
+        };
+        self.renew_handshake(&mut row, None);
         let mut found = match topic {
             Some(topic) => Found { topic, subscription: Some(row) },
             None => Found { topic: row, subscription: None },
@@ -140,6 +152,7 @@ impl Entities<'_> {
             settings.partition_count = entity.settings.partition_count;
         }
         settings.hints = settings.hints.or(entity.settings.hints);
+        settings.storage = settings.storage.or_else(|| entity.settings.storage.clone());
         settings.check(entity.kind)?;
         if version.is_some_and(|version| version != entity.version) {
             let message = format!("{entity} has been updated since it was read; read it again");
@@ -154,11 +167,13 @@ impl Entities<'_> {
         let before = std::mem::replace(&mut entity.settings, settings);
         (entity.version, entity.updated) = (entity.version + 1, self.cx.now());
         self.link_targets(entity, &before)?;
+        self.renew_handshake(found.row_mut(), before.webhook.as_deref());
         Ok(self.configure(found))
     }
 
     pub(super) fn delete(&mut self, mut found: Found) -> Result<Entity> {
         self.stop_idle_timer(found.row());
+        self.stop_handshake(found.row());
         let (entity, topic_id, now) =
             (found.entity().clone(), found.topic.entity.id, self.cx.now());
         let change = Some(Change::Delete(entity.id));
@@ -171,7 +186,10 @@ impl Entities<'_> {
         } else {
             for subscription in list(self.cx.table, Some(topic_id), "", usize::MAX)? {
                 let row = row_key(Some(&found.topic), &subscription.path).get(self.cx.table)?;
-                row.iter().for_each(|row| self.stop_idle_timer(row));
+                if let Some(row) = row {
+                    self.stop_idle_timer(&row);
+                    self.stop_handshake(&row);
+                }
                 self.forget(Some(topic_id), &subscription);
             }
             self.forget(None, &entity);
@@ -197,7 +215,7 @@ impl Entities<'_> {
         before.targets().for_each(|it| keys::forwarder(it, entity.id).delete(self.cx.table));
         for target in entity.settings.targets() {
             if before.targets().all(|earlier| earlier != target) {
-                find(self.cx.table, &target.clone().into(), None).map_err(|error| {
+                require_target(self.cx.table, target).map_err(|error| {
                     Error::new(error.kind(), format!("cannot forward to {target}: {error}"))
                 })?;
             }

@@ -1,4 +1,4 @@
-//! Deletes entities that nobody uses.
+//! Deletes entities that nobody uses, and subscriptions that have expired.
 //!
 //! A node that serves a request touches the entity first, unless that has been done lately. So the
 //! catalog alone decides, and a request that it has not heard of cannot be overtaken by a deletion.
@@ -22,7 +22,10 @@ impl EntityRow {
     }
 
     fn retirement(&self) -> Option<Timestamp> {
-        Some(self.fresh_until()? + self.entity.settings.delete_when_idle?)
+        let settings = &self.entity.settings;
+        let idle =
+            self.fresh_until().zip(settings.delete_when_idle).map(|(from, time)| from + time);
+        idle.into_iter().chain(settings.expires).min()
     }
 }
 
@@ -48,6 +51,8 @@ impl Entities<'_> {
         let subscriptions = super::list(self.cx.table, Some(id), "", usize::MAX)?;
         if found.row().retirement().is_none_or(|time| time > self.cx.now()) {
             Ok(None)
+        } else if settings.expires.is_some_and(|time| time <= self.cx.now()) {
+            self.delete(found).map(Some)
         } else if is_target
             || settings.targets().next().is_some()
             || subscriptions.iter().any(is_forwarding)
@@ -74,8 +79,11 @@ impl Entities<'_> {
         {
             self.stop_idle_timer(&row);
             row.used = self.cx.now();
-            if let Some(due) = row.retirement() {
-                Timer::Begin(Task::Retire(row.entity.id)).set(self.cx.table, due);
+            match (row.retirement(), Task::Retire(row.entity.id)) {
+                // No timer may be set in the past.
+                (Some(due), task) if due <= row.used => task.begin(&mut self.cx),
+                (Some(due), task) => Timer::Begin(task).set(self.cx.table, due),
+                (None, _) => {}
             }
             key.put(self.cx.table, &row);
         }

@@ -1,17 +1,19 @@
 //! The catalog's queues, topics, subscriptions and rules.
 
 mod change;
+mod handshake;
 mod idle;
 mod rules;
 
 use minicbor::{Decode, Encode};
 use tercet_model::limits::{MAX_BATCH_COPIES, MAX_BATCH_MESSAGES};
 use tercet_model::{
-    Entity, EntityId, EntityPath, Error, ErrorKind, Result, Rule, RuleName, Settings, ShardId,
-    Timestamp,
+    Entity, EntityId, EntityName, EntityPath, Error, ErrorKind, Result, Rule, RuleName, Settings,
+    ShardId, Timestamp,
 };
 
 pub(super) use self::change::Entities;
+pub use self::handshake::{Answer, Handshake, MANUAL_VALIDATION_TIME};
 pub(crate) use self::rules::RuleRow;
 use self::rules::RuleTotals;
 pub use self::rules::{rule, rules};
@@ -60,9 +62,12 @@ pub enum Command {
     /// The entity is in use, and so is a subscription's topic.
     #[n(5)]
     Touch(#[n(0)] EntityId),
-    /// Deletes the entity if it is still idle.
+    /// Deletes the entity if it is still idle, or has expired.
     #[n(6)]
     Retire(#[n(0)] EntityId),
+    /// What has come of the handshake with this epoch. Ignored if that is over.
+    #[n(60)]
+    Validated(#[n(0)] EntityId, #[n(1)] u64, #[n(2)] Answer),
 }
 
 #[derive(Clone, Debug, Encode, Decode)]
@@ -82,6 +87,9 @@ pub struct EntityRow {
     rules: RuleTotals,
     #[n(5)]
     request: Option<u64>,
+    /// Present until a subscription's webhook has consented.
+    #[n(6)]
+    pub handshake: Option<Handshake>,
 }
 
 /// An entity with the queue or topic that it belongs to.
@@ -108,7 +116,7 @@ impl Found {
         self.subscription.as_ref().map(|row| &row.entity).ok_or_else(wrong_kind)
     }
 
-    fn row(&self) -> &EntityRow {
+    pub fn row(&self) -> &EntityRow {
         self.subscription.as_ref().unwrap_or(&self.topic)
     }
 
@@ -138,6 +146,14 @@ pub fn find(table: &dyn Table, path: &EntityPath, id: Option<EntityId>) -> Resul
         return Err(missing(format!("{path} has been deleted, and another created in its place")));
     }
     Ok(found)
+}
+
+/// Succeeds if there is a queue, topic or hub of this name to forward to.
+pub fn require_target(table: &dyn Table, name: &EntityName) -> Result<()> {
+    match keys::hubs().and(name.folded()).get(table)? {
+        Some(_) => Ok(()),
+        None => find(table, &name.clone().into(), None).map(drop),
+    }
 }
 
 pub fn find_by_id(table: &dyn Table, id: EntityId) -> Result<Found> {

@@ -51,6 +51,8 @@ impl Shard {
                 .unwrap();
             }
             Task::Forward(key, sub_queue) => self.forward(key, sub_queue),
+            Task::Announce(key) => _ = self.act(key, Action::Announced(u64::MAX)).unwrap(),
+            Task::Validate(_) | Task::Push(_) => unreachable!("the tests of webhooks play them"),
             Task::Repack(bundle) => self.repack(bundle),
             Task::Retire(id) => self.administer(entities::Command::Retire(id)).unwrap(),
             Task::Redrive(key) => {

@@ -9,3 +9,4 @@ mod script;
 mod shard;
 mod stage;
 mod steps;
+mod webhooks;

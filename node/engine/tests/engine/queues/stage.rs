@@ -7,7 +7,8 @@ use itertools::Itertools;
 use tercet_engine::catalog::entities;
 use tercet_engine::outbox::Target;
 use tercet_engine::queues::{
-    self, Action, Locked, QueueKey, Receiver, RedriveStep, Run, SessionRef, Traits,
+    self, Action, FIRST_RECEIPT, Locked, PopReceipt, QueueKey, Receiver, RedriveStep, Run,
+    SessionRef, Traits,
 };
 use tercet_engine::transaction::{Step, Transaction};
 use tercet_engine::{Command, Encoding, Reply, Task};
@@ -86,6 +87,8 @@ impl Stage {
             ("receive" | "fetch", [who, entity, numbers @ ..]) => {
                 return self.receive(line, who, entity, numbers);
             }
+            ("dequeue", &[who, entity]) => return self.receive(line, who, entity, &[]),
+            ("revise" | "withdraw", &[who, name]) => return self.use_receipt(line, who, name),
             ("resume", &[who, entity]) => return self.resume(line, who, entity),
             ("accept", &[who, entity]) => {
                 let (key, session) = (self.shard.key(entity)?, line.option("session"));
@@ -174,8 +177,11 @@ impl Stage {
         };
         let queue = self.shard.key(entity)?;
         let (send, payload) = self.shard.prepare(queue, &names.iter().map(outgoing).collect_vec());
-        let command =
-            queues::Command { queue, request: line.request(), action: Action::Send(send) };
+        let action = match line.seconds("hidden") {
+            Some(time) => Action::SendHidden(send, time),
+            None => Action::Send(send),
+        };
+        let command = queues::Command { queue, request: line.request(), action };
         let Reply::Sent(sent) = self.shard.apply(Command::Queue(command), &payload)? else {
             unreachable!()
         };
@@ -201,6 +207,8 @@ impl Stage {
         let session = holder.session.clone().map(|(_, session)| session);
         let action = if line.verb == "fetch" {
             Action::LockDeferred { sub_queue, session, messages: ranges(numbers) }
+        } else if let Some(hidden_for) = line.seconds("hidden") {
+            Action::Dequeue { max_count: line.option("count").unwrap_or(32), hidden_for }
         } else {
             let (max_count, max_bytes) =
                 (line.option("count").unwrap_or(100), line.option("bytes").unwrap_or(u32::MAX));
@@ -219,6 +227,31 @@ impl Stage {
             .extend(singles.iter().map(|(name, run)| (name.trim().into(), (key, run.clone()))));
         singles.iter_mut().for_each(|(_, run)| run.state = queues::State::Active);
         Ok(if line.options.contains_key("quietly") { String::new() } else { show(&singles) })
+    }
+
+    /// Whoever has not dequeued a message has the receipt of its sender, and names it by its number.
+    fn use_receipt(&mut self, line: &Line<'_>, who: &str, name: &str) -> Result<String> {
+        let held = self.holders.get_mut(who).map(|holder| holder.messages.get_mut(name).unwrap());
+        let (queue, message, receipt) = match &held {
+            Some((key, run)) => (*key, run.messages.start, run.receipt.unwrap()),
+            None => (self.shard.key(line.options["of"])?, name.parse().unwrap(), FIRST_RECEIPT),
+        };
+        let (receipt, text) =
+            (PopReceipt { message, receipt }, Vec::from_iter(line.option("text")));
+        let action = match line.seconds("hidden") {
+            Some(hidden_for) => Action::Revise {
+                receipt,
+                hidden_for,
+                body: (!text.is_empty()).then(|| layout(&text)),
+            },
+            None => Action::Withdraw(receipt),
+        };
+        let command = Command::Queue(queues::Command { queue, request: None, action });
+        if let (Reply::Revised(new, _), Some((_, run))) = (self.shard.apply(command, &text)?, held)
+        {
+            run.receipt = Some(new);
+        }
+        Ok(String::new())
     }
 
     /// Prints what a new stream would release, if only the message `after` has arrived.
@@ -273,11 +306,11 @@ impl Stage {
             other => panic!("{other} is no command"),
         };
         let (queue, sub_queue, settlements) = self.settlements(line, outcome, who, names);
-        let command = queues::Command {
-            queue,
-            request: line.request(),
-            action: Action::Settle(sub_queue, settlements),
+        let action = match line.seconds("delay") {
+            Some(time) => Action::Postpone(settlements, time),
+            None => Action::Settle(sub_queue, settlements),
         };
+        let command = queues::Command { queue, request: line.request(), action };
         let Reply::Settled(settled) = self.shard.apply(Command::Queue(command), &[])? else {
             unreachable!()
         };
