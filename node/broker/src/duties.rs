@@ -34,6 +34,7 @@ impl Broker {
             self.run_chore(Chore::Capture),
             self.run_chore(Chore::Compaction),
             self.run_throttle(),
+            self.watch_zones(),
             OptionFuture::from(self.options.issuer.as_ref().map(Issuer::keep_keys_current)),
         );
     }

@@ -27,17 +27,20 @@ mod observe;
 mod outlet;
 mod partition;
 mod produce;
+mod queue_service;
 mod queues;
 mod reads;
 mod route;
 mod status;
+mod system_events;
 mod throttle;
+mod webhooks;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 pub use crate::naming::Target;
-pub use access::{Issuer, IssuerConfig, NewPolicy, StorageSignature};
+pub use access::{GridCredential, Issuer, IssuerConfig, NewPolicy, StorageSignature};
 pub use consume::{Delivery, DirectReader, PartitionRange, Subscription};
 pub use encoding::Run;
 pub use groups::{GroupProgress, GroupRef, NewMember, Progress};
@@ -47,7 +50,7 @@ pub use outlet::Outlet;
 pub use produce::{Batch, Capacity};
 pub use queues::{
     Advance, Credit, Delivered, EntityPage, MessageBatch, Purge, Receiving, Resumption, SettleStep,
-    TransactionRequest,
+    StorageMessage, TransactionRequest,
 };
 pub use status::Topology;
 pub use tercet_audit::Origin;
@@ -64,10 +67,11 @@ pub use tercet_engine::blobs;
 pub use tercet_engine::groups::{Assignment, Member as GroupMember, Ownership};
 pub use tercet_engine::hubs::capture::Fault as CaptureFault;
 pub use tercet_engine::map::{Member, ShardKind};
-pub use tercet_engine::queues::{Peek, Receiver, Sent, Settled};
+pub use tercet_engine::queues::{Peek, PopReceipt, Receiver, Sent, Settled};
 use tercet_model::limits::REQUEST_TIMEOUT;
 use tercet_model::{Error, ErrorKind, Result, Secret};
 use tokio::time::Instant;
+pub use webhooks::{VALIDATION_PATH, Webhooks};
 
 use crate::access::Caller;
 use crate::queues::{Lines, Routers};
@@ -83,11 +87,18 @@ pub struct Options {
     pub public_key: Option<Secret>,
     /// Whether OpenTelemetry's global tracer is worth giving spans to.
     pub traces: bool,
+    pub webhooks: Webhooks,
 }
 
 impl Options {
     pub fn new(capture_roots: Roots) -> Self {
-        Self { capture_roots, issuer: None, public_key: None, traces: false }
+        Self {
+            capture_roots,
+            issuer: None,
+            public_key: None,
+            traces: false,
+            webhooks: Webhooks::default(),
+        }
     }
 }
 

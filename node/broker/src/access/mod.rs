@@ -5,6 +5,7 @@
 
 mod call;
 mod grant;
+mod grid;
 mod issuer;
 mod operation;
 mod policies;
@@ -22,6 +23,7 @@ use tokio::sync::watch;
 
 pub(crate) use self::call::Call;
 use self::grant::{Basis, Grant, unauthenticated};
+pub use self::grid::GridCredential;
 pub use self::issuer::{Issuer, IssuerConfig};
 pub(crate) use self::operation::Operation;
 pub use self::policies::NewPolicy;

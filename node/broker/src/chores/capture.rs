@@ -11,14 +11,15 @@ use tokio::task::yield_now;
 use tokio::time::sleep;
 
 use super::require_lead;
-use crate::deadline;
 use crate::duties::ROUND;
 use crate::encoding::{LoadedBatch, Run};
 use crate::partition::Partition;
+use crate::{Broker, deadline};
 
 const MAX_FAULT_CHARS: usize = 1000;
 
-pub(super) async fn next_file(roots: &Roots, partition: &Partition) -> Result<()> {
+pub(super) async fn next_file(broker: &Broker, partition: &Partition) -> Result<()> {
+    let roots = &broker.options.capture_roots;
     let Partition { shard, hub, id } = partition;
     let planned = match shard.read(|table| capture::planned(table, *hub, *id))? {
         Some(planned) => planned,
@@ -63,6 +64,9 @@ pub(super) async fn next_file(roots: &Roots, partition: &Partition) -> Result<()
             }
         }
     };
+    if let (Step::Written(_), Ok(file)) = (&step, locate(roots, partition, &planned)) {
+        broker.announce_capture(&planned, *id, &file.to_string()).await;
+    }
     commit(partition, step).await
 }
 

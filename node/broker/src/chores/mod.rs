@@ -91,7 +91,7 @@ impl Broker {
 
     async fn work(self: Arc<Self>, chore: Chore, job: Job, partition: Partition) -> Job {
         let outcome = match chore {
-            Chore::Capture => capture::next_file(&self.options.capture_roots, &partition).await,
+            Chore::Capture => capture::next_file(&self, &partition).await,
             Chore::Compaction => {
                 compaction::pass(&self.cluster.config().data_dir, &partition).await
             }

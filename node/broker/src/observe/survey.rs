@@ -121,7 +121,8 @@ impl Broker {
             pages.extend(
                 listed.drain(PAGE.min(listed.len())..).map(|next| (topic, next.path.folded_name())),
             );
-            for entity in listed.into_iter().filter(|it| self.holds(it.shard_of(0))) {
+            for mut entity in listed.into_iter().filter(|it| self.holds(it.shard_of(0))) {
+                entity.settings.redact();
                 pages.extend(
                     (entity.subscription_count > 0).then(|| (Some(entity.id), String::new())),
                 );

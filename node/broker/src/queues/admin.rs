@@ -36,7 +36,10 @@ impl Session {
         }
         let call = self.begin(Operation::CreateEntity, Resource::entity(&path))?.about(kind);
         call.run(async {
-            self.require_targets(&settings)?;
+            self.check_settings(&settings)?;
+            if path.subscription.is_some() && path.name.is_system_topic() {
+                self.ensure_topic(&path.name).await?;
+            }
             if let Some(rule) = rule.as_ref().filter(|_| path.subscription.is_some()) {
                 self.check_rule(&path, rule).await?;
             }
@@ -58,7 +61,7 @@ impl Session {
     ) -> Result<Entity> {
         let call = self.begin(Operation::UpdateEntity, Resource::entity(&path))?;
         call.run(async {
-            self.require_targets(&settings)?;
+            self.check_settings(&settings)?;
             self.change_entity(entities::Command::Update(path, settings, version)).await
         })
         .await
@@ -76,9 +79,13 @@ impl Session {
     ) -> Result<(Entity, Option<Counts>)> {
         if with_counts {
             let entity = self.entity_as_of_now(&path).await?;
-            return self.broker.counts(&entity).await.map(|counts| (entity, Some(counts)));
+            return self
+                .broker
+                .counts(&entity)
+                .await
+                .map(|counts| (self.shown(entity), Some(counts)));
         }
-        Ok((self.found(Operation::Describe, &path).await?.entity().clone(), None))
+        Ok((self.shown(self.found(Operation::Describe, &path).await?.entity().clone()), None))
     }
 
     /// A page of a topic's subscriptions, or else of the queues or the topics, from `first` on.
@@ -113,7 +120,7 @@ impl Session {
         listed.retain(|entity| topic.is_some() || entity.kind == kind);
         if !with_counts {
             return Ok(EntityPage {
-                entities: listed.into_iter().map(|it| (it, None)).collect(),
+                entities: listed.into_iter().map(|it| (self.shown(it), None)).collect(),
                 next,
             });
         }
@@ -125,7 +132,7 @@ impl Session {
         for entity in listed {
             match broker.counts(&entity).await {
                 Err(deleted) if deleted.kind() == ErrorKind::EntityNotFound => {}
-                counts => entities.push((entity, Some(counts?))),
+                counts => entities.push((self.shown(entity), Some(counts?))),
             }
         }
         Ok(EntityPage { entities, next })
@@ -190,8 +197,39 @@ impl Session {
         self.broker.read_catalog(|table| entities::find(table, path, None)).await
     }
 
-    /// Forwarding sends, so it needs the right to.
-    fn require_targets(&self, settings: &Settings) -> Result<()> {
+    /// A webhook's secrets are for those who may read keys.
+    fn shown(&self, mut entity: Entity) -> Entity {
+        if entity.settings.webhook.is_some()
+            && !self.may(Operation::ReadKeys, &Resource::entity(&entity.path))
+        {
+            entity.settings.redact();
+        }
+        entity
+    }
+
+    async fn ensure_topic(&self, name: &EntityName) -> Result<()> {
+        let create = entities::Command::Create {
+            path: name.clone().into(),
+            is_topic: true,
+            settings: Settings::default(),
+            rule: None,
+            shards: self.broker.cluster.map().open_shards(ShardKind::Queues),
+            request: None,
+        };
+        match self.change_entity(create).await {
+            Err(error) if error.kind() != ErrorKind::AlreadyExists => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    /// What the catalog cannot check.
+    fn check_settings(&self, settings: &Settings) -> Result<()> {
+        if settings.expires.is_some_and(|time| time <= self.broker.cluster.now()) {
+            return Err(Error::invalid("the time at which it expires has passed"));
+        } else if let Some(webhook) = &settings.webhook {
+            self.broker.options.webhooks.check(webhook).map_err(Error::invalid)?;
+        }
+        // Forwarding sends, so it needs the right to.
         settings
             .targets()
             .try_for_each(|target| self.require(Operation::Send, &Resource::named(Some(target))))

@@ -169,7 +169,10 @@ impl Session {
 }
 
 impl Queue {
-    async fn peek(&self, peek: &Peek) -> Result<(Vec<Delivered>, Option<SequenceNumber>)> {
+    pub(super) async fn peek(
+        &self,
+        peek: &Peek,
+    ) -> Result<(Vec<Delivered>, Option<SequenceNumber>)> {
         let (runs, next) = self.shard.ask(query::peek(self.key, peek.clone())).await?;
         let wanted: Vec<_> = runs.iter().map(|run| run.messages.start).collect();
         let loaded = bodies::load(&self.shard, runs).await?;
@@ -193,6 +196,11 @@ impl Broker {
         for Queue { shard, key } in self.queues(entity)? {
             counts = shard.ask(query::add_counts(key, true, counts)).await?;
             yield_now().await;
+        }
+        if entity.settings.webhook.is_some() {
+            let handshake =
+                self.find_entity(&entity.path, Some(entity.id))?.row().handshake.clone();
+            counts.webhook = handshake.map(|it| it.health).or(counts.webhook);
         }
         Ok(counts)
     }

@@ -11,6 +11,7 @@ mod sessions;
 mod settle;
 mod tasks;
 mod transaction;
+mod visibility;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -36,6 +37,7 @@ pub use self::receive::{Credit, Receiving, Resumption};
 pub(crate) use self::routing::Routers;
 pub use self::send::MessageBatch;
 pub use self::transaction::{Advance, SettleStep, TransactionRequest};
+pub use self::visibility::StorageMessage;
 use crate::access::{Call, Operation, Resource};
 use crate::lookup::may_be_stale;
 use crate::{Broker, Session, deadline};

@@ -36,6 +36,16 @@ pub struct MessageBatch {
     pub bytes: Bytes,
 }
 
+impl MessageBatch {
+    /// The `messages` in the native encoding, with no number that would make a retry exact.
+    pub fn of(entity: EntityName, messages: impl IntoIterator<Item = Message>) -> Self {
+        let mut bytes = Vec::new();
+        messages.into_iter().for_each(|it| tercet_proto::messages::push(&mut bytes, &it.into()));
+        let (encoding, bytes) = (Encoding::Native, bytes.into_boxed_slice().into());
+        Self { entity, id: None, request: None, partition: None, encoding, bytes }
+    }
+}
+
 /// Messages for one partition.
 pub(super) struct Outgoing {
     pub encoding: Encoding,
@@ -135,8 +145,15 @@ impl Session {
 }
 
 impl Broker {
+    /// Sends what no caller has asked for.
+    pub(crate) async fn send_own(&self, to: &Found, message: Message) -> Result<()> {
+        let batch = MessageBatch::of(to.entity().path.name.clone(), [message]);
+        let (queue, send) = self.prepare_batch(to, &batch).await?;
+        queue.commit_with(None, Action::Send(send), Some(batch.bytes), deadline()).await.map(drop)
+    }
+
     /// Checks a batch, and says where it goes.
-    async fn prepare_batch(
+    pub(super) async fn prepare_batch(
         &self,
         found: &Found,
         batch: &MessageBatch,
@@ -273,7 +290,7 @@ fn fingerprint(message: &Message, with_key: bool) -> Option<Fingerprint> {
     hash.first_chunk().map(|&half| Fingerprint::from(half))
 }
 
-fn conclude(
+pub(super) fn conclude(
     call: &mut Call,
     batch: &MessageBatch,
     stored: Result<(Sent, EntityName)>,
@@ -290,7 +307,7 @@ fn conclude(
     Ok(sent)
 }
 
-fn sent(reply: Reply, count: usize) -> Result<Sent> {
+pub(super) fn sent(reply: Reply, count: usize) -> Result<Sent> {
     match reply {
         Reply::Sent(sent)
             if sent.numbers.iter().map(|&(count, _)| count as usize).sum::<usize>() == count =>

@@ -6,8 +6,8 @@ use tercet_engine::queues::{Action, Locked, SessionRef, Settled};
 use tercet_engine::{Reply, query};
 use tercet_model::limits::{MAX_PAGE_MESSAGES, MAX_SETTLED_MESSAGES};
 use tercet_model::{
-    Entity, Error, Outcome, ProducerSequence, Result, SequenceNumber, SessionLock, Settlement,
-    Source, SubQueue,
+    Entity, EntityPath, Error, Outcome, ProducerSequence, Result, SequenceNumber, SessionLock,
+    Settlement, Source, SubQueue,
 };
 use tokio::time::{Instant, sleep};
 
@@ -66,7 +66,11 @@ impl Held {
 
 impl Queue {
     /// The messages that a lock still holds. This node's reads must show it.
-    async fn load_locked(&self, sub_queue: SubQueue, locked: &Locked) -> Result<Vec<Delivered>> {
+    pub(super) async fn load_locked(
+        &self,
+        sub_queue: SubQueue,
+        locked: &Locked,
+    ) -> Result<Vec<Delivered>> {
         let Locked { lock, messages } = locked;
         let runs =
             self.shard.ask(query::locked(self.key, sub_queue, *lock, messages.clone())).await?;
@@ -96,13 +100,32 @@ impl Session {
         request: Option<ProducerSequence>,
         settlements: Vec<Settlement>,
     ) -> Result<Settled> {
-        let (settlements, deadline) = (&settlements, deadline());
-        self.on_entity(Operation::Settle, &source, deadline, |found| async move {
+        let action = |settlements| Action::Settle(source.sub_queue, settlements);
+        self.settle_by(&source, request, &settlements, action).await
+    }
+
+    /// Like [`Self::settle`], but what that makes active is delayed for this `time`.
+    pub async fn postpone(
+        &self,
+        path: EntityPath,
+        settlements: Vec<Settlement>,
+        time: Duration,
+    ) -> Result<Settled> {
+        let action = |settlements| Action::Postpone(settlements, time);
+        self.settle_by(&path.into(), None, &settlements, action).await
+    }
+
+    async fn settle_by(
+        &self,
+        source: &Source,
+        request: Option<ProducerSequence>,
+        settlements: &[Settlement],
+        action: impl Fn(Vec<Settlement>) -> Action,
+    ) -> Result<Settled> {
+        let (action, deadline) = (&action, deadline());
+        self.on_entity(Operation::Settle, source, deadline, |found| async move {
             let queue = self.broker.queue_of_settlements(found.entity(), settlements)?;
-            match queue
-                .commit(request, Action::Settle(source.sub_queue, settlements.clone()), deadline)
-                .await?
-            {
+            match queue.commit(request, action(settlements.to_vec()), deadline).await? {
                 Reply::Settled(settled) => Ok(settled),
                 other => Err(unexpected(other)),
             }

@@ -7,7 +7,9 @@ use tercet_engine::outbox::{self, Cargo, Delivery, Origin, Parcel, Report, Targe
 use tercet_engine::queues::QueueKey;
 use tercet_engine::{Append, Command, Encoding, Reply};
 use tercet_model::{Error, ErrorKind, Field, Result, ShardId, SubQueue};
+use tercet_proto::batch;
 
+use super::into_hub::as_events;
 use crate::queues::Items;
 use crate::queues::bodies::{self, LoadedRun};
 use crate::queues::send::{Fanout, Outgoing};
@@ -84,9 +86,16 @@ impl Broker {
         match target {
             Target::Entity(key) => self.pack_messages(key, loaded, origin).await,
             Target::Hub(hub, partition) => {
-                let Items { bytes, lens } = Items::concat(loaded.iter().map(|it| &it.items));
-                let (encoding, event_count, len) =
-                    (loaded[0].run.encoding, lens.len() as u32, bytes.len() as u32);
+                let (Items { bytes, lens }, encoding) = match origin {
+                    Some(_) => (as_events(&loaded)?, Encoding::Native),
+                    None => {
+                        (Items::concat(loaded.iter().map(|it| &it.items)), loaded[0].run.encoding)
+                    }
+                };
+                if let (Some(_), Err(refusal)) = (origin, batch::check_size(&bytes)) {
+                    return Ok(Err(refusal));
+                }
+                let (event_count, len) = (lens.len() as u32, bytes.len() as u32);
                 let append = Append {
                     hub,
                     partition,

@@ -7,9 +7,11 @@ use std::time::Duration;
 
 use tercet_engine::catalog::entities::{self, Found};
 use tercet_engine::outbox;
-use tercet_engine::queues::{self, Action, Forwarding, PageSize, QueueKey, Run};
+use tercet_engine::queues::{self, Action, Forwarding, PageSize, Run};
 use tercet_model::limits::MAX_BATCH_MESSAGES;
-use tercet_model::{EntityKind, Error, Field, Message, Result, SequenceNumber, ShardId, SubQueue};
+use tercet_model::{
+    EntityKind, Error, Field, HubName, Message, Result, SequenceNumber, ShardId, SubQueue,
+};
 
 use crate::queues::routing::Routes;
 use crate::queues::{Queue, bodies};
@@ -17,7 +19,7 @@ use crate::{Broker, computed, deadline};
 
 /// A parcel takes at most this part of its target's quota.
 const PARCELS_PER_QUOTA: u64 = 64;
-const PAUSE_FOR_ROOM: Duration = Duration::from_millis(20);
+pub(super) const PAUSE_FOR_ROOM: Duration = Duration::from_millis(20);
 
 impl Broker {
     /// Returns how long to pause.
@@ -28,10 +30,17 @@ impl Broker {
             SubQueue::Main => &settings.forward_to,
             _ => &settings.forward_dead_letters_to,
         };
-        let path = name.clone().ok_or_else(|| Error::unavailable("the target is changing"))?.into();
+        let name = name.clone().ok_or_else(|| Error::unavailable("the target is changing"))?;
+        let (as_hub, path) = (name.as_str().parse::<HubName>(), name.into());
+        let hub = || self.find(&as_hub.clone()?.into());
+        if let Ok(hub) = hub() {
+            return self.forward_into_hub(queue, sub_queue, &hub).await;
+        }
         let next = |size| shard.read(|table| queues::movable(table, *key, sub_queue, size));
         let mut forwardings = Vec::new();
         match self.find_surely(|table| entities::find(table, &path, None)).await? {
+            // The catalog has only just caught up.
+            Err(_) if hub().is_ok() => return Ok(Duration::ZERO),
             Err(missing) => {
                 for run in next((MAX_BATCH_MESSAGES as u32).into())? {
                     add(&mut forwardings, run.messages, Err(missing.clone()));
@@ -105,10 +114,10 @@ impl Broker {
     }
 }
 
-fn add(
-    forwardings: &mut Vec<Forwarding>,
+pub(super) fn add<To: PartialEq>(
+    forwardings: &mut Vec<Forwarding<To>>,
     messages: Range<SequenceNumber>,
-    target: Result<(ShardId, QueueKey)>,
+    target: Result<(ShardId, To)>,
 ) {
     match forwardings.iter_mut().find(|forwarding| forwarding.target == target) {
         Some(Forwarding { messages: all, .. }) => {

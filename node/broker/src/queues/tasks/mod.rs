@@ -2,8 +2,11 @@
 //! harmless to repeat.
 
 mod activate;
+mod announce;
 mod deliver;
 mod forward;
+mod into_hub;
+mod push;
 mod redrive;
 mod upkeep;
 
@@ -73,7 +76,7 @@ impl Broker {
     ) -> Task {
         let queue = |key| Queue { shard: Arc::clone(&shard), key };
         while is_due(&shard, task) {
-            let permit = if is_delivery(task) { None } else { Some(steps.acquire().await) };
+            let permit = if takes_no_turn(task) { None } else { Some(steps.acquire().await) };
             let go_on = |()| Duration::ZERO;
             let outcome = match task {
                 Task::Deliver(target) => self.deliver(&shard, target).await.map(go_on),
@@ -82,6 +85,9 @@ impl Broker {
                 Task::Repack(bundle) => upkeep::repack(&shard, bundle).await.map(go_on),
                 Task::Retire(id) => self.retire(id).await.map(go_on),
                 Task::Redrive(key) => self.redrive(&queue(key)).await,
+                Task::Validate(id) => Box::pin(self.ask_for_consent(id)).await.map(go_on),
+                Task::Announce(key) => Box::pin(self.report_dead_letters(&queue(key))).await,
+                Task::Push(key) => Box::pin(self.push(&queue(key))).await,
             };
             drop(permit);
             let pause = outcome.unwrap_or_else(|error| {
@@ -122,6 +128,11 @@ impl Broker {
 /// There is one for each shard at most, and other tasks wait for them, so they wait for none.
 fn is_delivery(task: Task) -> bool {
     matches!(task, Task::Deliver(_))
+}
+
+/// Those that wait for what lies outside the shard must keep no other task waiting.
+fn takes_no_turn(task: Task) -> bool {
+    is_delivery(task) || matches!(task, Task::Validate(_) | Task::Announce(_) | Task::Push(_))
 }
 
 fn is_due(shard: &Shard, task: Task) -> bool {

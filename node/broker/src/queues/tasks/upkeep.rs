@@ -41,6 +41,7 @@ impl Broker {
             let Counts { scheduled, locked, in_transfer, .. } = self.counts(entity).await?;
             is_used |= scheduled + locked + in_transfer > 0;
         }
+        is_used &= found.entity().settings.expires.is_none_or(|time| time > catalog.now());
         let command =
             if is_used { entities::Command::Touch(id) } else { entities::Command::Retire(id) };
         catalog.propose(&Command::Entities(Box::new(command)), None, deadline).await.map(drop)
