@@ -43,6 +43,6 @@ LABEL org.opencontainers.image.title=Tercet \
 COPY --from=files /image/ /
 ENV PATH=/usr/local/bin TERCET_CONFIG=/etc/tercet/tercet.toml
 USER 65532:65532
-EXPOSE 5671 7672 8672 10100 9093
+EXPOSE 5671 7672 8672 10100 11000 9093
 ENTRYPOINT ["tercet"]
 CMD ["serve"]

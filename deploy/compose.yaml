@@ -54,7 +54,7 @@ services:
     image: ${HAPROXY_IMAGE:-docker.io/library/haproxy:3.2}
     restart: unless-stopped
     depends_on: [node-1, node-2, node-3]
-    ports: ["127.0.0.1:5671:5671", "127.0.0.1:10100:10100"]
+    ports: ["127.0.0.1:5671:5671", "127.0.0.1:10100:10100", "127.0.0.1:11000:11000"]
     # So that HAProxy binds 443 without being root.
     sysctls: { net.ipv4.ip_unprivileged_port_start: 443 }
     networks:

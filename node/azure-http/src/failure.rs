@@ -8,7 +8,10 @@ use tercet_model::{Error, ErrorKind};
 use crate::xml::Element;
 
 pub(crate) fn response(error: &Error) -> Response {
-    let mut response = document(status(error.kind()), error.message());
+    with_retry_after(document(status(error.kind()), error.message()), error)
+}
+
+pub(crate) fn with_retry_after(mut response: Response, error: &Error) -> Response {
     if let Some(wait) = error.retry_after() {
         response.headers_mut().insert(RETRY_AFTER, (wait.as_secs() + 1).into());
     }

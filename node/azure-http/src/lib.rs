@@ -1,7 +1,8 @@
 //! Azure's HTTP APIs, translated onto a [`tercet_broker::Session`].
 //!
-//! The client port has administration in ATOM documents, and sending and receiving. The blob port
-//! has the store in which event processors keep their checkpoints.
+//! The client port has administration in ATOM documents, sending and receiving, and Event Grid. The
+//! blob port has the store in which event processors keep their checkpoints, and the queue port has
+//! Storage Queues.
 //!
 //! # Invariants
 //!
@@ -12,7 +13,9 @@ mod address;
 mod atom;
 mod blob;
 mod failure;
+mod grid;
 mod messages;
+mod queue;
 mod request;
 mod spelling;
 mod storage;
@@ -34,6 +37,7 @@ use crate::address::Address;
 #[cfg(any(test, feature = "fuzzing"))]
 pub use crate::atom::fuzzing;
 pub use crate::blob::blob_router;
+pub use crate::queue::queue_router;
 use crate::request::{Request, read_body};
 
 /// SDKs prove their right to an entity's forwarding targets with these.
@@ -44,7 +48,12 @@ const FURTHER_TOKENS: [&str; 2] =
 pub fn router(broker: Arc<Broker>) -> Router {
     Router::new().fallback(move |request: axum::extract::Request| {
         let (request, body) = Request::split(request, &broker);
-        async move { serve(&request, body).await.unwrap_or_else(|error| failure::response(&error)) }
+        async move {
+            if grid::is_for_grid(&request) {
+                return grid::serve(&request, body).await;
+            }
+            serve(&request, body).await.unwrap_or_else(|error| failure::response(&error))
+        }
     })
 }
 

@@ -18,7 +18,7 @@ use tercet_model::{Error, Result};
 use crate::request::{not_a, number};
 use crate::time::parse_iso_duration;
 
-const MAX_BYTES: usize = 512 << 10;
+pub(crate) const MAX_BYTES: usize = 512 << 10;
 const MAX_DEPTH: usize = 16;
 const MAX_ELEMENTS: usize = 10_000;
 const MAX_ATTRIBUTES: usize = 32;
@@ -64,10 +64,13 @@ impl Element {
     }
 }
 
+/// XML has no way at all to write these.
+pub(crate) fn is_illegal(c: char) -> bool {
+    matches!(c, '\0'..='\x08' | '\x0b' | '\x0c' | '\x0e'..='\x1f' | '\u{fffe}' | '\u{ffff}')
+}
+
 impl Display for Element {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        // XML has no way at all to write these.
-        let is_illegal = |c| matches!(c, '\0'..='\x08' | '\x0b' | '\x0c' | '\x0e'..='\x1f' | '\u{fffe}' | '\u{ffff}');
         let escaped = |text: &str| escape(text).replace(is_illegal, "\u{fffd}");
         write!(f, "<{}", self.name)?;
         for (name, value) in &self.attributes {

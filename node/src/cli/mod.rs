@@ -7,6 +7,7 @@ mod confirm;
 mod connection;
 mod consume;
 mod entity;
+mod event_filter;
 mod feed;
 mod fields;
 mod group;

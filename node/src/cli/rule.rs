@@ -10,6 +10,7 @@ use serde_json::{Value as Json, json};
 use tercet_client::{Correlation, EntityKind, Filter, Parameter, Rule, RuleName, Sql};
 
 use super::confirm::Confirmation;
+use super::event_filter::EventArgs;
 use super::fields::FieldArgs;
 use super::json::to_json;
 use super::output::{Format, Record, Seconds, Text, cell};
@@ -72,6 +73,11 @@ pub(crate) struct RuleArgs {
         next_help_heading = "Correlation filter (instead of --filter, values that a message must all have)"
     )]
     correlation: FieldArgs,
+    #[command(
+        flatten,
+        next_help_heading = "Event Grid filter (instead of --filter, conditions that must all hold)"
+    )]
+    event: EventArgs,
 }
 
 impl RuleArgs {
@@ -84,9 +90,17 @@ impl RuleArgs {
             "a rule has either --filter or a correlation filter; put all conditions in --filter"
         );
         let sql = self.filter.map(Sql::new).map(Filter::Sql);
-        let filter = sql.or(correlation.map(Filter::Correlation)).unwrap_or_default();
+        let event = Some(&self.event).filter(|it| **it != EventArgs::default());
+        let filter = or_event(sql.or(correlation.map(Filter::Correlation)), event)?;
         Ok(Rule { name, filter, action: self.sql_action.map(Sql::new) })
     }
+}
+
+/// The one filter of a rule.
+pub(super) fn or_event(other: Option<Filter>, event: Option<&EventArgs>) -> Result<Filter> {
+    let Some(event) = event else { return Ok(other.unwrap_or_default()) };
+    ensure!(other.is_none(), "a rule that has an Event Grid filter can have no other kind");
+    Ok(Filter::Event(Box::new(event.to_filter()?)))
 }
 
 pub(super) async fn run(args: Args) -> Result<()> {
@@ -132,6 +146,10 @@ struct RuleRecord {
     name: String,
     filter: Option<Text>,
     correlation: Option<CorrelationRecord>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    event: Option<EventArgs>,
+    #[serde(skip)]
+    event_in_words: Option<Text>,
     action: Option<Text>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     filter_parameters: BTreeMap<String, Json>,
@@ -148,11 +166,13 @@ struct CorrelationRecord {
 
 impl From<Rule> for RuleRecord {
     fn from(Rule { name, filter, action }: Rule) -> Self {
-        let (sql, correlation) = match filter {
-            Filter::All => (None, None),
-            Filter::Sql(sql) => (Some(sql), None),
-            Filter::Correlation(correlation) => (None, Some(correlation)),
+        let (sql, correlation, event) = match filter {
+            Filter::All => (None, None, None),
+            Filter::Sql(sql) => (Some(sql), None, None),
+            Filter::Correlation(correlation) => (None, Some(correlation), None),
+            Filter::Event(event) => (None, None, Some(*event)),
         };
+        let (event_in_words, event) = event.map(|it| (Text(it.to_string()), it.into())).unzip();
         let correlation = correlation.map(|Correlation { fields, properties }| CorrelationRecord {
             fields: fields.into_iter().map(|(it, text)| (it.to_string(), text.into())).collect(),
             properties: properties.into_iter().map(|(name, it)| (name, to_json(it))).collect(),
@@ -160,7 +180,16 @@ impl From<Rule> for RuleRecord {
         let ((filter, filter_parameters), (action, action_parameters)) =
             (parts(sql), parts(action));
         let name = name.to_string();
-        Self { name, filter, correlation, action, filter_parameters, action_parameters }
+        Self {
+            name,
+            filter,
+            correlation,
+            event,
+            event_in_words,
+            action,
+            filter_parameters,
+            action_parameters,
+        }
     }
 }
 
@@ -177,15 +206,16 @@ impl Record for RuleRecord {
     const HEADER: &str = "RULE\tFILTER\tACTION";
 
     fn row(&self) -> String {
-        let filter = match (&self.filter, &self.correlation) {
-            (Some(sql), _) => sql.to_string(),
-            (_, Some(CorrelationRecord { fields, properties })) => {
-                let pairs = fields.iter().chain(properties);
-                let pairs = pairs.map(|(name, value)| format!("{name}={value}")).join(" ");
-                format!("correlation: {}", Text(pairs))
-            }
-            _ => "all messages".to_owned(),
-        };
+        let filter =
+            match (self.filter.as_ref().or(self.event_in_words.as_ref()), &self.correlation) {
+                (Some(sql), _) => sql.to_string(),
+                (_, Some(CorrelationRecord { fields, properties })) => {
+                    let pairs = fields.iter().chain(properties);
+                    let pairs = pairs.map(|(name, value)| format!("{name}={value}")).join(" ");
+                    format!("correlation: {}", Text(pairs))
+                }
+                _ => "all messages".to_owned(),
+            };
         format!("{}\t{filter}\t{}", self.name, cell(self.action.as_ref()))
     }
 }

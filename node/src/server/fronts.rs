@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use futures::future::{join3, pending, ready};
+use futures::future::{join4, pending, ready};
 use futures::{FutureExt, Stream, StreamExt};
 use tercet_amqp::Amqp;
 use tercet_broker::Broker;
@@ -30,6 +30,9 @@ pub(super) async fn serve(
     let blobs = tercet_azure_http::blob_router(Arc::clone(broker));
     let blobs = spawn_each(ports.connections(Port::Blob), move |it| serve_http(it, blobs.clone()));
 
+    let queues = tercet_azure_http::queue_router(Arc::clone(broker));
+    let queues =
+        spawn_each(ports.connections(Port::Queue), move |it| serve_http(it, queues.clone()));
     let kafka = tercet_kafka::Server::new(Arc::clone(broker));
     let kafka = spawn_each(ports.connections(Port::Kafka), move |connection| {
         let origin = Arc::clone(&connection.origin);
@@ -53,7 +56,7 @@ pub(super) async fn serve(
     // Not tasks of their own: the ports must be free by the time the data folder is.
     tokio::select! {
         served = tercet_grpc::serve(Arc::clone(broker), grpc) => served.context("cannot serve clients"),
-        never = join3(console, blobs, kafka).then(|_| pending()) => never,
+        never = join4(console, blobs, queues, kafka).then(|_| pending()) => never,
     }
 }
 

@@ -101,8 +101,9 @@ pub(crate) fn run(args: Args) -> Result<()> {
         ..ConnectionString::new(endpoints, AccessKey::new(ROOT_KEY_NAME, key.expose()))
     };
     let (host, _) = connection.endpoints[0].rsplit_once(':').context("an endpoint has no port")?;
-    let blobs = format!("{host}:{}", Port::Blob.usual_with_tls());
-    let storage = storage_connection_string(&blobs, key.expose(), false);
+    let [blobs, queues] =
+        [Port::Blob, Port::Queue].map(|it| format!("{host}:{}", it.usual_with_tls()));
+    let storage = storage_connection_string([Some(&blobs), Some(&queues)], key.expose(), false);
     write_private(&args.dir.join(STORAGE_CONNECTION), &format!("{storage}\n"))?;
     write_private(&file, &format!("{connection}\n"))?;
     note(format_args!(

@@ -79,6 +79,7 @@ fn broker_options(config: &Config) -> Result<Options> {
         public_key: config
             .emulator
             .then(|| AccessKey::new(ROOT_KEY_NAME, EMULATOR_KEY).secret().clone()),
+        webhooks: config.webhooks()?,
         ..Options::new(config.capture_roots()?)
     })
 }

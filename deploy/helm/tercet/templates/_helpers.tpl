@@ -35,5 +35,6 @@ client: 5671
 peer: 7672
 console: 8672
 blob: 10100
+queue: 11000
 kafka: 9093
 {{- end }}

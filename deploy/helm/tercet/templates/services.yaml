@@ -17,6 +17,7 @@ spec:
     # Where Azure's SDKs look for the HTTP APIs and for WebSockets.
     - { name: https, port: 443, targetPort: client }
     - { name: blob, port: 10100, targetPort: blob }
+    - { name: queue, port: 11000, targetPort: queue }
     - { name: kafka, port: 9093, targetPort: kafka }
 ---
 # Gives each node a name, by which the others find it before it is ready.

@@ -60,6 +60,7 @@ pub(super) fn describe(rule: &Rule) -> Element {
             with_sql(typed("Filter", "FalseFilter"), sql)
         }
         Filter::Sql(sql) => with_sql(typed("Filter", "SqlFilter"), sql),
+        Filter::Event(it) => with_sql(typed("Filter", "SqlFilter"), &Sql::new(it.to_string())),
         Filter::Correlation(Correlation { fields, properties }) => {
             let fields = FIELDS
                 .iter()

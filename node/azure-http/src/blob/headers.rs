@@ -1,19 +1,16 @@
 //! The headers that several operations read or write.
 
-use std::fmt::Display;
-
-use axum::http::{HeaderMap, HeaderName, HeaderValue};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use md5::{Digest, Md5};
-use tercet_broker::blobs::{Conditions, Lease, LeaseState, Properties, Tags, Texts};
+use tercet_broker::blobs::{Conditions, Lease, LeaseState, Properties, Tags};
 use tercet_model::Timestamp;
 use uuid::Uuid;
 
 use crate::request::{Request, not_a};
 use crate::storage::{Fault, Result};
+pub(super) use crate::storage::{Headers, METADATA, metadata};
 use crate::time::{http_date, parse_http_date, timestamp};
 
-pub(super) const METADATA: &str = "x-ms-meta-";
 pub(super) const LEASE_ID: &str = "x-ms-lease-id";
 pub(super) const CONTENT_MD5: &str = "Content-MD5";
 pub(super) const CONTENT_TYPE: &str = "Content-Type";
@@ -71,17 +68,6 @@ pub(super) fn etag(properties: &Properties) -> String {
     format!("0x{:X}", properties.etag)
 }
 
-pub(super) fn metadata(request: &Request) -> Result<Texts> {
-    let mut metadata = Texts::new();
-    for header in request.headers.keys().map(HeaderName::as_str) {
-        if let Some(name) = header.strip_prefix(METADATA) {
-            metadata
-                .insert(name.to_owned(), request.header(header)?.unwrap_or_default().to_owned());
-        }
-    }
-    Ok(metadata)
-}
-
 pub(super) fn md5(bytes: &[u8]) -> String {
     BASE64_STANDARD.encode(Md5::digest(bytes))
 }
@@ -98,23 +84,11 @@ pub(super) fn describe_lease(
     (if state.is_locked() { "locked" } else { "unlocked" }, state, duration)
 }
 
-/// Those of a response.
-pub(super) struct Headers(pub HeaderMap);
-
 impl Headers {
     pub(super) fn version_of(properties: &Properties) -> Self {
-        let mut headers = Self(HeaderMap::new());
+        let mut headers = Self::default();
         headers.set("etag", format_args!("\"{}\"", etag(properties)));
         headers.set("last-modified", http_date(properties.modified));
         headers
-    }
-
-    /// Leaves out what a header cannot hold.
-    pub(super) fn set(&mut self, name: &str, value: impl Display) {
-        if let (Ok(name), Ok(value)) =
-            (HeaderName::try_from(name), HeaderValue::try_from(value.to_string()))
-        {
-            self.0.insert(name, value);
-        }
     }
 }

@@ -1,14 +1,12 @@
 //! Lists containers and blobs.
 
-use axum::http::StatusCode;
 use axum::response::Response;
-use base64::prelude::{BASE64_URL_SAFE_NO_PAD as MARKER, Engine};
 use tercet_broker::blobs::{Listing, Page, Properties};
 use tercet_model::Timestamp;
 
 use super::headers;
 use crate::request::Request;
-use crate::storage::{Fault, Result};
+use crate::storage::{Paging, Result};
 use crate::time::http_date;
 use crate::xml::Element;
 
@@ -17,54 +15,31 @@ pub(super) async fn serve(
     account: &str,
     container: Option<String>,
 ) -> Result<Response> {
-    let text = |name| request.parameter(name).filter(|it| !it.is_empty());
-    let limit = request.number("maxresults")?;
-    if limit == Some(0) {
-        return Err(Fault::bad_request("OutOfRangeQueryParameterValue", "maxresults is 1 or more"));
-    }
-    let first = match text("marker") {
-        None => text("startfrom").unwrap_or_default().into(),
-        Some(marker) => {
-            let name = MARKER.decode(&*marker).ok().and_then(|it| String::from_utf8(it).ok());
-            name.ok_or_else(|| {
-                Fault::bad_request("InvalidMarker", "the marker is not from a list")
-            })?
-        }
-    };
+    let paging = Paging::of(request)?;
+    let text = |name| paging.text(name).unwrap_or_default().into_owned();
     let listing = Listing {
         container: container.clone(),
-        prefix: text("prefix").unwrap_or_default().into(),
-        delimiter: text("delimiter").filter(|_| container.is_some()).unwrap_or_default().into(),
-        first,
-        limit: limit.unwrap_or(usize::MAX),
+        prefix: text("prefix"),
+        delimiter: if container.is_some() { text("delimiter") } else { String::new() },
+        first: paging.first.clone().unwrap_or_else(|| text("startfrom")),
+        limit: paging.limit.unwrap_or(usize::MAX),
     };
     let Page { items, next, now } = request.session.blobs(listing).await??;
 
-    let with_metadata =
-        text("include").is_some_and(|it| it.split(',').any(|part| part == "metadata"));
     let noun = if container.is_some() { "Blob" } else { "Container" };
     let items = items.into_iter().map(|(name, properties)| {
         let Some(properties) = properties else {
             return Element::new("BlobPrefix").with("Name", name);
         };
         let described = describe(&properties, container.is_some(), now);
-        let metadata =
-            properties.metadata.into_iter().map(|(name, value)| Element::leaf(name, value));
-        let metadata = with_metadata.then(|| Element::new("Metadata").holding(metadata));
+        let metadata = paging.metadata(properties.metadata);
         Element::new(noun).with("Name", name).holding([described]).holding(metadata)
     });
-    let results = Element::new("EnumerationResults")
-        .attributed("ServiceEndpoint", request.url(&format!("{account}/")));
+    let results =
+        paging.results(&format!("{account}/")).with_any("Delimiter", paging.text("delimiter"));
     let results =
         container.iter().fold(results, |results, name| results.attributed("ContainerName", name));
-    Ok(results
-        .with_any("Prefix", text("prefix"))
-        .with_any("Marker", text("marker"))
-        .with_any("MaxResults", limit)
-        .with_any("Delimiter", text("delimiter"))
-        .holding([Element::new(format!("{noun}s")).holding(items)])
-        .with("NextMarker", MARKER.encode(next.unwrap_or_default()))
-        .respond(StatusCode::OK, "application/xml"))
+    Ok(Paging::respond(results, Element::new(format!("{noun}s")).holding(items), next))
 }
 
 fn describe(properties: &Properties, is_blob: bool, now: Timestamp) -> Element {

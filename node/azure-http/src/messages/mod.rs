@@ -6,7 +6,7 @@ mod send;
 
 use tercet_model::Field;
 
-pub(crate) use self::receive::{receive, settle};
+pub(crate) use self::receive::{next_messages, receive, settle};
 pub(crate) use self::send::send;
 
 /// What Azure calls the system properties that are text, in a correlation filter's order.

@@ -28,16 +28,8 @@ pub(crate) async fn receive(request: &Request, source: Source) -> Result<Respons
     };
     let wait = request.number("timeout")?.unwrap_or(DEFAULT_WAIT_SECONDS);
     let wait = Duration::from_secs(wait.min(MAX_WAIT_SECONDS));
-    // Draining, unlike dropping the stream, lets a message that is being taken arrive.
-    let credits = stream::once(async { Credit::More(1) }).chain(stream::once(async move {
-        tokio::time::sleep(wait).await;
-        Credit::Drain
-    }));
     let receiving = Receiving { source, deletes, session: None, resumption: None };
-    let mut deliveries = pin!(request.session.receive(receiving, credits).await?);
-    let Some(delivered) =
-        deliveries.next().await.transpose()?.and_then(|runs| runs.into_iter().next())
-    else {
+    let Some(delivered) = next_messages(request, receiving, 1, wait).await?.pop() else {
         return Ok(StatusCode::NO_CONTENT.into_response());
     };
     let message = delivered
@@ -62,6 +54,22 @@ pub(crate) async fn receive(request: &Request, source: Source) -> Result<Respons
     }
     properties::write_headers(message.properties, &mut headers);
     Ok((status, headers, message.body).into_response())
+}
+
+/// Up to `count` messages, as soon as there are any. None if it has had to `wait` in vain.
+pub(crate) async fn next_messages(
+    request: &Request,
+    receiving: Receiving,
+    count: u32,
+    wait: Duration,
+) -> Result<Vec<Delivered>> {
+    // Draining, unlike dropping the stream, lets a message that is being taken arrive.
+    let credits = stream::iter([Credit::More(count)]).chain(stream::once(async move {
+        tokio::time::sleep(wait).await;
+        Credit::Drain
+    }));
+    let mut deliveries = pin!(request.session.receive(receiving, credits).await?);
+    deliveries.next().await.unwrap_or(Ok(Vec::new()))
 }
 
 fn broker_properties(delivered: &Delivered, message: &Message, token: Option<Uuid>) -> Json {

@@ -9,7 +9,7 @@ use bytes::Bytes;
 use serde_json::{Map, Value as Json};
 use tercet_broker::{Batch, Encoding, MessageBatch};
 use tercet_model::{EntityName, Error, Field, HubName, Message, PartitionId, Result};
-use tercet_proto::{batch, messages, v1};
+use tercet_proto::{batch, v1};
 
 use super::{BROKER_PROPERTIES, FIELDS, properties};
 use crate::address::Target;
@@ -118,20 +118,15 @@ async fn enqueue(
     content_type: Option<&str>,
     sent: Vec<Message>,
 ) -> Result<()> {
-    let mut bytes = Vec::new();
-    for mut message in sent {
-        message
-            .fields
-            .entry(Field::MessageId)
-            .or_insert_with(|| format!("{:032x}", rand::random::<u128>()));
+    let completed = sent.into_iter().map(|mut message| {
+        let new_id = || format!("{:032x}", rand::random::<u128>());
+        message.fields.entry(Field::MessageId).or_insert_with(new_id);
         if let Some(content_type) = content_type {
             message.fields.entry(Field::ContentType).or_insert_with(|| content_type.to_owned());
         }
-        messages::push(&mut bytes, &message.into());
-    }
-    let (encoding, bytes) = (Encoding::Native, bytes.into_boxed_slice().into());
-    let batch = MessageBatch { entity, id: None, request: None, partition: None, encoding, bytes };
-    request.session.send(batch).await.map(drop)
+        message
+    });
+    request.session.send(MessageBatch::of(entity, completed)).await.map(drop)
 }
 
 async fn produce(

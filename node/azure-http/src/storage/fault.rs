@@ -17,11 +17,18 @@ pub(crate) struct Fault {
     /// What SDKs go by.
     code: &'static str,
     message: String,
+    /// Further elements of the document.
+    details: Vec<Element>,
 }
 
 impl Fault {
     pub(crate) fn new(status: StatusCode, code: &'static str, message: impl Display) -> Self {
-        Self { status, code, message: message.to_string() }
+        Self { status, code, message: message.to_string(), details: Vec::new() }
+    }
+
+    pub(crate) fn with(mut self, name: &str, text: impl Display) -> Self {
+        self.details.push(Element::leaf(name, text));
+        self
     }
 
     pub(crate) fn bad_request(code: &'static str, message: impl Display) -> Self {
@@ -38,7 +45,8 @@ impl Fault {
 
     pub(super) fn response(&self) -> Response {
         let error = Element::new("Error").with("Code", self.code).with("Message", &self.message);
-        let mut response = error.respond(self.status, "application/xml");
+        let mut response =
+            error.holding(self.details.clone()).respond(self.status, "application/xml");
         response.headers_mut().insert("x-ms-error-code", HeaderValue::from_static(self.code));
         response
     }
@@ -51,6 +59,11 @@ impl From<Error> for Fault {
             (ErrorKind::Unauthenticated, _) => Self::unauthenticated(error),
             (ErrorKind::PermissionDenied, _) => {
                 Self::forbidden("AuthorizationPermissionMismatch", error)
+            }
+            (ErrorKind::EntityNotFound, _) => Self::new(status, "QueueNotFound", error),
+            (ErrorKind::MessageNotFound, _) => Self::new(status, "MessageNotFound", error),
+            (ErrorKind::EntityDisabled, _) => {
+                Self::new(StatusCode::CONFLICT, "QueueDisabled", error)
             }
             (ErrorKind::BatchTooLarge, _) => Self::new(status, "RequestBodyTooLarge", error),
             (_, StatusCode::SERVICE_UNAVAILABLE) => Self::new(status, "ServerBusy", error),

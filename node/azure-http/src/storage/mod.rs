@@ -1,8 +1,10 @@
 //! What Azure Storage's services have in common: signatures, errors and headers.
 //!
-//! Addresses are in path style, `/{account}/...`. Every account sees the same data.
+//! Every account sees the same data.
 
 mod fault;
+mod headers;
+mod paging;
 mod sas;
 mod shared_key;
 
@@ -12,6 +14,8 @@ use axum::response::Response;
 use uuid::Builder;
 
 pub(crate) use self::fault::{Fault, Result};
+pub(crate) use self::headers::{Headers, METADATA, metadata};
+pub(crate) use self::paging::Paging;
 use crate::request::Request;
 
 const VERSION: &str = "x-ms-version";
@@ -38,8 +42,9 @@ pub(crate) struct Need<'a> {
 pub(crate) async fn sign_in(request: &Request, need: &Need<'_>) -> Result<String> {
     let session = &request.session;
     if request.parameter("sig").is_some() {
-        session.present_for_storage(&sas::signature(request, need)?).await?;
-        return sas::permissions(request, need);
+        let terms = sas::terms(request, need).await?;
+        session.present_for_storage(&sas::signature(request, need, &terms)?).await?;
+        return sas::permissions(request, need, &terms);
     }
     match request.header(AUTHORIZATION.as_str())?.and_then(|value| value.split_once(' ')) {
         Some(("SharedKey", claim)) => {

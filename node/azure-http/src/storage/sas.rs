@@ -5,8 +5,9 @@
 
 use std::net::IpAddr;
 
+use itertools::Itertools;
 use tercet_broker::StorageSignature;
-use tercet_model::Timestamp;
+use tercet_model::StoredPolicy;
 
 use super::{Fault, Need, Result};
 use crate::request::Request;
@@ -17,17 +18,46 @@ const FIRST_VERSION: &str = "2015-04-05";
 const SIGNS_RESOURCE_TYPE: &str = "2018-11-09";
 const SIGNS_ENCRYPTION_SCOPE: &str = "2020-12-06";
 
-const UNSUPPORTED: [(&str, &str); 3] = [
-    ("si", "stored access policies"),
-    ("skoid", "user delegation keys"),
-    ("ses", "encryption scopes"),
-];
+const UNSUPPORTED: [(&str, &str); 2] =
+    [("skoid", "user delegation keys"), ("ses", "encryption scopes")];
 
 fn is_for_account(request: &Request) -> bool {
     request.parameter("ss").is_some()
 }
 
-pub(super) fn signature(request: &Request, need: &Need<'_>) -> Result<StorageSignature> {
+/// What the signature says, together with the queue's stored policy that it names.
+pub(super) async fn terms(request: &Request, need: &Need<'_>) -> Result<StoredPolicy> {
+    let field = |name| request.parameter(name).filter(|it| !it.is_empty());
+    let time = |name| {
+        let unreadable = || Fault::unauthenticated(format!("the signature has no valid {name}"));
+        field(name).map(|text| parse_iso(&text).map(timestamp).ok_or_else(unreadable)).transpose()
+    };
+    let (start, expiry, permissions) = (time("st")?, time("se")?, field("sp").map(String::from));
+    let stored = match (field("si"), need.container.and_then(|name| name.parse().ok())) {
+        (None, _) => StoredPolicy::default(),
+        (Some(id), Some(queue)) if need.service == "queue" && !is_for_account(request) => {
+            let unknown = || Fault::unauthenticated("the queue has no access policy of that name");
+            request.broker.stored_policy(&queue, &id).await.ok_or_else(unknown)?
+        }
+        _ => return Err(Fault::unauthenticated("stored access policies are not supported here")),
+    };
+    fn either<T>(own: Option<T>, stored: Option<T>) -> Result<Option<T>> {
+        let twice = |_| Fault::unauthenticated("the signature repeats a term of its access policy");
+        own.into_iter().chain(stored).at_most_one().map_err(twice)
+    }
+    Ok(StoredPolicy {
+        id: stored.id,
+        start: either(start, stored.start)?,
+        expiry: either(expiry, stored.expiry)?,
+        permissions: either(permissions, stored.permissions)?,
+    })
+}
+
+pub(super) fn signature(
+    request: &Request,
+    need: &Need<'_>,
+    terms: &StoredPolicy,
+) -> Result<StorageSignature> {
     let field = |name| request.parameter(name).unwrap_or_default().into_owned();
     if let Some((_, what)) = UNSUPPORTED.iter().find(|it| !field(it.0).is_empty()) {
         return Err(Fault::unauthenticated(format!("{what} are not supported")));
@@ -63,25 +93,26 @@ pub(super) fn signature(request: &Request, need: &Need<'_>) -> Result<StorageSig
     if lines.iter().any(|line| line.contains('\n')) {
         return Err(Fault::unauthenticated("what is signed holds a line break"));
     }
-    let time = |name| {
-        let unreadable = || Fault::unauthenticated(format!("the signature has no valid {name}"));
-        parse_iso(&field(name)).map(timestamp).ok_or_else(unreadable)
-    };
-    let start = if field("st").is_empty() { Timestamp(0) } else { time("st")? };
+    let expiry =
+        terms.expiry.ok_or_else(|| Fault::unauthenticated("the signature has no valid se"))?;
     Ok(StorageSignature {
         account: need.account.to_owned(),
         texts: vec![lines.join("\n")],
         signature: field("sig"),
-        validity: start..time("se")?,
+        validity: terms.start.unwrap_or_default()..expiry,
     })
 }
 
 /// Those of the needed permissions that a verified signature gives, which are at least one.
-pub(super) fn permissions(request: &Request, need: &Need<'_>) -> Result<String> {
+pub(super) fn permissions(
+    request: &Request,
+    need: &Need<'_>,
+    terms: &StoredPolicy,
+) -> Result<String> {
     let field = |name| request.parameter(name).unwrap_or_default();
     let resource_type = need.object.map(|_| 'o').or(need.container.map(|_| 'c')).unwrap_or('s');
-    let given: String =
-        need.permissions.chars().filter(|&letter| field("sp").contains(letter)).collect();
+    let granted = terms.permissions.as_deref().unwrap_or_default();
+    let given: String = need.permissions.chars().filter(|&it| granted.contains(it)).collect();
     let (code, flaw) = if field("spr") == "https" && !request.origin.is_encrypted {
         ("AuthorizationProtocolMismatch", "is only for HTTPS")
     } else if !field("sip").is_empty()

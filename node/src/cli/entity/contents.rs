@@ -1,9 +1,9 @@
 //! What a queue, topic or subscription holds, as output.
 
 use serde::Serialize;
-use tercet_client::{Counts, Entity, EntityKind};
+use tercet_client::{Counts, Entity, EntityKind, WebhookHealth};
 
-use crate::cli::output::{Seconds, Time, cell, size};
+use crate::cli::output::{Seconds, Text, Time, cell, size};
 use crate::cli::redrive::Redrive;
 
 /// Every kind has the same fields in JSON, and tables leave out those that do not apply.
@@ -25,6 +25,25 @@ pub(super) struct Contents {
     subscription_count: Option<u32>,
     unmatched: Option<u64>,
     redrive: Option<Redrive>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    webhook_health: Option<Health>,
+}
+
+#[derive(Serialize)]
+struct Health {
+    state: String,
+    failures_in_a_row: u32,
+    last_error: Option<Text>,
+    next_attempt: Option<Time>,
+}
+
+impl From<WebhookHealth> for Health {
+    fn from(
+        WebhookHealth { state, failures_in_a_row, last_error, next_attempt }: WebhookHealth,
+    ) -> Self {
+        let (last_error, next_attempt) = (last_error.map(Text), next_attempt.map(Time));
+        Self { state: state.to_string(), failures_in_a_row, last_error, next_attempt }
+    }
 }
 
 impl Contents {
@@ -46,6 +65,7 @@ impl Contents {
             subscription_count: is_topic.then_some(entity.subscription_count),
             unmatched: is_topic.then_some(counts.unmatched),
             redrive: counts.redrive.map(Into::into),
+            webhook_health: counts.webhook.map(Into::into),
         }
     }
 
@@ -73,13 +93,18 @@ impl Contents {
     }
 
     /// Those that few entities have a use for, each if this one has.
-    pub(super) fn rare_cells(&self) -> [(&'static str, Option<String>); 4] {
+    pub(super) fn rare_cells(&self) -> [(&'static str, Option<String>); 8] {
+        let health = self.webhook_health.as_ref();
         let count = |count: u64| (count > 0).then(|| count.to_string());
         [
             ("OPEN SESSIONS", count(self.session_count)),
             ("IN TRANSFER", count(self.in_transfer)),
             ("TRANSFER DEAD", count(self.transfer_dead_letters)),
             ("REDRIVE", self.redrive.as_ref().map(Redrive::to_string)),
+            ("WEBHOOK", health.map(|it| it.state.clone())),
+            ("FAILURES", health.and_then(|it| count(it.failures_in_a_row.into()))),
+            ("NEXT ATTEMPT", health.and_then(|it| it.next_attempt).map(|it| it.to_string())),
+            ("LAST ERROR", health.and_then(|it| it.last_error.as_ref()).map(Text::to_string)),
         ]
     }
 }

@@ -4,6 +4,7 @@ mod contents;
 mod nouns;
 mod records;
 mod settings;
+mod webhook;
 
 use anyhow::{Result, ensure};
 use futures::TryStreamExt;
@@ -14,7 +15,7 @@ use self::records::EntityRecord;
 pub(super) use self::settings::SettingArgs;
 use super::confirm::Confirmation;
 use super::options::is_lower;
-use super::output::{Format, Seconds, counted};
+use super::output::{Format, Seconds, Time, counted};
 use super::{ConnectionArgs, names, note};
 
 #[derive(clap::Args)]
@@ -126,6 +127,9 @@ async fn update(
 
 /// What giving an entity `new` settings destroys, in words.
 pub(super) fn loss_of_update(old: &Entity, new: &Settings) -> Option<String> {
+    if let Some(time) = new.expires.filter(|_| is_lower(new.expires, old.settings.expires)) {
+        return Some(format!("deletes {old} with its messages at {}", Time(time)));
+    }
     let idle = Seconds(new.delete_when_idle?);
     let is_sooner = is_lower(new.delete_when_idle, old.settings.delete_when_idle);
     is_sooner.then(|| format!("deletes {old} with its messages once it is idle for {idle}"))

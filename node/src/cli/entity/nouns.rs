@@ -4,6 +4,7 @@ use anyhow::Result;
 use tercet_client::{Client, Entity, EntityKind, Listing, RuleName, Settings};
 
 use super::settings::{Both, CommonArgs, ReceivingArgs, RoutingArgs, SendingArgs, SettingArgs};
+use super::webhook::WebhookArgs;
 use crate::cli::names;
 use crate::cli::rule::RuleArgs;
 
@@ -74,13 +75,15 @@ pub(crate) struct Subscription {
 impl Noun for Subscription {
     const KIND: EntityKind = EntityKind::Subscription;
     const VALUE_NAME: &str = "TOPIC/NAME";
-    type Settings = Both<ReceivingArgs, Both<RoutingArgs, CommonArgs>>;
+    type Settings = Both<ReceivingArgs, Both<RoutingArgs, Both<WebhookArgs, CommonArgs>>>;
     type Scope = OneTopic;
 
     async fn create(self, client: &Client, name: &str, settings: Settings) -> Result<Entity> {
         let (path, rule) = (names::subscription(name)?, self.rule.named(RuleName::default())?);
         let topic = path.name.as_str();
-        names::entity(client, topic, &[EntityKind::Topic]).await?;
+        if !path.name.is_system_topic() {
+            names::entity(client, topic, &[EntityKind::Topic]).await?;
+        }
         let name = path.subscription.as_ref().map_or("", |name| name.as_str());
         Ok(client.create_subscription(topic, name, settings, rule).await?)
     }

@@ -6,6 +6,7 @@ use serde::Serialize;
 use tercet_client::{Counts, Entity, EntityKind};
 
 use super::contents::Contents;
+use super::webhook::WebhookRecord;
 use crate::cli::options::{OFF, UNLIMITED};
 use crate::cli::output::{
     Format, Seconds, Text, Time, cell, print_json, print_rows, size, yes_or_no,
@@ -55,6 +56,8 @@ struct Receiving {
 struct Routing {
     catch_all: bool,
     dead_letter_rule_errors: bool,
+    expires: Option<Time>,
+    webhook: Option<WebhookRecord>,
 }
 
 impl EntityRecord {
@@ -78,6 +81,8 @@ impl EntityRecord {
         let routing = Routing {
             catch_all: settings.catch_all,
             dead_letter_rule_errors: settings.dead_letter_rule_errors,
+            expires: settings.expires.map(Time),
+            webhook: settings.webhook.as_deref().map(WebhookRecord::new),
         };
         Self {
             name: path.to_string(),
@@ -130,6 +135,8 @@ impl EntityRecord {
         if let Some(it) = &self.routing {
             cells.push(("CATCH-ALL", yes_or_no(it.catch_all).into()));
             cells.push(("DEAD-LETTER RULE ERRORS", yes_or_no(it.dead_letter_rule_errors).into()));
+            cells.extend(it.expires.map(|time| ("EXPIRES", time.to_string())));
+            cells.extend(it.webhook.iter().flat_map(WebhookRecord::cells));
         }
         cells.push(("PARTITIONS", self.partition_count.to_string()));
         if let Some(it) = &self.sending {

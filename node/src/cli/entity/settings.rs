@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use tercet_client::{Backoff, Settings, Status, Switch};
+use tercet_client::{Backoff, Settings, Status, Switch, Timestamp};
 use tercet_model::EntityName;
 
-use crate::cli::options;
+use crate::cli::{options, time};
 
 /// Options of which each changes one setting, and keeps the rest.
 pub(crate) trait SettingArgs: clap::Args + Default + PartialEq {
@@ -108,13 +108,13 @@ pub(crate) struct ReceivingArgs {
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true)]
     #[arg(default_missing_value = "true")]
     dead_letter_expired: Option<bool>,
-    /// Pass every message on to this queue or topic
+    /// Pass every message on to this queue, topic or hub
     #[arg(long, value_name = "TARGET")]
     forward_to: Option<EntityName>,
     /// Stop passing messages on
     #[arg(long, conflicts_with = "forward_to")]
     no_forward: bool,
-    /// Pass every dead letter on to this queue or topic
+    /// Pass every dead letter on to this queue, topic or hub
     #[arg(long, value_name = "TARGET")]
     forward_dead_letters_to: Option<EntityName>,
     /// Stop passing dead letters on
@@ -159,17 +159,21 @@ pub(crate) struct RoutingArgs {
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true)]
     #[arg(default_missing_value = "true")]
     dead_letter_rule_errors: Option<bool>,
+    /// Delete it, with its messages, at this time, such as 2027-01-02T15:04:05Z; or `off`
+    #[arg(long, value_name = "TIME", value_parser = parse_expiry)]
+    expires: Option<Switch<Timestamp>>,
 }
 
 impl SettingArgs for RoutingArgs {
     fn apply(&self, settings: &mut Settings) -> Result<()> {
         set(&mut settings.catch_all, self.catch_all);
         set(&mut settings.dead_letter_rule_errors, self.dead_letter_rule_errors);
+        switch(&mut settings.expires, self.expires);
         Ok(())
     }
 }
 
-fn set<T>(setting: &mut T, new: Option<T>) {
+pub(super) fn set<T>(setting: &mut T, new: Option<T>) {
     if let Some(new) = new {
         *setting = new;
     }
@@ -177,6 +181,14 @@ fn set<T>(setting: &mut T, new: Option<T>) {
 
 fn switch<T>(setting: &mut Option<T>, new: Option<Switch<T>>) {
     set(setting, new.map(Switch::on));
+}
+
+fn parse_expiry(text: &str) -> Result<Switch<Timestamp>> {
+    if text.eq_ignore_ascii_case(options::OFF) {
+        Ok(Switch::Off)
+    } else {
+        time::parse(text).map(Switch::On)
+    }
 }
 
 fn parse_status(text: &str) -> Result<Status> {

@@ -49,7 +49,7 @@ pub(crate) struct ApplyArgs {
 pub(crate) struct ExportArgs {
     /// Write this file, for its owner's eyes only, instead of printing
     file: Option<PathBuf>,
-    /// Include the policies' keys
+    /// Include the policies' keys, and the webhooks
     #[arg(long)]
     with_keys: bool,
     #[command(flatten)]

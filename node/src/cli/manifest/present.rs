@@ -11,6 +11,7 @@ use super::file::{Entry, Manifest, PolicyEntry};
 use super::rules::RuleEntry;
 use super::{CALLS_AT_ONCE, settings};
 use crate::cli::hub::uncaptured;
+use crate::cli::note;
 
 /// Each map goes by names in lower case.
 pub(super) struct Present {
@@ -86,7 +87,9 @@ impl Present {
         };
         let of_kind = |kind| {
             let entities = self.entities.iter().filter(|(_, it)| it.entity.kind == kind);
-            entities.map(|(name, it)| Entry { policies: policies(name), ..it.to_entry() }).collect()
+            entities
+                .map(|(name, it)| Entry { policies: policies(name), ..it.to_entry(with_keys) })
+                .collect()
         };
         Manifest {
             cluster: settings::of_throughput(self.throughput),
@@ -99,19 +102,26 @@ impl Present {
 }
 
 impl PresentEntity {
-    fn to_entry(&self) -> Entry {
+    fn to_entry(&self, with_keys: bool) -> Entry {
         let Entity { path, kind, settings, .. } = &self.entity;
+        let mut table = settings::of_entity(*kind, settings);
+        if settings.webhook.as_ref().is_some_and(|it| !with_keys || it.is_redacted) {
+            note(format_args!(
+                "left out the webhook of {path}, which may hold secrets; add --with-keys"
+            ));
+            table.retain(|key, _| !key.starts_with("webhook"));
+        }
         Entry {
             name: path
                 .subscription
                 .as_ref()
                 .map_or_else(|| path.name.to_string(), ToString::to_string),
-            settings: settings::of_entity(*kind, settings),
+            settings: table,
             rules: path
                 .subscription
                 .as_ref()
                 .map(|_| self.rules.iter().map(RuleEntry::of).collect()),
-            subscriptions: self.subscriptions.values().map(Self::to_entry).collect(),
+            subscriptions: self.subscriptions.values().map(|it| it.to_entry(with_keys)).collect(),
             ..Entry::default()
         }
     }

@@ -6,10 +6,12 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
-use tercet_client::{Correlation, Filter, Parameter, Rule, Sql, Value};
+use tercet_client::{Correlation, EventFilter, Filter, Parameter, Rule, Sql, Value};
 
+use crate::cli::event_filter::EventArgs;
 use crate::cli::json::{from_json, to_json};
 use crate::cli::output::Seconds;
+use crate::cli::rule::or_event;
 
 type Values = BTreeMap<String, Json>;
 
@@ -29,6 +31,8 @@ pub(super) struct RuleEntry {
     pub filter_parameters: Values,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub action_parameters: Values,
+    /// Event Grid's filter.
+    pub event: Option<EventArgs>,
 }
 
 impl RuleEntry {
@@ -44,6 +48,7 @@ impl RuleEntry {
         (entry.action, entry.action_parameters) = split(rule.action.as_ref());
         match &rule.filter {
             Filter::All => {}
+            Filter::Event(filter) => entry.event = Some(EventFilter::clone(filter).into()),
             Filter::Sql(sql) => (entry.filter, entry.filter_parameters) = split(Some(sql)),
             Filter::Correlation(Correlation { fields, properties }) => {
                 entry.correlation =
@@ -78,8 +83,10 @@ impl RuleEntry {
             sql.is_none() || correlation.is_none(),
             "it has both a filter and a correlation; put all conditions in the filter"
         );
-        let filter =
-            sql.map(Filter::Sql).or(correlation.map(Filter::Correlation)).unwrap_or_default();
+        let filter = or_event(
+            sql.map(Filter::Sql).or(correlation.map(Filter::Correlation)),
+            self.event.as_ref(),
+        )?;
         Ok(Rule {
             name: self.name.parse()?,
             filter,

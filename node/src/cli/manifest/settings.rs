@@ -6,11 +6,13 @@ use anyhow::{Context, Result, anyhow, bail};
 use bytesize::ByteSize;
 use clap::{Args, Command};
 use itertools::Itertools;
-use tercet_client::{EntityKind, Hub, Settings, Throughput};
+use tercet_client::{EntityKind, Hub, Settings, Throughput, Webhook};
 use toml::{Table, Value};
 
 use crate::cli::options::{OFF, UNLIMITED};
-use crate::cli::output::{Seconds, Text};
+use crate::cli::output::{Seconds, Text, Time};
+
+const SECRETS: [&str; 2] = ["webhook", "webhook_header"];
 
 /// The options that `table` stands for.
 pub(super) fn options<A: Args>(table: &Table) -> Result<A> {
@@ -44,6 +46,17 @@ pub(super) fn options<A: Args>(table: &Table) -> Result<A> {
             (Value::Integer(_) | Value::Boolean(_), true) => {
                 words.push(format!("--{name}={value}"))
             }
+            (Value::Array(items), true) if !items.is_empty() => {
+                for item in items {
+                    words.push(format!(
+                        "--{name}={}",
+                        item.as_str().with_context(|| format!("{key} lists strings"))?
+                    ));
+                }
+            }
+            (Value::Array(_), true) if find(&negation).is_some() => {
+                words.push(format!("--{negation}"))
+            }
             (_, true) => bail!("{key} takes no {}", value.type_str()),
             (_, false) => bail!("{key} takes true or false"),
         }
@@ -61,7 +74,11 @@ pub(super) fn changes(old: &Table, new: &Table) -> Vec<String> {
         value.map_or_else(|| "none".to_owned(), |it| Text(it.to_string()).to_string())
     };
     let changed = old.keys().chain(new.keys()).unique().filter(|&key| old.get(key) != new.get(key));
-    changed.map(|key| format!("{key} {} -> {}", shown(old.get(key)), shown(new.get(key)))).collect()
+    let describe = |key: &String| match SECRETS.contains(&&**key) {
+        true => format!("{key} (not shown)"),
+        false => format!("{key} {} -> {}", shown(old.get(key)), shown(new.get(key))),
+    };
+    changed.map(describe).collect()
 }
 
 pub(super) fn of_throughput(throughput: Option<Throughput>) -> Table {
@@ -112,6 +129,8 @@ pub(super) fn of_entity(kind: EntityKind, it: &Settings) -> Table {
         EntityKind::Subscription => table([
             ("catch_all", it.catch_all.into()),
             ("dead_letter_rule_errors", it.dead_letter_rule_errors.into()),
+            ("expires", or(it.expires.map(|it| Time(it).to_string().into()), OFF)),
+            ("webhook", or(it.webhook.as_ref().map(|it| it.url.as_str().into()), false)),
         ]),
         _ => table([
             ("partitions", it.partition_count.into()),
@@ -119,6 +138,7 @@ pub(super) fn of_entity(kind: EntityKind, it: &Settings) -> Table {
             ("max_size", or(it.max_bytes.map(size), UNLIMITED)),
         ]),
     });
+    settings.extend(it.webhook.as_deref().map(of_webhook).unwrap_or_default());
     if kind != EntityKind::Topic {
         settings.extend(table([
             ("lock", time(it.lock_duration)),
@@ -135,6 +155,19 @@ pub(super) fn of_entity(kind: EntityKind, it: &Settings) -> Table {
         ]));
     }
     settings
+}
+
+fn of_webhook(it: &Webhook) -> Table {
+    let headers = it.headers.iter().map(|(name, value)| format!("{name}={value}"));
+    table([
+        ("webhook_schema", it.schema.to_string().into()),
+        ("webhook_header", headers.collect_vec().into()),
+        ("webhook_batch", it.max_events.into()),
+        ("webhook_batch_size", size(it.max_bytes.into())),
+        ("webhook_retry", it.retry_delays.iter().copied().map(time).collect_vec().into()),
+        ("webhook_attempts", it.max_attempts.into()),
+        ("webhook_ttl", time(it.time_to_live)),
+    ])
 }
 
 fn table<const N: usize>(settings: [(&str, Value); N]) -> Table {

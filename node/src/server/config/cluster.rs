@@ -36,6 +36,7 @@ pub(crate) struct NodeConfig {
     pub peer: String,
     pub console: Option<String>,
     pub blob: Option<String>,
+    pub queue: Option<String>,
     pub kafka: Option<String>,
 }
 
@@ -46,6 +47,7 @@ pub(crate) enum Port {
     Peer,
     Console,
     Blob,
+    Queue,
     Kafka,
 }
 
@@ -56,8 +58,9 @@ impl Port {
             Self::Client => tercet_model::DEFAULT_PORT,
             Self::Peer => 7672,
             Self::Console => 8672,
-            // Not Azurite's own, but one at which the JavaScript SDK expects accounts in the path.
+            // Not Azurite's own, but others at which the JavaScript SDK expects accounts in the path.
             Self::Blob => 10_100,
+            Self::Queue => 11_000,
             Self::Kafka => 9092,
         }
     }
@@ -86,6 +89,7 @@ impl NodeConfig {
             peer: address(Port::Peer)?,
             console: Some(address(Port::Console)?),
             blob: Some(address(Port::Blob)?),
+            queue: Some(address(Port::Queue)?),
             kafka: Some(address(Port::Kafka)?),
         })
     }
@@ -96,6 +100,7 @@ impl NodeConfig {
             (Port::Peer, Some(&self.peer)),
             (Port::Console, self.console.as_ref()),
             (Port::Blob, self.blob.as_ref()),
+            (Port::Queue, self.queue.as_ref()),
             (Port::Kafka, self.kafka.as_ref()),
         ];
         all.into_iter().filter_map(|(port, address)| Some((port, address?.as_str())))

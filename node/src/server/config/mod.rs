@@ -4,6 +4,7 @@ mod cluster;
 mod overrides;
 mod security;
 mod storage;
+mod webhooks;
 
 use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr};
@@ -20,6 +21,7 @@ pub(crate) use self::cluster::{ClusterConfig, NodeConfig, Port};
 pub(crate) use self::overrides::{Override, parse as parse_toml};
 pub(crate) use self::security::{ClientsConfig, PeerTlsConfig, TlsConfig};
 use self::storage::StorageConfig;
+pub(crate) use self::webhooks::WebhooksConfig;
 use super::logging::LoggingConfig;
 
 /// Relative paths start at the file's folder.
@@ -49,6 +51,8 @@ pub(crate) struct Config {
     #[serde(default, skip_serializing_if = "is_default")]
     pub clients: ClientsConfig,
     pub oauth: Option<IssuerConfig>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub webhooks: WebhooksConfig,
     #[serde(default)]
     pub logging: LoggingConfig,
     /// The places under which hubs may capture.
@@ -107,6 +111,7 @@ impl Config {
             peer_tls: None,
             clients: ClientsConfig::default(),
             oauth: None,
+            webhooks: WebhooksConfig::default(),
             logging: LoggingConfig::default(),
             capture_roots: Vec::new(),
             storage: StorageConfig::default(),
@@ -123,7 +128,7 @@ impl Config {
 
     fn start_paths_at(&mut self, folder: &Path) -> Result<()> {
         let paths = [&mut self.data_dir].into_iter().chain(&mut self.cluster.key_file);
-        let paths = paths.chain(&mut self.logging.audit_file);
+        let paths = paths.chain(&mut self.logging.audit_file).chain(&mut self.webhooks.ca_file);
         let paths =
             paths.chain(self.tls.iter_mut().flat_map(|it| [&mut it.certificate, &mut it.key]));
         let of_peers =

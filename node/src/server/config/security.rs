@@ -95,7 +95,7 @@ impl From<PeerTlsConfig> for CertificateFiles {
     }
 }
 
-fn networks(listed: &[String]) -> Result<Vec<IpNet>> {
+pub(super) fn networks(listed: &[String]) -> Result<Vec<IpNet>> {
     let parse = |text: &String| {
         let network = text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from));
         network.ok().with_context(|| {

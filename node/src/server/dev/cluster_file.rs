@@ -35,6 +35,8 @@ pub(super) struct NodeEntry {
     #[serde(skip_serializing_if = "Option::is_none")]
     blob: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    queue: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     kafka: Option<String>,
 }
 
@@ -47,9 +49,9 @@ impl ClusterFile {
         let key = AccessKey::new(ROOT_KEY_NAME, config.cluster.keys()?[0].expose());
         let (plain_text, ca_file) =
             (config.peer_tls.is_none(), folder.path().join(Authority::CERTIFICATE));
-        let storage =
-            |address| storage_connection_string(address, key.secret().expose(), plain_text);
-        let storage_connection_string = nodes[0].blob.as_deref().map(storage);
+        let services = [nodes[0].blob.as_deref(), nodes[0].queue.as_deref()];
+        let storage_connection_string = (services != [None, None])
+            .then(|| storage_connection_string(services, key.secret().expose(), plain_text));
         let connection = ConnectionString {
             plain_text,
             ca_file: (!plain_text).then(|| ca_file.clone()),
@@ -92,6 +94,7 @@ impl NodeEntry {
             client: node.client.clone(),
             console: node.console.clone(),
             blob: node.blob.clone(),
+            queue: node.queue.clone(),
             kafka: node.kafka.clone(),
         }
     }

@@ -4,6 +4,7 @@
 //! user tries a zone outage.
 
 mod cluster_file;
+mod emulator;
 mod folder;
 mod ports;
 mod process;
@@ -45,7 +46,7 @@ pub(crate) struct Args {
     #[arg(long)]
     tls: bool,
     /// Also accept the well-known keys of Microsoft's emulators, with which any user of this machine
-    /// may do anything
+    /// may do anything, and serve Azurite's ports 10000 and 10001 unless --random-ports
     #[arg(long)]
     emulator: bool,
     /// Start a new cluster with what this backup holds; hubs keep their events however old
@@ -58,13 +59,15 @@ pub(crate) struct Args {
 pub(crate) async fn run(args: Args) -> Result<()> {
     let mut interrupts = Interrupts::catch()?;
     let folder = Folder::lock(&args.dir)?;
-    let (configs, _reservations) = settings::load_or_create(&folder, &args)?;
+    let (configs, mut reservations) = settings::load_or_create(&folder, &args)?;
     if let Some(place) = &args.restore {
         let files = configs.iter().map(|config| folder.config_file(config.node));
         interrupts.unless(restore_nodes(place, files)).await.context("interrupted")??;
     }
-    let nodes =
-        configs.into_iter().map(|config| NodeProcess::spawn(&folder, config, args.emulator));
+    let nodes = configs.into_iter().map(|config| {
+        let overrides = emulator::overrides(&args, &config, &mut reservations)?;
+        NodeProcess::spawn(&folder, config, overrides)
+    });
     let mut nodes = nodes.collect::<Result<Vec<_>>>()?;
 
     let outcome = interrupts.unless(attend(&folder, &mut nodes)).await.unwrap_or(Ok(()));

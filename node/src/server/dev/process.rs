@@ -29,16 +29,15 @@ pub(super) struct NodeProcess {
 }
 
 impl NodeProcess {
-    pub(super) fn spawn(folder: &Folder, config: Config, is_emulator: bool) -> Result<Self> {
+    /// Each of the `overrides` is a `KEY=VALUE` for this run alone.
+    pub(super) fn spawn(folder: &Folder, config: Config, overrides: Vec<String>) -> Result<Self> {
         let mut command = vec![
             utf8(std::env::current_exe()?)?,
             "serve".to_owned(),
             "--config".to_owned(),
             utf8(folder.config_file(config.node))?,
         ];
-        if is_emulator {
-            command.splice(2..2, ["--set", "emulator=true"].map(str::to_owned));
-        }
+        command.splice(2..2, overrides.into_iter().flat_map(|it| ["--set".to_owned(), it]));
         let log_file = folder.log_file(config.node);
         let log = File::options().create(true).append(true).open(&log_file);
         let log = log.with_context(|| format!("cannot write {}", log_file.display()))?;

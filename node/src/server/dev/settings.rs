@@ -16,7 +16,9 @@ use super::process::STOP_TIMEOUT;
 use super::{Args, POLL_INTERVAL};
 use crate::private_file::write_private;
 use crate::server::authority::Authority;
-use crate::server::config::{ClusterConfig, Config, NodeConfig, PeerTlsConfig, Sources, TlsConfig};
+use crate::server::config::{
+    ClusterConfig, Config, NodeConfig, PeerTlsConfig, Sources, TlsConfig, WebhooksConfig,
+};
 
 const LOOPBACK: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
 const CERTIFICATE: &str = "node.pem";
@@ -120,6 +122,7 @@ fn create(folder: &Folder, args: &Args) -> Result<Vec<Reservation>> {
                 location: CAPTURE_FOLDER.into(),
                 options: BTreeMap::new(),
             }],
+            webhooks: WebhooksConfig::on_loopback(),
             ..Config::new(node, Folder::data_dir_name(node), cluster.clone())
         };
         config.logging.audit_file = Some(format!("node-{node}.audit.log").into());

@@ -70,16 +70,17 @@ impl Plan {
 
     /// No forwarding may come to lead nowhere. One that does so already is left alone.
     fn check_targets(&self, file: &Manifest, present: &Present, prunes: bool) -> Result<()> {
-        let named = file.queues.iter().chain(&file.topics);
+        let named = file.hubs.iter().chain(&file.queues).chain(&file.topics);
         let named = BTreeSet::from_iter(named.map(|it| it.name.to_ascii_lowercase()));
         for Forwarding { subject, target, is_new } in &self.forwardings {
-            let exists = present.entities.contains_key(&target.folded());
+            let exists = present.entities.contains_key(&target.folded())
+                || present.hubs.contains_key(&target.folded());
             match (named.contains(&target.folded()), exists) {
                 (false, true) if prunes => {
                     bail!("{subject} forwards to {target}, which --prune would delete")
                 }
                 (false, false) if *is_new => {
-                    bail!("{subject} forwards to {target}, which is no queue or topic")
+                    bail!("{subject} forwards to {target}, which is no queue, topic or hub")
                 }
                 _ => {}
             }

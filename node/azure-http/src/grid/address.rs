@@ -1,0 +1,75 @@
+//! What a URL names, in a request or as the resource of a token.
+
+use tercet_model::{EntityPath, Error, Result};
+
+/// Where Azure's custom topics take events.
+const EVENTS: &str = "/api/events";
+const TOPICS: &str = "/topics/";
+
+#[derive(Debug, PartialEq)]
+pub(super) struct Address {
+    pub path: EntityPath,
+    pub verb: Option<String>,
+}
+
+pub(super) fn is_of_grid(path: &str) -> bool {
+    path == EVENTS || path.starts_with(TOPICS) && (path.contains(':') || path.ends_with(EVENTS))
+}
+
+impl Address {
+    pub(super) fn parse(host: &str, path: &str) -> Result<Self> {
+        let (names, verb) = match (path.strip_suffix(EVENTS), path.rsplit_once(':')) {
+            (Some(""), _) => {
+                let topic = host.split(['.', ':']).next().unwrap_or_default();
+                return Ok(Self {
+                    path: EntityPath::parse(topic, None)?,
+                    verb: Some("publish".into()),
+                });
+            }
+            (Some(names), _) => (names, Some("publish")),
+            (None, Some((names, verb))) => (names, Some(verb)),
+            (None, None) => (path, None),
+        };
+        let names =
+            names.strip_prefix(TOPICS).ok_or_else(|| Error::invalid("the path names no topic"))?;
+        let path = match names.rsplit_once("/eventsubscriptions/") {
+            Some((topic, subscription)) => EntityPath::parse(topic, Some(subscription)),
+            None => EntityPath::parse(names, None),
+        };
+        Ok(Self { path: path?, verb: verb.map(str::to_owned) })
+    }
+}
+
+/// The path of Service Bus that a token for this `url` amounts to.
+pub(super) fn scope_of(url: &str) -> Result<String> {
+    let url = url.split('?').next().unwrap_or_default();
+    let url = url.split_once("://").map_or(url, |(_, rest)| rest).trim_end_matches('/');
+    let Some(start) = url.find('/') else { return Ok(String::new()) };
+    let Address { path, verb } = Address::parse(&url[..start], &url[start..])?;
+    match (verb.as_deref(), &path.subscription) {
+        (None, _) => Ok(path.address()),
+        (Some("publish"), None) => Ok(format!("{}/messages", path.address())),
+        _ => Err(Error::invalid("a token is for the cluster, a topic or a subscription")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_token_reaches_no_further_than_its_url() {
+        for (url, scope) in [
+            ("https://host:5671/?apiVersion=2018-01-01", ""),
+            ("https://Orders.example.com/api/events?apiVersion=2018-01-01", "orders/messages"),
+            ("https://host/topics/eu/orders/api/events", "eu/orders/messages"),
+            ("https://host/topics/orders:publish", "orders/messages"),
+            ("https://host/topics/orders/", "orders"),
+            ("https://host/topics/orders/eventsubscriptions/all", "orders/subscriptions/all"),
+        ] {
+            assert_eq!(scope_of(url).as_deref(), Ok(scope), "{url}");
+        }
+        assert!(scope_of("https://host/orders").is_err());
+        assert!(scope_of("https://host/topics/orders/eventsubscriptions/all:renewLock").is_err());
+    }
+}
