@@ -46,3 +46,4 @@ mod setup;
 mod soak;
 mod storage;
 mod throttling;
+mod webhooks;

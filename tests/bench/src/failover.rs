@@ -37,7 +37,7 @@ pub(crate) async fn failover(harness: &Harness) -> Result<Vec<Row>> {
                 silent.push(of_tercet(harness, Signal::STOP).await?);
             }
             Contender::Rabbitmq => rabbitmq.push(of_rabbitmq(harness).await?),
-            Contender::Nats | Contender::NatsNoSync | Contender::Ceiling => {}
+            Contender::Nats | Contender::NatsNoSync | Contender::Ceiling | Contender::Azurite => {}
         }
     }
     eprintln!("failover, s: Tercet {killed:.3?}, silent {silent:.3?}; RabbitMQ {rabbitmq:.3?}");

@@ -18,14 +18,14 @@ use crate::run::{self, Sample, Schedule};
 use crate::servers::Servers;
 use crate::table::Row;
 use crate::tercet::TercetCluster;
-use crate::{amqp, capture, compaction, failover, kafka};
+use crate::{amqp, capture, compaction, failover, kafka, storage_queue, webhooks};
 
 /// From `statfs(2)`.
 const TMPFS_MAGIC: rustix::fs::FsWord = 0x0102_1994;
 
 pub(crate) struct Harness {
     pub(crate) options: Options,
-    data_dir: PathBuf,
+    pub(crate) data_dir: PathBuf,
     /// Present if NATS takes part.
     nats: Option<NatsServer>,
     /// Present if RabbitMQ does.
@@ -69,9 +69,11 @@ impl Harness {
             Benchmark::Start => self.start().await,
             Benchmark::Failover => failover::failover(self).await,
             Benchmark::Queues(benchmark) => benchmark.measure(self).await,
+            Benchmark::StorageQueue => storage_queue::measure(self).await,
             _ if !self.options.systems.contains(&Contender::Tercet) => Ok(Vec::new()),
             Benchmark::Amqp => amqp::measure(self).await,
             Benchmark::Kafka => kafka::measure(self).await,
+            Benchmark::Webhooks => webhooks::measure(self).await,
             Benchmark::Restart => failover::restart(self).await,
             Benchmark::Endurance => self.endurance().await,
             Benchmark::Memory => self.memory().await,
@@ -110,7 +112,10 @@ impl Harness {
                     eprintln!("{workload}, ceiling: {report}");
                     runs.ceiling.push(report);
                 }
-                Contender::Ceiling | Contender::NatsNoSync | Contender::Rabbitmq => {}
+                Contender::Ceiling
+                | Contender::NatsNoSync
+                | Contender::Rabbitmq
+                | Contender::Azurite => {}
             }
         }
         Ok(figures::of_workload(workload, &runs))
@@ -122,7 +127,10 @@ impl Harness {
             let (times, seconds) = match contender {
                 Contender::Tercet => (&mut tercet, run::first_write(self.tercet()).await?),
                 Contender::Nats => (&mut nats, run::first_write(self.nats(contender)).await?),
-                Contender::Ceiling | Contender::NatsNoSync | Contender::Rabbitmq => continue,
+                Contender::Ceiling
+                | Contender::NatsNoSync
+                | Contender::Rabbitmq
+                | Contender::Azurite => continue,
             };
             eprintln!("start, {contender}: {seconds:.2} s");
             times.push(seconds);

@@ -17,8 +17,10 @@ mod queues;
 mod rabbitmq;
 mod run;
 mod servers;
+mod storage_queue;
 mod table;
 mod tercet;
+mod webhooks;
 
 use anyhow::{Context, Result, anyhow};
 use clap::Parser;

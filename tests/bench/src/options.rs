@@ -25,7 +25,7 @@ pub(crate) struct Options {
     #[arg(
         long,
         value_delimiter = ',',
-        default_value = "tercet,nats,nats-no-sync,rabbitmq,ceiling"
+        default_value = "tercet,nats,nats-no-sync,rabbitmq,azurite,ceiling"
     )]
     pub(crate) systems: Vec<Contender>,
 
@@ -83,6 +83,8 @@ pub(crate) enum Contender {
     /// Quorum queues
     #[strum(serialize = "RabbitMQ")]
     Rabbitmq,
+    /// Microsoft's emulator, for `storage-queue` only: one process, which syncs nothing
+    Azurite,
     /// The same bytes over loopback and to disk, with no broker
     Ceiling,
 }
@@ -100,6 +102,8 @@ pub(crate) enum Benchmark {
     Compaction,
     Amqp,
     Kafka,
+    StorageQueue,
+    Webhooks,
     Queues(QueueBenchmark),
 }
 
@@ -113,6 +117,7 @@ static ALL_BENCHMARKS: LazyLock<Vec<Benchmark>> = LazyLock::new(|| {
         .chain([Start, Failover, Restart, Endurance, Memory, Capture1k, Capture100, Compaction])
         .chain([Amqp, Kafka])
         .chain(of_queues)
+        .chain([Benchmark::StorageQueue, Benchmark::Webhooks])
         .collect()
 });
 
@@ -146,6 +151,12 @@ impl ValueEnum for Benchmark {
                 ("amqp", "Write and read a hub over AMQP and gRPC, and hold idle connections")
             }
             Self::Kafka => ("kafka", "Write and read a hub through librdkafka"),
+            Self::StorageQueue => {
+                ("storage-queue", "Put, get and delete on one queue over HTTP, beside Azurite")
+            }
+            Self::Webhooks => {
+                ("webhooks", "Push 100,000 events one by one, and 1,000,000 in batches of 100")
+            }
             Self::Compaction => ("compaction", "Compact a partition that holds each key twice"),
         };
         Some(PossibleValue::new(name).help(help))

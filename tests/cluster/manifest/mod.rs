@@ -79,7 +79,7 @@ async fn nothing_is_lost_unasked_and_a_file_with_a_mistake_changes_nothing() {
         ),
         (
             "queues = [{ name = 'a', forward_to = 'b' }]",
-            "forwards to b, which is no queue or topic",
+            "forwards to b, which is no queue, topic or hub",
         ),
         ("queues = [{ name = 'orders' }]", "a hub has that name"),
         ("queues = [{ name = 'news' }]", "topic news has that name"),

@@ -46,3 +46,27 @@ async fn an_emulator_takes_the_well_known_storage_account() {
     let cluster = one_node().await.reconfigured(emulate).await;
     pytest("test_blob_emulator.py").await.pass_on(&cluster).await;
 }
+
+#[tokio::test]
+async fn python_uses_storage_queues() {
+    pytest("test_storage_queues.py").await.pass_on(&one_node().await).await;
+}
+
+#[tokio::test]
+async fn javascript_uses_storage_queues() {
+    node_test("storage-queues.test.js").await.pass_on(&one_node().await).await;
+}
+
+#[tokio::test]
+async fn python_publishes_and_pulls_events() {
+    pytest("test_event_grid.py").await.pass_on(&one_node().await).await;
+}
+
+#[tokio::test]
+async fn python_has_events_pushed_to_its_webhooks() {
+    let trust_own_authority = |config: &mut toml::Table| {
+        config["webhooks"].as_table_mut().unwrap().insert("ca_file".into(), "ca.pem".into());
+    };
+    let cluster = one_node().await.reconfigured(trust_own_authority).await;
+    pytest("test_webhooks.py").await.pass_on(&cluster).await;
+}

@@ -21,8 +21,12 @@ def settings_in(connection_string):
 class Cluster:
     """Has the keys of cluster.json as attributes."""
 
+    is_azurite = False
+
     def __init__(self, file):
         vars(self).update(json.loads(Path(file).read_text()))
+        if self.is_azurite:
+            return
         settings = settings_in(self.connection_string)
         self.address = settings["Endpoint"].removeprefix("sb://").rstrip("/")
         self.key_name, self.key = settings["SharedAccessKeyName"], settings["SharedAccessKey"]

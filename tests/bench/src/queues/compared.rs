@@ -47,7 +47,7 @@ impl<T> Outcomes<T> {
                     experiment.run(&harness.nats(contender).await?).await
                 }
                 Contender::Rabbitmq => experiment.run(&harness.rabbitmq().await?).await,
-                Contender::Ceiling => continue,
+                Contender::Ceiling | Contender::Azurite => continue,
             };
             outcomes.entry(contender).or_default().push(outcome?);
         }
