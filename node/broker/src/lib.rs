@@ -45,12 +45,14 @@ pub use consume::{Delivery, DirectReader, PartitionRange, Subscription};
 pub use encoding::Run;
 pub use groups::{GroupProgress, GroupRef, NewMember, Progress};
 pub use lookup::HubRef;
-pub use observe::{Flow, GroupFigures, HubFigures, Meters, Survey, Traffic};
+pub use observe::{
+    Activity, Flow, GroupFigures, HubFigures, Meters, NodeActivity, Survey, Traffic,
+};
 pub use outlet::Outlet;
 pub use produce::{Batch, Capacity};
 pub use queues::{
-    Advance, Credit, Delivered, EntityPage, MessageBatch, Purge, Receiving, Resumption, SettleStep,
-    StorageMessage, TransactionRequest,
+    Advance, Credit, Delivered, EntityPage, MessageBatch, Purge, Receiving, Resumption, Scan,
+    Search, SettleStep, StorageMessage, TransactionRequest, Trial,
 };
 pub use status::Topology;
 pub use tercet_audit::Origin;
@@ -106,6 +108,7 @@ pub struct Broker {
     cluster: Arc<Cluster>,
     options: Options,
     meters: Meters,
+    activity: Arc<parking_lot::Mutex<Activity>>,
     throttle: Throttle,
     /// Counts the batches that had no partition and no key.
     turn: AtomicU64,
@@ -117,6 +120,7 @@ pub struct Broker {
 impl Broker {
     pub fn new(cluster: Arc<Cluster>, options: Options) -> Arc<Self> {
         Arc::new(Self {
+            activity: Activity::reported_by(&cluster),
             cluster,
             options,
             meters: Meters::default(),

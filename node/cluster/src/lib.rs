@@ -39,8 +39,8 @@ pub use offline::{NewFolder, NewReplica, Origin, Survivors};
 pub use pipeline::pipeline;
 pub use shard::{Freezer, Pending, Portable, Portion, Position, Shard};
 pub use status::{
-    ClusterStatus, NodeStatus, Problem, ReplicaState, ReplicaStatus, ReplicaVitals, ShardStatus,
-    Vitals,
+    ClusterStatus, NodeStatus, Problem, Pulse, ReplicaState, ReplicaStatus, ReplicaVitals,
+    ShardStatus, Vitals,
 };
 pub use tercet_engine::map::Member;
 pub use tercet_store::{Excerpt, checksum};

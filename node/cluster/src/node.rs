@@ -1,7 +1,7 @@
 //! This node's part in the cluster, from its start to its stop.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -34,6 +34,7 @@ pub struct Cluster {
     pub(crate) attendance: Attendance,
     pub(crate) peers: Arc<Peers>,
     pub(crate) heard: broadcast::Sender<Bytes>,
+    pub(crate) activity: OnceLock<Box<dyn Fn() -> Bytes + Send + Sync>>,
     pub(crate) state_memory: MemoryBudget,
     pub(crate) data_dir: DataDir,
     pub(crate) volume: Arc<Volume>,
@@ -57,6 +58,7 @@ impl Cluster {
             attendance: Attendance::new(),
             peers,
             heard: broadcast::Sender::new(GOSSIP_BACKLOG),
+            activity: OnceLock::new(),
             state_memory: MemoryBudget::new(STATE_BYTES),
             data_dir,
             volume: Arc::new(Volume::new()),

@@ -16,7 +16,7 @@ use super::Passage;
 const MAX_NAMED_ENTITIES: usize = 1000;
 /// So that deleted entities make room for new ones.
 const FORGET_AFTER: Duration = Duration::from_hours(1);
-const LATENCY_BUCKETS: [f64; 14] =
+pub(super) const LATENCY_BUCKETS: [f64; 14] =
     [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0];
 
 type Labels<const N: usize> = [(&'static str, &'static str); N];

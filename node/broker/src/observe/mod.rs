@@ -1,5 +1,6 @@
 //! What a node tells those who watch it: counts of what it has done, what it holds, and traces.
 
+mod activity;
 mod meters;
 mod survey;
 mod traces;
@@ -7,6 +8,7 @@ mod traces;
 use tercet_engine::Encoding;
 use tokio::time::Instant;
 
+pub use self::activity::{Activity, NodeActivity};
 pub use self::meters::{Flow, Meters, Traffic};
 pub use self::survey::{GroupFigures, HubFigures, Survey};
 use crate::Broker;
@@ -24,6 +26,7 @@ pub(crate) struct Passage<'a> {
 impl Broker {
     pub(crate) fn observe(&self, passage: &Passage<'_>) {
         self.meters.count_traffic(passage);
+        self.activity.lock().count(passage);
         if self.options.traces {
             traces::continue_those_in(passage);
         }

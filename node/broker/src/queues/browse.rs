@@ -5,15 +5,15 @@ use std::time::Duration;
 use tercet_engine::queues::{Action, Peek, RedriveStep};
 use tercet_engine::{Reply, query};
 use tercet_filter::Condition;
-use tercet_model::limits::{MAX_PAGE_MESSAGES, MAX_RULE_BYTES, REQUEST_TIMEOUT};
+use tercet_model::limits::{MAX_PAGE_MESSAGES, REQUEST_TIMEOUT};
 use tercet_model::{
-    Counts, Entity, EntityPath, Error, ErrorKind, MessageState, Result, SequenceNumber,
-    SessionInfo, Source, Sql, SubQueue, Timestamp, first_sequence_number, partition_of,
+    Counts, Entity, EntityPath, Error, MessageState, Result, SequenceNumber, SessionInfo, Source,
+    Sql, SubQueue, Timestamp, first_sequence_number, partition_of,
 };
 use tokio::task::yield_now;
 use tokio::time::Instant;
 
-use super::{Delivered, Queue, bodies};
+use super::{Delivered, Queue, bodies, require_short};
 use crate::access::Operation;
 use crate::{Broker, Session, deadline, each_in_turn, unexpected};
 
@@ -133,10 +133,8 @@ impl Session {
         request: Option<u64>,
     ) -> Result<()> {
         filter.as_ref().map(Condition::compile).transpose()?;
-        if tercet_engine::encode(&filter).len() > MAX_RULE_BYTES {
-            let message = format!("a filter takes at most {MAX_RULE_BYTES} bytes");
-            return Err(Error::new(ErrorKind::InvalidFilter, message));
-        } else if per_second == Some(0) {
+        require_short(&filter)?;
+        if per_second == Some(0) {
             return Err(Error::invalid("a redrive moves at least 1 message a second"));
         }
         let (id, sub_queue) =

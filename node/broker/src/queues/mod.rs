@@ -6,12 +6,14 @@ mod browse;
 mod line;
 mod receive;
 mod routing;
+mod scan;
 mod send;
 mod sessions;
 mod settle;
 mod tasks;
 mod transaction;
 mod visibility;
+mod trial;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -22,6 +24,7 @@ use tercet_cluster::Shard;
 use tercet_engine::catalog::entities::{self, Found};
 use tercet_engine::queues::{self, Action, QueueKey};
 use tercet_engine::{Command, Reply};
+use tercet_model::limits::MAX_RULE_BYTES;
 use tercet_model::{
     Entity, EntityId, EntityName, EntityPath, Error, ErrorKind, PartitionId, ProducerSequence,
     Result, SequenceNumber, Source, partition_of,
@@ -35,9 +38,11 @@ pub use self::browse::Purge;
 pub(crate) use self::line::Lines;
 pub use self::receive::{Credit, Receiving, Resumption};
 pub(crate) use self::routing::Routers;
+pub use self::scan::{Scan, Search};
 pub use self::send::MessageBatch;
 pub use self::transaction::{Advance, SettleStep, TransactionRequest};
 pub use self::visibility::StorageMessage;
+pub use self::trial::Trial;
 use crate::access::{Call, Operation, Resource};
 use crate::lookup::may_be_stale;
 use crate::{Broker, Session, deadline};
@@ -197,6 +202,15 @@ fn ranges(numbers: impl IntoIterator<Item = SequenceNumber>) -> Vec<Range<Sequen
     singles
         .coalesce(|a, b| if a.end == b.start { Ok(a.start..b.end) } else { Err((a, b)) })
         .collect()
+}
+
+/// For one that is given outside a subscription, whose own limits do not apply.
+fn require_short(rule: &impl minicbor::Encode<()>) -> Result<()> {
+    if tercet_engine::encode(rule).len() > MAX_RULE_BYTES {
+        let message = format!("a filter takes at most {MAX_RULE_BYTES} bytes");
+        return Err(Error::new(ErrorKind::InvalidFilter, message));
+    }
+    Ok(())
 }
 
 fn require_at_most(count: u64, limit: u64) -> Result<()> {

@@ -1,6 +1,7 @@
 //! The health of every node and replica, as each node sees its own.
 
 mod problems;
+mod pulse;
 mod report;
 mod vitals;
 
@@ -13,6 +14,7 @@ use tercet_model::{NodeId, ShardId};
 use tokio::time::{Instant, sleep, timeout};
 
 pub use self::problems::Problem;
+pub use self::pulse::Pulse;
 pub use self::vitals::{ReplicaVitals, Vitals};
 use crate::Cluster;
 use crate::peer::wire::{ReplicaReport, Report, Room};

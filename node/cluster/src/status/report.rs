@@ -25,6 +25,7 @@ impl Cluster {
             map: Some((&*self.map()).into()),
             stopping: self.is_stopping(),
             contacts: self.contacts(),
+            activity: self.activity.get().map(|tell| tell()).unwrap_or_default(),
             free_bytes,
             room: room.into(),
             out_of_service: self.shards().iter().filter_map(mishap).collect(),
