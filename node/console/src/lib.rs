@@ -1,5 +1,16 @@
-//! What the console port serves: metrics, and whether the node is alive and ready.
+//! What the console port serves: the web console, metrics, and whether the node is alive and ready.
+//!
+//! The console's pages, in `web`, call the gRPC API as JSON. So they have its operations, its rights
+//! and its audit log, and this crate adds only the few calls that no other client needs.
+//!
+//! # Invariants
+//!
+//! - The pages are the same for everyone, and say nothing about the cluster.
+//! - Every call carries its own token. There is no cookie, and a caller's address gives it no right,
+//!   so neither another site nor a name that has been rebound to this node gains anything.
 
+mod api;
+mod assets;
 mod metrics;
 mod page;
 mod sign_in;
@@ -9,6 +20,7 @@ use std::sync::Arc;
 use axum::extract::{RawQuery, State};
 use axum::http::header::{CONTENT_TYPE, WWW_AUTHENTICATE};
 use axum::http::{HeaderMap, StatusCode};
+use axum::middleware::map_response;
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Extension, Router};
@@ -16,11 +28,14 @@ use tercet_broker::{Broker, Origin};
 use tercet_gate::Gate;
 use tercet_model::{Error, ErrorKind};
 
+pub use crate::api::{Grpc, sign_in_link};
+
 #[derive(Clone)]
 pub struct Node {
     pub broker: Arc<Broker>,
     /// Each with what it is for.
     pub gates: Arc<[(&'static str, Arc<Gate>)]>,
+    pub grpc: Grpc,
 }
 
 pub fn router(node: Node) -> Router {
@@ -28,6 +43,9 @@ pub fn router(node: Node) -> Router {
         .route("/healthz", get(async || "alive\n"))
         .route("/readyz", get(readiness))
         .route("/metrics", get(scrape))
+        .nest("/api", api::router())
+        .fallback(get(assets::serve))
+        .layer(map_response(assets::confine))
         .with_state(node)
 }
 

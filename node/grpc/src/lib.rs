@@ -13,6 +13,7 @@ mod messaging;
 mod oversized;
 mod streams;
 
+use std::convert::Infallible;
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
@@ -29,13 +30,14 @@ use tercet_proto::v1::hubs_server::HubsServer;
 use tercet_proto::v1::members_server::MembersServer;
 use tercet_proto::v1::messaging_server::MessagingServer;
 use tokio::io::{AsyncRead, AsyncWrite};
+use tonic::body::Body;
+use tonic::codegen::http;
 use tonic::service::Routes;
 use tonic::transport::Server;
 use tonic::transport::server::Connected;
 use tonic_health::pb::health_server::HealthServer;
-use tower::layer::layer_fn;
-use tower::service_fn;
-use tower::util::MapResponseLayer;
+use tower::util::BoxCloneSyncService;
+use tower::{ServiceExt, service_fn};
 
 use crate::access::AccessService;
 use crate::backups::BackupsService;
@@ -65,6 +67,23 @@ pub async fn serve<Io>(
 where
     Io: AsyncRead + AsyncWrite + Connected + Unpin + Send + 'static,
 {
+    Server::builder()
+        .initial_stream_window_size(STREAM_WINDOW)
+        .initial_connection_window_size(CONNECTION_WINDOW)
+        .max_frame_size(MAX_FRAME)
+        .http2_max_header_list_size(MAX_HEADER_BYTES)
+        .max_concurrent_streams(MAX_STREAMS_PER_CONNECTION)
+        .http2_keepalive_interval(Some(PING_INTERVAL))
+        .http2_keepalive_timeout(Some(PING_INTERVAL))
+        // Only with a signal does tonic wind connections down; the end of the stream then starts that.
+        .serve_with_incoming_shutdown(service(broker), connections, std::future::pending())
+        .await
+}
+
+/// The API without a transport. A request may have its `Arc<Origin>` as an extension.
+pub fn service(
+    broker: Arc<Broker>,
+) -> BoxCloneSyncService<http::Request<Body>, http::Response<Body>, Infallible> {
     let reflection = || {
         tonic_reflection::server::Builder::configure()
             .register_encoded_file_descriptor_set(tercet_proto::DESCRIPTORS)
@@ -77,21 +96,7 @@ where
         .max_decoding_message_size(oversized::MAX_MESSAGING_REQUEST_BYTES);
     let messaging = Route { path: path::RECEIVE, handler: messaging::receive, others: messaging };
     let health = HealthServer::new(HealthService(Arc::clone(&broker)));
-    let authenticate = layer_fn(move |routes: Routes| {
-        let broker = Arc::clone(&broker);
-        service_fn(move |request| auth::authenticate(Arc::clone(&broker), routes.clone(), request))
-    });
-    Server::builder()
-        .initial_stream_window_size(STREAM_WINDOW)
-        .initial_connection_window_size(CONNECTION_WINDOW)
-        .max_frame_size(MAX_FRAME)
-        .http2_max_header_list_size(MAX_HEADER_BYTES)
-        .max_concurrent_streams(MAX_STREAMS_PER_CONNECTION)
-        .http2_keepalive_interval(Some(PING_INTERVAL))
-        .http2_keepalive_timeout(Some(PING_INTERVAL))
-        .layer(MapResponseLayer::new(oversized::in_response))
-        .layer(authenticate)
-        .add_service(health.max_decoding_message_size(MAX_HEADER_BYTES as usize))
+    let routes = Routes::new(health.max_decoding_message_size(MAX_HEADER_BYTES as usize))
         .add_service(hubs)
         .add_service(messaging)
         .add_service(AccessServer::new(AccessService))
@@ -101,7 +106,8 @@ where
         .add_service(ClusterServer::new(ClusterService))
         .add_service(reflection().build_v1().expect(valid))
         .add_service(reflection().build_v1alpha().expect(valid))
-        // Only with a signal does tonic wind connections down; the end of the stream then starts that.
-        .serve_with_incoming_shutdown(connections, std::future::pending())
-        .await
+        .prepare();
+    let authenticated =
+        service_fn(move |request| auth::authenticate(Arc::clone(&broker), routes.clone(), request));
+    BoxCloneSyncService::new(authenticated.map_response(oversized::in_response))
 }

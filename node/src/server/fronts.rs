@@ -23,6 +23,7 @@ pub(super) async fn serve(
     let console = tercet_console::router(tercet_console::Node {
         broker: Arc::clone(broker),
         gates: gates.named().into(),
+        grpc: tercet_grpc::service(Arc::clone(broker)),
     });
     let console =
         spawn_each(ports.connections(Port::Console), move |it| serve_http(it, console.clone()));

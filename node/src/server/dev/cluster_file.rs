@@ -16,6 +16,8 @@ pub(super) struct ClusterFile {
     pub connection_string: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     storage_connection_string: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    console_link: Option<String>,
     ca_file: PathBuf,
     pub nodes: Vec<NodeEntry>,
     /// Names every node, so that it still connects when the first is down.
@@ -52,6 +54,8 @@ impl ClusterFile {
         let services = [nodes[0].blob.as_deref(), nodes[0].queue.as_deref()];
         let storage_connection_string = (services != [None, None])
             .then(|| storage_connection_string(services, key.secret().expose(), plain_text));
+        let link = |address| tercet_console::sign_in_link(address, &key);
+        let console_link = nodes[0].console.as_deref().map(link);
         let connection = ConnectionString {
             plain_text,
             ca_file: (!plain_text).then(|| ca_file.clone()),
@@ -60,7 +64,14 @@ impl ClusterFile {
         let connection_string = connection.to_string();
         let endpoints = nodes.iter().map(|node| node.client.clone()).collect();
         let full_connection = ConnectionString { endpoints, ..connection };
-        Ok(Self { connection_string, storage_connection_string, ca_file, nodes, full_connection })
+        Ok(Self {
+            connection_string,
+            storage_connection_string,
+            console_link,
+            ca_file,
+            nodes,
+            full_connection,
+        })
     }
 
     pub(super) fn write(&self, folder: &Folder) -> Result<()> {
@@ -71,13 +82,16 @@ impl ClusterFile {
         let nodes = self.nodes.iter().map(|NodeEntry { zone, client, pid, .. }| {
             format!("  zone {zone}  {client}  pid {pid}\n")
         });
+        let console = self.console_link.iter().map(|it| format!("Its console is at\n\n  {it}\n\n"));
         format!(
             "Tercet is ready. Its settings, data and logs are in {folder}.\n\n\
              {nodes}\n\
+             {console}\
              To use it from any folder:\n\n  \
              export TERCET_CONNECTION={connection}\n\n\
              Ctrl-C stops it.\n",
             nodes = nodes.collect::<String>(),
+            console = console.collect::<String>(),
             connection = shell_words::quote(&self.full_connection.to_string()),
         )
     }

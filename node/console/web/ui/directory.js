@@ -1,0 +1,107 @@
+// A list of thousands that can be filtered and sorted, of which a page's worth is drawn.
+
+import { h, update } from "../lib/dom.js";
+import { count } from "../lib/format.js";
+import { here, remember } from "../lib/route.js";
+import { polled } from "./live.js";
+import { empty, loading } from "./notices.js";
+import { button, muted } from "./page.js";
+import { table } from "./table.js";
+
+const ROWS = 50;
+const TYPING_MS = 200;
+/** A long list is loaded less often, so that it takes a small part of a node's time. */
+const pauseMs = (/** @type {number} */ takenMs) => Math.max(3000, 10 * takenMs);
+
+/**
+ * @template Row
+ * @param {object} list
+ * @param {() => AsyncIterable<Row[]>} list.load Gives them in parts, by name.
+ * @param {(row: Row) => string} list.name
+ * @param {(import("./table.js").Column<Row> | false)[]} list.columns
+ * @param {() => Content} list.none
+ * @param {(rows: Row[]) => Promise<unknown>} [list.enrich] Fetches more about those that are drawn.
+ */
+export function directory({ load, name, columns, none, enrich }) {
+  const { query } = here();
+  const view = {
+    q: query.get("q") ?? "",
+    sort: query.get("sort") ?? "",
+    page: Number(query.get("page")) || 1,
+  };
+  /** @type {Row[]} */
+  let all = [];
+  let isComplete = false;
+  let enriching = 0;
+
+  /** @type {HTMLInputElement} */
+  const filter = h("input", {
+    type: "search",
+    placeholder: "Filter by name",
+    "aria-label": "Filter by name",
+    value: view.q,
+    oninput: () => change({ q: filter.value, page: 1 }),
+  });
+  const content = h("div", { class: "stack close" }, loading());
+
+  function change(/** @type {Partial<typeof view>} */ changes) {
+    Object.assign(view, changes);
+    remember({ ...view, page: view.page > 1 ? view.page : undefined });
+    const shown = draw();
+    clearTimeout(enriching);
+    enriching = setTimeout(() => enrich?.(shown).then(draw), TYPING_MS);
+  }
+
+  function heading(/** @type {import("./table.js").Column<Row>} */ { title, rank }) {
+    if (!rank) return title;
+    const isChosen = view.sort === title;
+    const onclick = () => change({ sort: isChosen ? "" : title, page: 1 });
+    return h(
+      "button",
+      { type: "button", class: "sort", "aria-pressed": `${isChosen}`, onclick },
+      title,
+    );
+  }
+
+  function draw() {
+    const wanted = view.q.trim().toLowerCase();
+    const rows = all.filter((row) => name(row).toLowerCase().includes(wanted));
+    const rank = columns.filter((it) => it !== false).find((it) => it.title === view.sort)?.rank;
+    if (rank) rows.sort((a, b) => rank(b) - rank(a));
+    const last = Math.ceil(rows.length / ROWS);
+    const page = Math.max(1, Math.min(Math.floor(view.page), last));
+    const shown = rows.slice((page - 1) * ROWS, page * ROWS);
+    if (rows.length === 0) {
+      const nothing = all.length
+        ? empty("No name has that in it", "Try a shorter filter.")
+        : none();
+      update(content, isComplete ? nothing : loading());
+      return shown;
+    }
+    const first = (page - 1) * ROWS + 1;
+    const range = `${count(first)}–${count(first + shown.length - 1)} of ${count(rows.length)}`;
+    const turns = [
+      page > 1 && button("Previous", () => change({ page: page - 1 })),
+      page < last && button("Next", () => change({ page: page + 1 })),
+    ];
+    const footer = [muted(range, !isComplete && " so far…"), h("div", { class: "actions" }, turns)];
+    update(content, table(columns, shown, heading), h("div", { class: "row" }, footer));
+    return shown;
+  }
+
+  async function reload() {
+    const loaded = [];
+    for await (const rows of load()) {
+      if (loaded.length > 0 && !content.isConnected) return;
+      loaded.push(...rows);
+      if (isComplete) continue;
+      all = loaded;
+      draw();
+    }
+    [all, isComplete] = [loaded, true];
+    const shown = draw();
+    await enrich?.(shown).then(draw);
+  }
+
+  return h("div", { class: "stack close" }, filter, polled(content, reload, pauseMs));
+}
