@@ -2,6 +2,8 @@
 
 PYTHON_TOOLS = scripts/python-tools
 NODE_TOOLS = scripts/node-tools
+# From tests/js, where those tools run.
+SCRIPTS = . ../../node/console
 
 .PHONY: build run test lint format bench soak sim fuzz check-deploy test-containers test-partition build-tools lint-tools
 .NOTPARALLEL:
@@ -16,6 +18,7 @@ run: build
 
 # Everything that CI checks.
 test: lint
+	@scripts/require chromium
 	cargo test --workspace --locked --no-fail-fast
 
 lint: lint-tools
@@ -24,14 +27,15 @@ lint: lint-tools
 	$(PYTHON_TOOLS) ruff format --check tests/python
 	$(PYTHON_TOOLS) ruff check tests/python
 	scripts/check-python-types
-	$(NODE_TOOLS) biome ci --colors=off --error-on-warnings
+	$(NODE_TOOLS) biome ci --colors=off --error-on-warnings $(SCRIPTS)
+	$(NODE_TOOLS) tsc --project ../../node/console
 	cargo clippy --workspace --all-targets --locked -- --deny warnings
 	RUSTDOCFLAGS='--deny warnings' cargo doc --workspace --no-deps --document-private-items --locked
 
 format: lint-tools
 	cargo fmt --all
 	$(PYTHON_TOOLS) ruff format tests/python
-	$(NODE_TOOLS) biome check --write
+	$(NODE_TOOLS) biome check --write $(SCRIPTS)
 
 # ARGS go to the benchmark harness.
 bench: build

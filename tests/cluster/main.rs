@@ -17,6 +17,7 @@ mod client_reading;
 mod client_throttling;
 mod command_line;
 mod compaction;
+mod console;
 mod consuming;
 mod crashes;
 mod data_folder;
