@@ -172,7 +172,9 @@ impl Dispatcher<'_> {
                 (id, Input::Disposition(disposition, ticket))
             }
         };
-        _ = self.links.get(&id).map(|link| link.send(input));
+        if let Some(link) = self.links.get(&id) {
+            _ = link.send(input);
+        }
     }
 
     async fn ticket(&mut self, bytes: usize, holds_up_requests: bool) -> Ticket {
