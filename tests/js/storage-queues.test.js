@@ -107,6 +107,24 @@ test("signatures and stored policies give what they say", async () => {
   }
 });
 
+test("a signature can be made elsewhere, of the text that the SDK gives", async () => {
+  const queue = await newQueue();
+  const signedElsewhere = (url, text) => {
+    const signed = new URL(url);
+    signed.searchParams.set("sig", service.credential.computeHMACSHA256(text));
+    return signed.href;
+  };
+  const terms = { permissions: QueueSASPermissions.parse("a"), expiresOn };
+  const url = signedElsewhere(queue.generateSasUrl(terms), queue.generateSasStringToSign(terms));
+  await new QueueClient(url).sendMessage("a");
+
+  const all = [expiresOn, AccountSASPermissions.parse("r"), "o"];
+  const reader = new QueueServiceClient(
+    signedElsewhere(service.generateAccountSasUrl(...all), service.generateSasStringToSign(...all)),
+  );
+  assert.deepEqual(await peeked(reader.getQueueClient(queue.name)), ["a"]);
+});
+
 test("the service keeps its properties, and has statistics", async () => {
   const cors = [
     {
@@ -125,4 +143,20 @@ test("the service keeps its properties, and has statistics", async () => {
 
 test("there are no user delegation keys", { skip: cluster.is_azurite }, async () => {
   await assert.rejects(service.getUserDelegationKey(new Date(), expiresOn), { statusCode: 400 });
+  const queue = await newQueue();
+  const terms = { permissions: QueueSASPermissions.parse("r"), expiresOn };
+  const key = {
+    signedObjectId: "somebody",
+    signedTenantId: "somewhere",
+    signedStartsOn: new Date("2020-01-01"),
+    signedExpiresOn: expiresOn,
+    signedService: "q",
+    signedVersion: "2025-07-05",
+    value: "AAAA",
+  };
+  assert.match(queue.generateUserDelegationStringToSign(terms, key), /somebody/);
+  await assert.rejects(
+    new QueueClient(queue.generateUserDelegationSasUrl(terms, key)).peekMessages(),
+    { statusCode: 403, message: /user delegation keys/ },
+  );
 });
