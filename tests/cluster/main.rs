@@ -37,6 +37,7 @@ mod messaging;
 mod mishaps;
 mod observe;
 mod other_languages;
+mod patterns;
 mod processor;
 mod processor_crowd;
 mod producing;
