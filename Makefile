@@ -5,12 +5,16 @@ NODE_TOOLS = scripts/node-tools
 # From tests/js, where those tools run.
 SCRIPTS = . ../../node/console
 
-.PHONY: build run test lint format bench soak sim fuzz check-deploy test-containers test-partition build-tools lint-tools
+.PHONY: build dist run test lint format bench soak sim fuzz check-deploy test-containers test-partition build-tools lint-tools
 .NOTPARALLEL:
 
 # Leaves target/release/tercet.
 build: build-tools
 	cargo build --release --locked --package tercet
+
+# Leaves an archive of the binary, the manual and deploy/ in target/dist.
+dist: build
+	scripts/dist
 
 # Starts a three-node cluster in .tercet/. ARGS go to `tercet dev`.
 run: build
