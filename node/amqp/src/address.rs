@@ -3,6 +3,7 @@
 use percent_encoding::percent_decode_str;
 use tercet_model::{
     EntityName, EntityPath, Error, ErrorKind, GroupName, HubName, PartitionId, Source, SubQueue,
+    split_sub_queue,
 };
 
 use crate::fault::{Fault, Result};
@@ -32,7 +33,8 @@ impl Address {
 
     /// The entity that it manages, if it ends in `$management`.
     pub(crate) fn managed(&self) -> Option<Self> {
-        self.without("$management")
+        let (last, rest) = self.0.split_last()?;
+        is(last, "$management").then(|| Self(rest.to_vec()))
     }
 
     pub(crate) fn name(&self) -> Result<EntityName> {
@@ -66,24 +68,14 @@ impl Address {
     }
 
     pub(crate) fn source(&self) -> Result<Source> {
-        let dead = self.without("$deadletterqueue");
-        let (Self(parts), sub_queue) =
-            match (dead.as_ref().and_then(|it| it.without("$transfer")), dead) {
-                (Some(entity), _) => (entity, SubQueue::TransferDeadLetters),
-                (None, Some(entity)) => (entity, SubQueue::DeadLetters),
-                (None, None) => (self.clone(), SubQueue::Main),
-            };
-        let path = match &parts[..] {
+        let (parts, sub_queue) = split_sub_queue(self.0.as_slice());
+        let path = match parts {
             [topic @ .., word, name] if !topic.is_empty() && is(word, "subscriptions") => {
                 EntityPath::parse(&topic.join("/"), Some(name))
             }
             _ => EntityPath::parse(&parts.join("/"), None),
         };
         Ok(Source { path: path?, id: None, sub_queue })
-    }
-
-    fn without(&self, last: &str) -> Option<Self> {
-        self.0.split_last().filter(|(part, _)| is(part, last)).map(|(_, rest)| Self(rest.to_vec()))
     }
 }
 

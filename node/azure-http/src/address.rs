@@ -6,7 +6,7 @@
 use axum::http::Method;
 use tercet_model::{
     EntityKind, EntityName, EntityPath, Error, GroupName, HubName, LockToken, PartitionId, Result,
-    RuleName, Source, SubQueue,
+    RuleName, Source, split_sub_queue,
 };
 use uuid::Uuid;
 
@@ -127,15 +127,7 @@ fn parse_entity(segments: &[&str]) -> Result<Subject> {
 }
 
 fn parse_source(segments: &[&str]) -> Result<Source> {
-    let (entity, sub_queue) = match segments {
-        [entity @ .., transfer, dead]
-            if is(transfer, "$transfer") && is(dead, "$deadletterqueue") =>
-        {
-            (entity, SubQueue::TransferDeadLetters)
-        }
-        [entity @ .., dead] if is(dead, "$deadletterqueue") => (entity, SubQueue::DeadLetters),
-        entity => (entity, SubQueue::Main),
-    };
+    let (entity, sub_queue) = split_sub_queue(segments);
     match parse_entity(entity)? {
         Subject::Entity(path) => Ok(Source { sub_queue, ..path.into() }),
         _ => Err(Error::invalid("only queues and subscriptions have messages to receive")),
@@ -156,6 +148,8 @@ fn parse_target(segments: &[&str]) -> Result<Target> {
 
 #[cfg(test)]
 mod tests {
+    use tercet_model::SubQueue;
+
     use super::*;
 
     #[test]

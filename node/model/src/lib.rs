@@ -33,7 +33,7 @@ pub use access::{Policy, PolicyPath, PolicyUpdate, Rights, Secret, check_publish
 pub use capture::{Capture, CaptureFormat, CaptureProgress, CaptureWindow};
 pub use connection::{ConnectionString, Credential, DEFAULT_PORT, DEFAULT_TLS_PORT};
 pub use counts::{Counts, MessageState, RedriveProgress, SessionInfo};
-pub use entity::{Entity, EntityKind, EntityPath, Source, SubQueue};
+pub use entity::{Entity, EntityKind, EntityPath, Source, SubQueue, split_sub_queue};
 pub use error::{Error, ErrorKind, Result};
 pub use event_filter::{AdvancedFilter, EventFilter, EventOperator};
 pub use hints::Hints;
