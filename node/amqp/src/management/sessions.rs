@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use tercet_amqp_codec::{Item, Writer};
-use tercet_broker::{SettleStep, TransactionRequest};
+use tercet_broker::TransactionRequest;
 use tercet_model::{SessionInfo, SessionLock, Timestamp};
 
 use super::{Reply, Request};
@@ -53,17 +53,12 @@ impl Request<'_> {
         let bytes = self.required("session-state", |it| {
             if it.is_null() { Some(None) } else { it.bytes().map(Some) }
         })?;
-        let state = Some((self.held_session()?, bytes.map(Bytes::copy_from_slice)));
+        let state = (self.held_session()?, bytes.map(Bytes::copy_from_slice));
         if let Some(id) = self.transaction {
-            self.shared.transactions.settle(id, &self.source, Vec::new(), state)?;
+            self.shared.transactions.settle(id, &self.source, Vec::new(), Some(state))?;
         } else {
-            let settles =
-                vec![SettleStep { source: self.source.clone(), settlements: Vec::new(), state }];
-            let change = TransactionRequest {
-                request: Numbers::default().next(),
-                settles,
-                ..TransactionRequest::default()
-            };
+            let (request, source) = (Numbers::default().next(), self.source.clone());
+            let change = TransactionRequest::of_session_state(request, source, state);
             persist(|| self.shared.session.transact(change.clone())).await?;
         }
         Ok(Reply::empty(200))

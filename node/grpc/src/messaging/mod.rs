@@ -4,7 +4,7 @@ mod convert;
 
 use futures::stream::BoxStream;
 use futures::{Stream, StreamExt, TryStreamExt, future, stream};
-use tercet_broker::{Credit, SettleStep, TransactionRequest};
+use tercet_broker::{Credit, TransactionRequest};
 use tercet_model::{EntityId, Error};
 use tercet_proto::v1::{self, messaging_server};
 use tercet_proto::{from_duration, to_status};
@@ -173,12 +173,9 @@ impl messaging_server::Messaging for MessagingService {
         answer(request, |session, request| async move {
             let v1::SetSessionStateRequest { source, session: lock, state, request } = request;
             let (source, lock) = convert::to_session(v1::SessionRequest { source, session: lock })?;
-            let state = Some((lock, state.and_then(|it| it.state)));
-            let (request, settles) = (
-                request.map(to_sequence),
-                vec![SettleStep { source, settlements: Vec::new(), state }],
-            );
-            session.transact(TransactionRequest { request, settles, ..Default::default() }).await?;
+            let (request, state) =
+                (request.map(to_sequence), (lock, state.and_then(|it| it.state)));
+            session.transact(TransactionRequest::of_session_state(request, source, state)).await?;
             Ok(v1::SetSessionStateResponse {})
         })
         .await

@@ -38,6 +38,18 @@ pub struct TransactionRequest {
     pub produces: Vec<(HubRef, Option<PartitionId>, Encoding, Bytes)>,
 }
 
+impl TransactionRequest {
+    /// One that only replaces a session's state.
+    pub fn of_session_state(
+        request: Option<ProducerSequence>,
+        source: Source,
+        state: (SessionLock, Option<Bytes>),
+    ) -> Self {
+        let step = SettleStep { source, settlements: Vec::new(), state: Some(state) };
+        Self { request, settles: vec![step], ..Self::default() }
+    }
+}
+
 /// What has been done with the messages of a queue or subscription.
 #[derive(Clone)]
 pub struct SettleStep {
