@@ -109,11 +109,7 @@ impl Unpacked {
 
     /// Of those that are left.
     pub(crate) fn tokens(&self) -> impl Iterator<Item = LockToken> + use<> {
-        let lock = self.run.lock;
-        self.run
-            .messages
-            .clone()
-            .filter_map(move |message| Some(LockToken { lock: lock?, message }))
+        self.run.tokens()
     }
 
     /// At most what each of those that are left will take.
@@ -122,7 +118,7 @@ impl Unpacked {
     }
 
     pub(crate) fn len(&self) -> usize {
-        (self.run.messages.end - self.run.messages.start) as usize
+        self.run.count() as usize
     }
 
     /// Replaces `out` by the next message, if there is one, and returns its lock token, if it has one.

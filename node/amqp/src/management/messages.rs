@@ -73,11 +73,7 @@ impl Request<'_> {
             let page;
             (page, next) =
                 persist(|| self.shared.session.peek(self.source.clone(), peek.clone())).await?;
-            left -= page
-                .iter()
-                .map(|run| (run.messages.end - run.messages.start) as u32)
-                .sum::<u32>()
-                .min(left);
+            left -= page.iter().map(|run| run.count() as u32).sum::<u32>().min(left);
             bytes += page.iter().map(|run| run.bytes.len()).sum::<usize>();
             runs.extend(page);
         }
@@ -102,7 +98,8 @@ impl Request<'_> {
             );
         }
         if self.body.get("receiver-settle-mode").number() == Some(0) {
-            let completed = self.settler().settle_alike(tokens_of(&runs), Outcome::Complete).await;
+            let tokens: Vec<_> = runs.iter().flat_map(Delivered::tokens).collect();
+            let completed = self.settler().settle_alike(tokens, Outcome::Complete).await;
             completed.into_iter().try_for_each(|it| it.map(drop))?;
             runs.iter_mut().for_each(|run| (run.lock, run.until) = (None, None));
         }
@@ -187,9 +184,7 @@ impl Request<'_> {
                 } else {
                     Outcome::Release
                 };
-                singles.extend(
-                    tokens_of(&[run]).into_iter().map(|token| token.settled(outcome, None)),
-                );
+                singles.extend(run.tokens().map(|token| token.settled(outcome, None)));
             }
         }
         let deleted = singles.iter().filter(|it| it.outcome == Outcome::Complete).count();
@@ -209,13 +204,6 @@ impl Request<'_> {
         let numbers = self.several("sequence-numbers", Item::number::<SequenceNumber>)?;
         Ok(numbers.into_iter().into_group_map_by(|&number| partition_of(number)).into_values())
     }
-}
-
-fn tokens_of(runs: &[Delivered]) -> Vec<LockToken> {
-    let locked = runs.iter().filter_map(|run| Some((run.lock?, run.messages.clone())));
-    locked
-        .flat_map(|(lock, messages)| messages.map(move |message| LockToken { lock, message }))
-        .collect()
 }
 
 fn list(

@@ -38,7 +38,7 @@ pub(crate) async fn receive(request: &Request, source: Source) -> Result<Respons
         .ok_or_else(|| Error::unavailable("the message has gone; retry"))?;
 
     let number = delivered.messages.start;
-    let token = delivered.lock.filter(|_| !deletes).map(|lock| LockToken { lock, message: number });
+    let token = delivered.tokens().next().filter(|_| !deletes);
     let token = token.map(|token| Uuid::from_u128(token.into()));
     let mut headers = HeaderMap::new();
     let described = broker_properties(&delivered, &message, token);

@@ -9,7 +9,7 @@ use tercet_engine::bodies::{Body, Layout, Piece};
 use tercet_engine::queues::Run;
 use tercet_engine::{Encoding, query};
 use tercet_model::{
-    Error, ErrorKind, LockId, Message, MessageState, Result, SequenceNumber, Timestamp,
+    Error, ErrorKind, LockId, LockToken, Message, MessageState, Result, SequenceNumber, Timestamp,
 };
 
 use crate::{deadline, encoding};
@@ -80,6 +80,16 @@ pub struct Delivered {
 }
 
 impl Delivered {
+    pub fn count(&self) -> u64 {
+        self.messages.end - self.messages.start
+    }
+
+    /// One for each message, if the caller holds their lock.
+    pub fn tokens(&self) -> impl Iterator<Item = LockToken> + use<> {
+        let lock = self.lock;
+        self.messages.clone().filter_map(move |message| Some(LockToken { lock: lock?, message }))
+    }
+
     /// The messages, whichever protocol brought them.
     pub fn decode(&self) -> Result<Vec<Message>> {
         encoding::messages(self.encoding, self.bytes.clone()).collect()

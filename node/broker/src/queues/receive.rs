@@ -240,7 +240,7 @@ impl Pump {
             };
             let Ok(slot) = slot else { return Ok(()) };
             let (runs, held) = self.take(claim?, sender).await?;
-            let count = runs.iter().map(|run| run.messages.end - run.messages.start).sum();
+            let count = runs.iter().map(Delivered::count).sum();
             self.credit.fetch_sub(count, Ordering::Relaxed);
             misses = if count == 0 { misses + 1 } else { 0 };
             match misses {

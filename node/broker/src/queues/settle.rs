@@ -167,16 +167,9 @@ impl Session {
 impl Broker {
     pub(super) fn observe_delivery(&self, entity: &str, runs: &[Delivered]) {
         let began = Instant::now();
-        for Delivered { messages, encoding, bytes, .. } in runs {
-            let count = messages.end - messages.start;
-            self.observe(&Passage {
-                flow: Flow::Out,
-                entity,
-                count,
-                encoding: *encoding,
-                bytes,
-                began,
-            });
+        for run in runs {
+            let (count, encoding, bytes) = (run.count(), run.encoding, &run.bytes);
+            self.observe(&Passage { flow: Flow::Out, entity, count, encoding, bytes, began });
         }
     }
 
