@@ -151,18 +151,18 @@ impl Broker {
     ) -> Result<Reply> {
         let (catalog, deadline) = (self.cluster.catalog(), deadline());
         let reply = catalog.propose(command, None, deadline).await?;
-        let settled = async {
+        let in_effect = async {
             // The reply may be something that the catalog no longer has.
             let shards: Vec<_> = match (&reply, hub) {
                 (Reply::Hub(hub), _) => hub.used_shards().collect(),
                 (Reply::Entity(entity), _) => entity.used_shards().collect(),
-                (_, Some(hub)) => return self.settle(hub, deadline).await,
+                (_, Some(hub)) => return self.await_hub(hub, deadline).await,
                 (_, None) => return Ok(()),
             };
             catalog.catch_up(deadline).await?;
             self.await_intents(shards.into_iter(), deadline).await
         };
-        settled.await.map(|()| reply).map_err(|cause| {
+        in_effect.await.map(|()| reply).map_err(|cause| {
             let message = format!("the change is recorded but not yet in effect: {cause}");
             Error::new(ErrorKind::OutcomeUnknown, message)
         })

@@ -59,7 +59,7 @@ impl Broker {
 
     /// Waits until this node knows of every change to the catalog so far, and the shards have
     /// carried out those that concern `hub`.
-    pub(crate) async fn settle(&self, hub: &HubName, deadline: Instant) -> Result<()> {
+    pub(crate) async fn await_hub(&self, hub: &HubName, deadline: Instant) -> Result<()> {
         self.cluster.catalog().catch_up(deadline).await?;
         match self.find(&hub.clone().into()) {
             Ok(hub) => self.await_intents(hub.used_shards(), deadline).await,
@@ -117,7 +117,7 @@ impl Call {
             Err(error) if may_be_stale(&error) => {}
             outcome => return outcome,
         }
-        Box::pin(broker.settle(&hub.name, deadline)).await?;
+        Box::pin(broker.await_hub(&hub.name, deadline)).await?;
         action(broker.find(hub)?).await
     }
 }

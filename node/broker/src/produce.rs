@@ -78,7 +78,7 @@ impl Session {
                 match pending.outcome(deadline).await {
                     // Later batches are on their way, so this one cannot be sent again from here.
                     Err(error) if may_be_stale(&error) => {
-                        Box::pin(self.broker.settle(&name, deadline)).await?;
+                        Box::pin(self.broker.await_hub(&name, deadline)).await?;
                         self.broker.find(&batch.hub)?;
                         Err(Error::unavailable(format!("hub {name} has just changed; retry")))
                     }

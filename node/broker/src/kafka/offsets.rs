@@ -108,7 +108,7 @@ impl Broker {
         });
         match self.change_catalog(&create, Some(&hub.name)).await {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {
-                self.settle(&hub.name, deadline()).await?
+                self.await_hub(&hub.name, deadline()).await?
             }
             created => drop(created?),
         }

@@ -187,7 +187,7 @@ impl Session {
     pub(super) async fn entity_as_of_now(&self, path: &EntityPath) -> Result<Entity> {
         self.require(Operation::Inspect, &Resource::entity(path))?;
         let deadline = deadline();
-        let entity = self.broker.find_settled(path, None, deadline).await?.entity().clone();
+        let entity = self.broker.await_entity(path, None, deadline).await?.entity().clone();
         self.broker.catch_up(entity.used_shards(), deadline).await?;
         Ok(entity)
     }

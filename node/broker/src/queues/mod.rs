@@ -12,8 +12,8 @@ mod sessions;
 mod settle;
 mod tasks;
 mod transaction;
-mod visibility;
 mod trial;
+mod visibility;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -41,8 +41,8 @@ pub(crate) use self::routing::Routers;
 pub use self::scan::{Scan, Search};
 pub use self::send::MessageBatch;
 pub use self::transaction::{Advance, SettleStep, TransactionRequest};
-pub use self::visibility::StorageMessage;
 pub use self::trial::Trial;
+pub use self::visibility::StorageMessage;
 use crate::access::{Call, Operation, Resource};
 use crate::lookup::may_be_stale;
 use crate::{Broker, Session, deadline};
@@ -133,7 +133,7 @@ impl Broker {
     }
 
     /// Finds an entity in an up-to-date catalog, once its shards are in line with that.
-    async fn find_settled(
+    async fn await_entity(
         &self,
         path: &EntityPath,
         id: Option<EntityId>,
@@ -186,7 +186,7 @@ impl Call {
             Err(error) if may_be_stale(&error) => {}
             outcome => return outcome,
         }
-        Box::pin(broker.find_settled(path, *id, deadline)).await?;
+        Box::pin(broker.await_entity(path, *id, deadline)).await?;
         attempt().await
     }
 }

@@ -110,7 +110,7 @@ impl Session {
                 match pending.outcome(deadline).await {
                     // Later batches are on their way, so this one cannot be sent again from here.
                     Err(error) if may_be_stale(&error) => {
-                        Box::pin(self.broker.find_settled(&target.path, target.id, deadline))
+                        Box::pin(self.broker.await_entity(&target.path, target.id, deadline))
                             .await?;
                         Err(Error::unavailable(format!("{name} has just changed; retry")))
                     }

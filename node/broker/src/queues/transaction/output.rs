@@ -69,7 +69,7 @@ impl Session {
             let elsewhere = broker.bytes_elsewhere(entity, partition).await?;
             let check = || shard.ask(query::require_room(key, size, elsewhere));
             if check().await.is_err() {
-                broker.find_settled(&path, Some(entity.id), deadline).await?;
+                broker.await_entity(&path, Some(entity.id), deadline).await?;
                 shard.catch_up(deadline).await?;
                 check()
                     .await
