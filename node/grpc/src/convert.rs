@@ -2,8 +2,8 @@
 
 use bytes::Bytes;
 use tercet_broker::{
-    Batch, Capacity, Delivery, DirectReader, Encoding, GroupMember, GroupProgress, GroupRef,
-    HubRef, PartitionRange, Progress, Run, Session, Subscription,
+    Batch, Capacity, Consuming, Delivery, DirectReader, Encoding, GroupMember, GroupProgress,
+    GroupRef, HubRef, PartitionRange, Progress, Run, Session,
 };
 use tercet_model::limits::MAX_BATCH_BYTES;
 use tercet_model::{
@@ -98,13 +98,13 @@ pub(crate) fn detached(batch: Bytes) -> Bytes {
     if batch.len() < MAX_BATCH_BYTES / 2 { Bytes::copy_from_slice(&batch) } else { batch }
 }
 
-pub(crate) fn to_subscription(request: v1::ConsumeRequest) -> Result<Subscription> {
+pub(crate) fn to_consuming(request: v1::ConsumeRequest) -> Result<Consuming> {
     let range = |v1::PartitionRange { partition, start, end_offset }| {
         Ok(PartitionRange { partition, start: optional(start)?, end_offset })
     };
     let (id, owner_level) = (request.reader_id, request.owner_level);
     let reader = DirectReader { group: group_or_default(&request.group)?, id, owner_level };
-    Ok(Subscription {
+    Ok(Consuming {
         hub: hub_ref(&request.hub, request.hub_id)?,
         partitions: request.partitions.into_iter().map(range).collect::<Result<_>>()?,
         reader: (!request.group.is_empty() || owner_level.is_some()).then_some(reader),

@@ -26,7 +26,7 @@ pub(crate) async fn consume(
     let (request, _) = streams::first_request(request, MAX_CONSUME_REQUEST_BYTES).await?;
     let deliveries = answer(request, |session, request| async move {
         let node = session.topology().this_node;
-        let deliveries = session.consume(convert::to_subscription(request)?).await?;
+        let deliveries = session.consume(convert::to_consuming(request)?).await?;
         Ok(deliveries.map(move |delivery| convert::delivery(node, delivery?)).map_err(to_status))
     });
     Ok(deliveries.await?.into_inner())

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 use futures::StreamExt;
 use futures::stream::BoxStream;
 use tercet_amqp_codec::Writer;
-use tercet_broker::{Delivery, DirectReader, Encoding, PartitionRange, Run, Session, Subscription};
+use tercet_broker::{Consuming, Delivery, DirectReader, Encoding, PartitionRange, Run, Session};
 use tercet_model::{Error, GroupName, HubName, PartitionId, Position, Timestamp};
 use tercet_proto::batch;
 use tokio::time::sleep;
@@ -109,7 +109,7 @@ fn ended() -> tercet_model::Result<Delivery> {
 
 impl Reader {
     async fn open(&self) -> Result<BoxStream<'static, tercet_model::Result<Delivery>>> {
-        let subscription = || Subscription {
+        let consuming = || Consuming {
             hub: self.hub.clone().into(),
             partitions: vec![PartitionRange {
                 partition: self.partition,
@@ -124,7 +124,7 @@ impl Reader {
             start: self.next,
             stop_at_end: false,
         };
-        Ok(persist(|| self.session.consume(subscription())).await?.boxed())
+        Ok(persist(|| self.session.consume(consuming())).await?.boxed())
     }
 
     async fn take(

@@ -23,7 +23,8 @@ use crate::{Broker, HubRef, Run, Session, deadline, each_in_turn};
 /// How far a reader's clock may be ahead when it asks to start now.
 const MAX_CLOCK_LEAD: Duration = Duration::from_secs(5);
 
-pub struct Subscription {
+/// What a stream is to read of a hub.
+pub struct Consuming {
     pub hub: HubRef,
     /// Empty means all, and without `stop_at_end` also those added later.
     pub partitions: Vec<PartitionRange>,
@@ -73,18 +74,18 @@ impl Session {
     /// The stream holds at least every event that was acknowledged before this call.
     pub async fn consume(
         &self,
-        subscription: Subscription,
+        consuming: Consuming,
     ) -> Result<impl Stream<Item = Result<Delivery>> + use<>> {
         let (mut call, deadline) =
-            (self.begin(Operation::Consume, subscription.resource())?, deadline());
-        if !subscription.stop_at_end {
-            let starts = subscription.partitions.iter().filter_map(|range| range.start);
-            for start in starts.chain([subscription.start]) {
+            (self.begin(Operation::Consume, consuming.resource())?, deadline());
+        if !consuming.stop_at_end {
+            let starts = consuming.partitions.iter().filter_map(|range| range.start);
+            for start in starts.chain([consuming.start]) {
                 self.broker.await_time(start).await?;
             }
         }
-        let reading = call.on_hub(&subscription.hub, deadline, |hub| {
-            self.broker.start_reading(hub, &subscription, deadline)
+        let reading = call.on_hub(&consuming.hub, deadline, |hub| {
+            self.broker.start_reading(hub, &consuming, deadline)
         });
         let reading = reading.await;
         let (reading, cursors) = call.end(reading)?;
@@ -92,7 +93,7 @@ impl Session {
     }
 }
 
-impl Subscription {
+impl Consuming {
     fn resource(&self) -> Resource {
         let Some(reader) = &self.reader else { return Resource::hub(&self.hub.name) };
         let only = self.partitions.iter().exactly_one().ok();
@@ -122,17 +123,17 @@ impl Broker {
     async fn start_reading(
         self: &Arc<Self>,
         hub: Hub,
-        subscription: &Subscription,
+        consuming: &Consuming,
         deadline: Instant,
     ) -> Result<(Reading, Vec<Cursor>)> {
-        let &Subscription { start, stop_at_end, .. } = subscription;
-        let is_whole = subscription.partitions.is_empty();
+        let &Consuming { start, stop_at_end, .. } = consuming;
+        let is_whole = consuming.partitions.is_empty();
         if is_whole {
             self.refresh_catalog().await;
         }
         let hub_changes = self.cluster.catalog().watch(Effect::HubChanged(hub.id));
         let hub = self.find(&HubRef::of(&hub))?;
-        let mut ranges = subscription.partitions.clone();
+        let mut ranges = consuming.partitions.clone();
         if is_whole {
             ranges.extend((0..hub.partition_count).map(PartitionRange::whole));
         }
@@ -145,7 +146,7 @@ impl Broker {
         }
 
         let mut seat = None;
-        if let Some(reader) = &subscription.reader {
+        if let Some(reader) = &consuming.reader {
             let group = self.group(&hub, &reader.group)?;
             seat = Some(Seat::take(group, reader, Vec::from_iter(named), deadline).await?);
         }
