@@ -1,15 +1,12 @@
 //! Creating, reading, changing and deleting hubs.
 
-use futures::future::try_join_all;
 use tercet_engine::catalog::Features;
 use tercet_engine::map::ShardKind;
 use tercet_engine::{Command, Reply, catalog, query};
 use tercet_model::limits::{DEFAULT_PARTITIONS, REQUEST_TIMEOUT};
 use tercet_model::{
-    Error, ErrorKind, Hub, HubName, HubUpdate, MaxAge, PartitionInfo, Result, Retention, ShardId,
-    Switch, Timestamp,
+    Hub, HubName, HubUpdate, MaxAge, PartitionInfo, Result, Retention, Switch, Timestamp,
 };
-use tokio::time::Instant;
 
 use crate::access::{Call, Operation, Resource};
 use crate::{Broker, HubRef, Session, deadline, each_in_turn, unexpected};
@@ -142,32 +139,6 @@ impl Broker {
         each_in_turn((0..hub.partition_count).collect(), info).await
     }
 
-    /// Commits a change, and waits until the shards of what it replies with, or else of `hub`, have
-    /// carried it out.
-    pub(crate) async fn change_catalog(
-        &self,
-        command: &Command,
-        hub: Option<&HubName>,
-    ) -> Result<Reply> {
-        let (catalog, deadline) = (self.cluster.catalog(), deadline());
-        let reply = catalog.propose(command, None, deadline).await?;
-        let in_effect = async {
-            // The reply may be something that the catalog no longer has.
-            let shards: Vec<_> = match (&reply, hub) {
-                (Reply::Hub(hub), _) => hub.used_shards().collect(),
-                (Reply::Entity(entity), _) => entity.used_shards().collect(),
-                (_, Some(hub)) => return self.await_hub(hub, deadline).await,
-                (_, None) => return Ok(()),
-            };
-            catalog.catch_up(deadline).await?;
-            self.await_intents(shards.into_iter(), deadline).await
-        };
-        in_effect.await.map(|()| reply).map_err(|cause| {
-            let message = format!("the change is recorded but not yet in effect: {cause}");
-            Error::new(ErrorKind::OutcomeUnknown, message)
-        })
-    }
-
     /// Refuses a capture that this node could not carry out.
     fn features(&self, update: &HubUpdate) -> Result<Features> {
         let HubUpdate { ref capture, compaction, throughput, .. } = *update;
@@ -175,16 +146,5 @@ impl Broker {
             self.options.capture_roots.resolve(capture)?;
         }
         Ok(Features { capture: capture.clone(), compaction, throughput })
-    }
-
-    /// Waits until this node's reads of `shards` show all that has been acknowledged.
-    pub(crate) async fn catch_up(
-        &self,
-        shards: impl Iterator<Item = ShardId>,
-        deadline: Instant,
-    ) -> Result<()> {
-        let caught_up =
-            shards.map(|id| async move { self.cluster.shard(id)?.catch_up(deadline).await });
-        try_join_all(caught_up).await.map(drop)
     }
 }

@@ -14,6 +14,7 @@ mod access;
 mod admin;
 mod backup;
 mod blob_store;
+mod catching_up;
 mod chores;
 mod consume;
 mod duties;

@@ -1,15 +1,11 @@
 //! Finds hubs in this node's copy of the catalog, and brings that up to date when it must.
 
-use std::time::Duration;
-
-use tercet_engine::{Table, catalog};
-use tercet_model::{Error, ErrorKind, Hub, HubId, HubName, Result, ShardId};
-use tokio::time::{Instant, timeout_at};
+use tercet_engine::catalog;
+use tercet_model::{Error, ErrorKind, Hub, HubId, HubName, Result};
+use tokio::time::Instant;
 
 use crate::access::{Call, Operation, Resource};
-use crate::{Broker, Session, deadline};
-
-const REFRESH_PATIENCE: Duration = Duration::from_millis(500);
+use crate::{Broker, Session};
 
 /// A hub as a request names it.
 #[derive(Clone, Debug)]
@@ -40,52 +36,6 @@ pub(crate) fn may_be_stale(error: &Error) -> bool {
 impl Broker {
     pub(crate) fn find(&self, hub: &HubRef) -> Result<Hub> {
         self.cluster.catalog().read(|table| catalog::hub(table, &hub.name, hub.id))
-    }
-
-    /// Reads a catalog that has all that was acknowledged before.
-    pub(crate) async fn read_catalog<T>(
-        &self,
-        read: impl FnOnce(&dyn Table) -> Result<T>,
-    ) -> Result<T> {
-        self.cluster.catalog().catch_up(deadline()).await?;
-        self.cluster.catalog().read(read)
-    }
-
-    /// For a request about all partitions, where a stale count would cause no error to go by. It does
-    /// not insist, since data must flow while the catalog has no leader. Says whether it has succeeded.
-    pub(crate) async fn refresh_catalog(&self) -> bool {
-        self.cluster.catalog().catch_up(Instant::now() + REFRESH_PATIENCE).await.is_ok()
-    }
-
-    /// Waits until this node knows of every change to the catalog so far, and the shards have
-    /// carried out those that concern `hub`.
-    pub(crate) async fn await_hub(&self, hub: &HubName, deadline: Instant) -> Result<()> {
-        self.cluster.catalog().catch_up(deadline).await?;
-        match self.find(&hub.clone().into()) {
-            Ok(hub) => self.await_intents(hub.used_shards(), deadline).await,
-            Err(_) => Ok(()),
-        }
-    }
-
-    /// Waits until `shards` have fulfilled the intents that this node knows of.
-    pub(crate) async fn await_intents(
-        &self,
-        shards: impl Iterator<Item = ShardId>,
-        deadline: Instant,
-    ) -> Result<()> {
-        let catalog = self.cluster.catalog();
-        let last = catalog.read(catalog::last_intent)?;
-        for shard in shards {
-            let fulfilled = catalog.read_when(|table| {
-                let next = catalog::next_intent(table, shard)?;
-                Ok(next.is_none_or(|(sequence, _)| sequence > last).then_some(()))
-            });
-            let late = |_| {
-                Error::unavailable(format!("shard {shard} has yet to take in a change of settings"))
-            };
-            timeout_at(deadline, fulfilled).await.map_err(late)??;
-        }
-        Ok(())
     }
 }
 
