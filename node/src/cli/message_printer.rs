@@ -11,7 +11,8 @@ use tercet_client::{Inbox, StoredMessage, SubQueue};
 use tokio_util::sync::CancellationToken;
 
 use super::json;
-use super::output::{WRITE_FAILURE, output_progress};
+use super::output::WRITE_FAILURE;
+use super::progress::output_progress;
 
 /// A pipe takes a write of up to this size whole or not at all. So a write that blocks has put out
 /// no line, and the lines of several processes do not mix.

@@ -24,6 +24,7 @@ mod policy;
 mod position;
 mod printer;
 mod produce;
+mod progress;
 mod property;
 mod publisher;
 mod purge;

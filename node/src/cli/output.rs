@@ -1,12 +1,12 @@
-//! Records as tables or JSON, notes, and progress bars.
+//! Records as tables or JSON, and notes beside them.
 
 use std::fmt::{self, Display};
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, Write};
 use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
 use bytesize::ByteSize;
-use indicatif::{HumanCount, ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::HumanCount;
 use serde::{Serialize, Serializer};
 use tabwriter::TabWriter;
 use tercet_client::Timestamp;
@@ -166,24 +166,6 @@ impl Serialize for Time {
 /// Prints a line on standard error. Unlike `eprintln!`, it survives a closed pipe.
 pub(crate) fn note(line: impl Display) {
     _ = writeln!(io::stderr(), "{line}");
-}
-
-/// A count of the bytes printed, unless it would draw over them.
-pub(super) fn output_progress() -> ProgressBar {
-    if io::stdout().is_terminal() { ProgressBar::hidden() } else { progress_bar(None) }
-}
-
-/// A count of bytes on standard error, drawn only if that is a terminal and erased at the end.
-pub(super) fn progress_bar(total_bytes: Option<u64>) -> ProgressBar {
-    let (bar, template) = match total_bytes {
-        Some(total) => (
-            ProgressBar::new(total),
-            "{wide_bar} {decimal_bytes} of {decimal_total_bytes}, {decimal_bytes_per_sec}, {eta} left",
-        ),
-        None => (ProgressBar::no_length(), "{spinner} {decimal_bytes}, {decimal_bytes_per_sec}"),
-    };
-    let style = ProgressStyle::with_template(template).expect("the templates are valid");
-    bar.with_style(style).with_finish(ProgressFinish::AndClear)
 }
 
 #[cfg(test)]

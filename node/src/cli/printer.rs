@@ -13,7 +13,8 @@ use tokio::sync::watch;
 
 use super::json::event::{self, StoredEvent};
 use super::note;
-use super::output::{WRITE_FAILURE, output_progress};
+use super::output::WRITE_FAILURE;
+use super::progress::output_progress;
 
 /// By partition, the offset that comes next.
 pub(super) type Offsets = BTreeMap<PartitionId, Offset>;

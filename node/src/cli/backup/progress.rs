@@ -5,7 +5,7 @@ use tercet_backup::Progress;
 use tercet_client::Error;
 
 use crate::cli::note;
-use crate::cli::output::progress_bar;
+use crate::cli::progress::progress_bar;
 
 pub(super) struct Bar(ProgressBar);
 

@@ -17,7 +17,8 @@ use tokio::sync::mpsc;
 
 use self::lines::Chunks;
 use super::note;
-use super::output::{counted, progress_bar, size};
+use super::output::{counted, size};
+use super::progress::progress_bar;
 use crate::interrupt::Interrupts;
 
 /// Escapes make the JSON of an event up to six times its size.
