@@ -1,5 +1,7 @@
 //! The `Hubs` service.
 
+mod convert;
+
 use futures::stream::BoxStream;
 use futures::{Stream, StreamExt, TryStreamExt};
 use tercet_model::Error;
@@ -11,7 +13,7 @@ use tonic::codegen::http;
 use tonic::{Request, Status, Streaming};
 
 use crate::auth::{Answer, answer};
-use crate::convert::{self, group_ref, hub_ref, optional, optional_name};
+use crate::convert::{group_ref, hub_ref, optional, optional_name};
 use crate::streams::{self, Ended};
 
 /// Room for a range of each of the most partitions that a hub can have.
