@@ -7,20 +7,18 @@ use prost::Message as _;
 use prost::encoding;
 use tercet_model::{Field, Message, Result, Value};
 
-use crate::batch::{malformed, split_first};
+use crate::batch::{ITEMS, malformed, split_first};
 use crate::v1::value::Kind;
 use crate::{from_duration, from_timestamp, to_duration, to_timestamp, v1};
 
-const MESSAGES: u32 = 1;
-
 /// The bytes that `message` adds to a batch.
 pub fn encoded_len(message: &v1::Message) -> usize {
-    encoding::message::encoded_len(MESSAGES, message)
+    encoding::message::encoded_len(ITEMS, message)
 }
 
 /// Adds `message` to the end of `batch`.
 pub fn push(batch: &mut impl BufMut, message: &v1::Message) {
-    encoding::message::encode(MESSAGES, message, batch);
+    encoding::message::encode(ITEMS, message, batch);
 }
 
 /// Decodes and removes the first message of a batch that is not empty. The body is not copied.

@@ -90,7 +90,7 @@ impl Target for EntityTarget {
     }
 
     fn divide(&self, batch: &Bytes) -> Option<[Bytes; 2]> {
-        let half = Some(batch::outlines(batch).count() / 2).filter(|&half| half > 0)?;
+        let half = Some(batch::items(batch).count() / 2).filter(|&half| half > 0)?;
         self.batch_messages.fetch_min(half, Relaxed);
         let first = batch::slice(batch, 0, half as u64).ok()?;
         let second = batch.slice(first.len()..);
