@@ -1,4 +1,10 @@
 //! The `tercet` command: the server and its command-line client.
+//!
+//! ```text
+//! server   `serve`, `dev` and `init`: configuration, ports, and the wiring of the other crates
+//! cli      the commands that use a cluster, through the Rust client
+//! bench    `bench`, which runs the workloads
+//! ```
 
 mod bench;
 mod cli;

@@ -3,6 +3,12 @@
 //!
 //! Fields of type `EventBatch` and `MessageBatch` appear here as encoded bytes; [`batch`] and
 //! [`messages`] build and read them.
+//!
+//! # Invariants
+//!
+//! - It depends on nothing of the server but `tercet-model`.
+//! - Batches are stored as they arrive, so the field numbers of `Event` and `Message` never change.
+//! - Whatever passes [`batch::validate`] can be decoded by the generated code.
 
 mod access;
 pub mod batch;

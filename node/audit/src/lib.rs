@@ -1,6 +1,12 @@
 //! Where a call comes from, and the audit log of changes and refusals.
 //!
-//! Records are `tracing` events with the target [`TARGET`]. They never hold a key or a token.
+//! Records are `tracing` events with the target [`TARGET`].
+//!
+//! # Invariants
+//!
+//! - A record never holds a key or a token.
+//! - Every change is recorded. Refusals are limited by the second, and the next one that is recorded
+//!   says how many were left out.
 
 use std::net::SocketAddr;
 use std::sync::atomic::{AtomicBool, Ordering};

@@ -3,6 +3,16 @@
 //!
 //! A front end translates its requests into calls on a [`Session`], and knows nothing below.
 //!
+//! ```text
+//! access                    tokens, rights, and the `Call` that each operation begins with
+//! lookup, catching_up       this node's copy of the catalog, and waiting for it
+//! produce, route, throttle  events on their way in
+//! consume, kafka, groups    events on their way out, and who reads which partition
+//! queues                    all of queues, topics and subscriptions
+//! encoding                  what is inside a batch
+//! duties, chores            what a shard's leader does unasked, as is `queues::tasks`
+//! ```
+//!
 //! # Invariants
 //!
 //! - There is no way to an entity but through a session, which checks its grants at each use.

@@ -1,4 +1,10 @@
 //! The gRPC front end: `tercet.v1`, reflection and health. It translates, and nothing else.
+//!
+//! # Invariants
+//!
+//! - No body is read before its token is checked. Only the health service needs none.
+//! - A broker's error reaches the caller with its kind, by [`tercet_proto::to_status`].
+//! - No call is retried here. That is left to the client, which knows the other nodes.
 
 mod access;
 mod auth;

@@ -1,7 +1,13 @@
 //! Tercet's vocabulary: names, ids, settings, limits, keys and errors.
 //!
-//! Every other crate builds on this one, the client included. It does no I/O. Types that derive
-//! `Encode` are stored or pass between nodes, so their field and variant numbers never change.
+//! Every other crate builds on this one, the client included.
+//!
+//! # Invariants
+//!
+//! - It does no I/O.
+//! - Types that derive `Encode` are stored or pass between nodes, so their field and variant numbers
+//!   never change.
+//! - The Rust client re-exports many of these types. What is public on them is part of its API.
 
 mod access;
 mod capture;

@@ -5,7 +5,10 @@
 //! node does with it. The few calls that carry batches use this crate instead: a large field goes
 //! out as a frame of its own, and comes in as a slice of the frame that brought it.
 //!
-//! The wire is plain gRPC without compression, so either end may be any implementation.
+//! # Invariants
+//!
+//! - The wire is plain gRPC without compression, so either end may be any implementation.
+//! - [`Incoming`] reads only what nodes send, and no message beyond [`MAX_MESSAGE_BYTES`].
 
 mod decode;
 mod encode;

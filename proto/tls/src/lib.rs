@@ -1,4 +1,10 @@
 //! TLS as Tercet's clients and nodes speak it: rustls, tuned to move batches in bulk.
+//!
+//! # Invariants
+//!
+//! - A [`channel`] takes its configuration anew for each connection, so renewed certificates need no
+//!   restart.
+//! - A slow look-up of a name holds up none of the runtime's threads.
 
 mod dial;
 mod prefetch;
