@@ -16,7 +16,9 @@ FROM '.tercet/capture/readings/**/*.parquet' GROUP BY sensor ORDER BY sensor;";
 pub(crate) async fn run(client: &Client) -> Result<String> {
     let window = CaptureWindow { interval: Duration::from_secs(1), ..CaptureWindow::default() };
     let capture = Capture { format: CaptureFormat::Parquet, window, ..Capture::new("readings") };
-    client.create_hub(HUB, HubSettings { capture: Some(capture), ..HubSettings::default() }).await?;
+    client
+        .create_hub(HUB, HubSettings { capture: Some(capture), ..HubSettings::default() })
+        .await?;
 
     let producer = client.buffered_producer(HUB).await?;
     for minute in 0..1000 {

@@ -29,7 +29,9 @@ pub(super) async fn sign_in(request: &Request, topic: &EntityName) -> Result<()>
         (_, Some(token), _) => read_token(token).map_err(|flaw| session.refuse_anonymous(&flaw))?,
         (.., Some(token)) => return session.present(token).await,
         _ => {
-            return Err(session.refuse_anonymous("send aeg-sas-key, aeg-sas-token or Authorization"));
+            return Err(
+                session.refuse_anonymous("send aeg-sas-key, aeg-sas-token or Authorization")
+            );
         }
     };
     session.present_for_grid(topic, &shown).await
