@@ -75,8 +75,8 @@ impl Event {
         serde_json::from_str(self.members.get(name)?.get()).ok()
     }
 
-    /// The same event in the `wanted` schema. Attributes that only the other has come along. Event
-    /// Grid's needs a time, which is `otherwise` if the event has none.
+    /// The same event in the `wanted` schema. Attributes that only the other has come along, if it
+    /// can hold them. Event Grid's needs a time, which is `otherwise` if the event has none.
     #[must_use]
     pub fn into_schema(mut self, wanted: EventSchema, otherwise: Timestamp) -> Self {
         if self.schema == wanted {
@@ -86,7 +86,10 @@ impl Event {
         match wanted {
             EventSchema::CloudEvents => {
                 SYNONYMS.iter().for_each(|(from, to)| self.rename(from, to));
-                self.members.remove("metadataVersion");
+                self.members.retain(|name, value| {
+                    name == "data"
+                        || (read::is_attribute_name(name) && !value.get().starts_with(['{', '[']))
+                });
                 self.with("specversion", "1.0")
             }
             EventSchema::EventGrid => {

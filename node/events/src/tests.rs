@@ -44,6 +44,15 @@ fn each_schema_becomes_a_valid_event_of_the_other() {
 }
 
 #[test]
+fn members_that_a_cloud_event_cannot_have_are_left_out_of_it() {
+    let sent = with(GRID, r#""Type":"x","nested":{},"data_base64":"!","region":"eu","data":[1]"#);
+    let grid = Event::parse(sent.as_bytes(), EventGrid, "/topics/news").unwrap();
+    let json = grid.into_schema(CloudEvents, Timestamp(0)).to_json();
+    let cloud = parsed(&Event::parse(json.as_bytes(), CloudEvents, "").unwrap());
+    assert_eq!((&cloud["region"], &cloud["data"]), (&json!("eu"), &json!([1])));
+}
+
+#[test]
 fn an_invalid_event_is_refused_by_its_flaw() {
     for (event, schema, flaw) in [
         ("[]".to_owned(), CloudEvents, "JSON object"),

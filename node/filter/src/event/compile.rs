@@ -4,7 +4,7 @@ use std::ops::Bound::{self, Excluded, Included, Unbounded};
 
 use tercet_model::{AdvancedFilter, EventFilter, EventOperator};
 
-use super::{EventTest, Place, Wanted, canonical, lower_case};
+use super::{EventTest, Place, Wanted, lower_case, synonym};
 use crate::fault::{Cause, excerpt};
 use crate::tree::Predicate;
 
@@ -85,9 +85,9 @@ fn advanced(filter: &AdvancedFilter, on_arrays: bool) -> Result<Predicate, Cause
 
 fn test(key: &str, on_arrays: bool, wanted: Wanted) -> Predicate {
     let mut keys = key.split('.');
-    let attribute = canonical(keys.next().unwrap_or_default());
-    let path = keys.map(str::to_owned).collect();
-    Predicate::Event(Box::new(EventTest { attribute, path, on_arrays, wanted }))
+    let attribute = keys.next().unwrap_or_default().to_ascii_lowercase();
+    let (synonym, path) = (synonym(&attribute), keys.map(str::to_owned).collect());
+    Predicate::Event(Box::new(EventTest { attribute, synonym, path, on_arrays, wanted }))
 }
 
 fn text(place: Place, values: &[String], case_counts: bool) -> Wanted {

@@ -8,6 +8,7 @@ use std::ops::{Bound, RangeBounds};
 
 use serde_json::Value as Json;
 use tercet_events::{Event, Provenance, SYNONYMS};
+use tercet_model::EventSchema;
 
 pub(crate) use self::compile::compile;
 use crate::Facts;
@@ -16,8 +17,10 @@ use crate::fault::Cause;
 
 #[derive(Clone, Debug)]
 pub(crate) struct EventTest {
-    /// As [`canonical`] spells it.
+    /// In lower case.
     attribute: String,
+    /// What Event Grid's schema means by that, unless the event has an extension of the very name.
+    synonym: Option<&'static str>,
     /// The keys of objects within it.
     path: Vec<String>,
     on_arrays: bool,
@@ -47,15 +50,16 @@ enum Place {
     Anywhere,
 }
 
-/// A message as an event. Each member is parsed when a rule first looks at it.
+/// A message as a CloudEvent. Each member is parsed when a rule first looks at it.
 pub(crate) struct EventView(Vec<(String, String, OnceCell<Option<Json>>)>);
 
 impl EventView {
     pub(crate) fn of(facts: Facts<'_>) -> Self {
         let provenance = Provenance { topic: "", number: 0, enqueued: facts.enqueued };
-        let event = Event::of(facts.message, provenance);
+        let event = Event::of(facts.message, provenance)
+            .into_schema(EventSchema::CloudEvents, facts.enqueued);
         let member =
-            |(name, json): (&str, &str)| (canonical(name), json.to_owned(), OnceCell::new());
+            |(name, json): (&str, &str)| (name.to_owned(), json.to_owned(), OnceCell::new());
         Self(event.members().map(member).collect())
     }
 
@@ -70,16 +74,18 @@ impl EventView {
     }
 }
 
-/// One name for an attribute, in whichever schema and case it is written.
-fn canonical(name: &str) -> String {
+/// What CloudEvents call an attribute of Event Grid's schema, if that differs.
+fn synonym(name: &str) -> Option<&'static str> {
     let mut synonyms = SYNONYMS.into_iter().chain([("eventId", "id")]);
-    let synonym = synonyms.find(|(other, _)| other.eq_ignore_ascii_case(name));
-    synonym.map_or(name, |(_, name)| name).to_ascii_lowercase()
+    synonyms.find(|(other, _)| other.eq_ignore_ascii_case(name)).map(|it| it.1)
 }
 
 impl EventTest {
     pub(crate) fn holds(&self, event: &EventView, budget: &Budget) -> Result<bool, Cause> {
         let mut found = event.get(&self.attribute, budget)?;
+        if let (None, Some(name)) = (found, self.synonym) {
+            found = event.get(name, budget)?;
+        }
         for key in &self.path {
             let Some(Json::Object(object)) = found else { return Ok(false) };
             found = object.get(key);

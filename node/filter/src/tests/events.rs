@@ -105,6 +105,15 @@ fn a_plain_message_is_filtered_as_the_event_that_it_is_delivered_as() {
 }
 
 #[test]
+fn an_extension_does_not_pass_for_the_attribute_that_event_grid_names_so() {
+    let message = Message::new("").with(Field::MessageId, "1");
+    let message = message.with_property("eventType", "own").with_property("eventId", "2");
+    for words in ["type StringIn Tercet.Message", "eventType StringIn own", "id StringIn 1"] {
+        assert_eq!(verdict(&advanced(words), &message), Ok(true), "{words}");
+    }
+}
+
+#[test]
 fn data_that_is_too_deep_to_read_is_a_fault_only_for_rules_that_look_at_it() {
     let [message, _] = events(&("[".repeat(100_000) + &"]".repeat(100_000)));
     assert_eq!(verdict(&advanced("id StringIn 1"), &message), Ok(true));
