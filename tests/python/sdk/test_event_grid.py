@@ -131,6 +131,14 @@ def test_a_batch_is_stored_whole_or_not_at_all(topic):
         topic.consumer("none").receive()
 
 
+def test_a_batch_may_span_partitions_when_ids_choose_them(cluster, name):
+    topic = Topic(cluster, name, "--partitions", 4, "--duplicate-window", "1h")
+    topic.subscribe("all")
+    for count in [10, 20]:
+        topic.publisher().send([cloud_event(id) for id in range(count)])
+    eventually(lambda: sorted(map(int, ids(topic.peek("all", "--count", 100)))) == list(range(20)))
+
+
 def test_a_key_or_a_token_gives_only_the_rights_of_its_policy_on_its_topic(cluster, topic, name):
     create = ["policy", "create", "sender", "--on", name, "--rights", "send"]
     key, other = cluster.records(*create)[0]["secondary_key"], Topic(cluster, f"{name}-other")

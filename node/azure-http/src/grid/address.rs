@@ -13,7 +13,9 @@ pub(super) struct Address {
 }
 
 pub(super) fn is_of_grid(path: &str) -> bool {
-    path == EVENTS || path.starts_with(TOPICS) && (path.contains(':') || path.ends_with(EVENTS))
+    // A hub may be named `topics`, and its publishers may have colons.
+    let has_verb = path.rsplit('/').next().is_some_and(|last| last.contains(':'));
+    path == EVENTS || path.starts_with(TOPICS) && (has_verb || path.ends_with(EVENTS))
 }
 
 impl Address {
@@ -56,6 +58,12 @@ pub(super) fn scope_of(url: &str) -> Result<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_publisher_with_a_colon_is_no_verb() {
+        assert!(is_of_grid("/topics/publishers:publish"));
+        assert!(!is_of_grid("/topics/publishers/0a:1b/messages"));
+    }
 
     #[test]
     fn a_token_reaches_no_further_than_its_url() {

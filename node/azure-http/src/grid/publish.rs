@@ -3,6 +3,7 @@
 use axum::Json;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
+use bytes::Bytes;
 use percent_encoding::percent_decode_str;
 use tercet_broker::{Encoding, MessageBatch, TransactionRequest};
 use tercet_events::{CLOUD_EVENT, CLOUD_EVENT_BATCH, Event, JSON, is_media_type};
@@ -15,6 +16,8 @@ use crate::request::Request;
 const MAX_BODY_BYTES: usize = 1 << 20;
 /// Of the headers that are a CloudEvent's attributes.
 const ATTRIBUTE: &str = "ce-";
+/// Refusals of a batch that chooses several partitions or makes too many copies. A transaction splits it.
+const MAY_SPLIT: [ErrorKind; 2] = [ErrorKind::InvalidArgument, ErrorKind::BatchTooLarge];
 
 pub(super) async fn serve(request: &Request, entity: EntityName, body: &[u8]) -> Result<Response> {
     let events = read(request, &Event::source_of(entity.as_str()), body)?;
@@ -27,18 +30,19 @@ pub(super) async fn serve(request: &Request, entity: EntityName, body: &[u8]) ->
         messages::push(&mut batch, &message);
         batches.push(batch);
     }
-    if let [only] = &mut batches[..] {
-        let bytes = std::mem::take(only).into_boxed_slice().into();
-        request.session.send(MessageBatch { bytes, ..MessageBatch::of(entity, []) }).await?;
-    } else {
-        let sends =
-            batches.into_iter().map(|it| (entity.clone(), Encoding::Native, it.into())).collect();
-        request
-            .session
-            .transact(TransactionRequest { sends, ..TransactionRequest::default() })
-            .await?;
+    let batches: Vec<Bytes> = batches.into_iter().map(|it| it.into_boxed_slice().into()).collect();
+    let done = || Ok(Json(serde_json::json!({})).into_response());
+    if let [only] = &batches[..] {
+        let batch = MessageBatch { bytes: only.clone(), ..MessageBatch::of(entity.clone(), []) };
+        match request.session.send(batch).await {
+            Ok(_) => return done(),
+            Err(refusal) if events.len() > 1 && MAY_SPLIT.contains(&refusal.kind()) => {}
+            Err(error) => return Err(error),
+        }
     }
-    Ok(Json(serde_json::json!({})).into_response())
+    let sends = batches.into_iter().map(|it| (entity.clone(), Encoding::Native, it)).collect();
+    request.session.transact(TransactionRequest { sends, ..TransactionRequest::default() }).await?;
+    done()
 }
 
 fn read(request: &Request, topic: &str, body: &[u8]) -> Result<Vec<Event>> {
