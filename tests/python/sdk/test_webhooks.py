@@ -116,6 +116,20 @@ def test_batches_keep_to_their_count_and_size(topic):
     assert calls[0].headers["content-type"].startswith("application/cloudevents-batch+json")
 
 
+def test_no_more_requests_are_under_way_than_stated_however_small_the_messages(cluster, topic):
+    released = threading.Event()
+    endpoint = Endpoint(lambda call: released.wait(PATIENCE_SECONDS) and 200)
+    limits = ["--webhook-batch", 5000, "--webhook-batch-size", "1kB"]
+    topic.subscribe("hook", "--webhook", endpoint.url, *limits, "--status", "receive-disabled")
+    cluster.tercet("send", topic.name, input="x\n" * 500)
+    cluster.tercet("subscription", "update", f"{topic.name}/hook", "--status", "active")
+    eventually(lambda: 0 < topic.show("hook")["locked"] == len(endpoint.ids()))
+    assert len(endpoint.calls) <= 32
+    released.set()
+    eventually(lambda: len(set(endpoint.ids())) == 500)
+    assert {it.headers["aeg-delivery-count"] for it in endpoint.calls} == {"0"}
+
+
 def test_failures_are_retried_or_not_by_their_status_and_then_dead_lettered(cluster, topic):
     endpoint = Endpoint(lambda call: int(call.events[0]["id"]))
     topic.subscribe(

@@ -7,6 +7,7 @@
 //! - No error quotes the URL, a header or a response's body. Errors are shown to every reader.
 
 mod handshake;
+mod load;
 mod notification;
 mod reach;
 
@@ -14,6 +15,7 @@ use std::io;
 use std::iter::successors;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use ipnet::IpNet;
 use reqwest::header::HeaderMap;
@@ -25,6 +27,7 @@ use tercet_model::{EntityPath, Error, Webhook};
 use tokio::sync::OnceCell;
 
 pub use self::handshake::VALIDATION_PATH;
+use self::load::Load;
 pub(crate) use self::notification::Notification;
 use self::reach::{Reach, Resolver};
 use crate::computed;
@@ -32,6 +35,8 @@ use crate::computed;
 /// More of a response is not read.
 const MAX_RESPONSE_BYTES: usize = 64 << 10;
 const MAX_CAUSE_CHARS: usize = 300;
+/// An idle connection counts in no [`Load`], so it must not stay long.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Why an endpoint could not be reached, for people.
 type Cause = String;
@@ -45,6 +50,7 @@ pub struct Webhooks {
     own_url: String,
     /// For plain text, and for TLS. Most nodes never need them.
     clients: OnceCell<[Client; 2]>,
+    pub(crate) load: Arc<Load>,
 }
 
 /// A subscription's webhook.
@@ -71,7 +77,7 @@ impl Webhooks {
     pub fn new(allowed: Vec<IpNet>, ca_file: Option<PathBuf>, own_url: &str) -> io::Result<Self> {
         ca_file.as_deref().map(tercet_tls::certificates).transpose()?;
         let own_url = own_url.trim_end_matches('/').to_owned();
-        Ok(Self { reach: Arc::new(Reach { allowed }), ca_file, own_url, clients: OnceCell::new() })
+        Ok(Self { reach: Arc::new(Reach { allowed }), ca_file, own_url, ..Self::default() })
     }
 
     /// The URL, unless it is out of reach whatever its name resolves to.
@@ -137,6 +143,7 @@ impl Webhooks {
                     .redirect(Policy::none())
                     .no_proxy()
                     .timeout(PUSH_TIMEOUT)
+                    .pool_idle_timeout(IDLE_TIMEOUT)
                     .user_agent(concat!("tercet/", env!("CARGO_PKG_VERSION")))
                     .build()
                     .map_err(|error| Error::unavailable(cause(error)))

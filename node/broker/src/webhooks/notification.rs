@@ -17,7 +17,7 @@ const MAX_DATA_VERSION_BYTES: usize = 256;
 #[derive(Default)]
 pub(crate) struct Notification {
     pub messages: Vec<Range<SequenceNumber>>,
-    count: u32,
+    pub count: u32,
     /// With commas between them.
     events: String,
     /// The most that any of its events has had.

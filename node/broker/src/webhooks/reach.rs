@@ -8,13 +8,12 @@ use ipnet::IpNet;
 use parking_lot::Mutex;
 use reqwest::Url;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, oneshot};
 
 use super::Cause;
-use crate::computed;
 
-/// They block threads that the node needs for its disk.
-const LOOKUPS_AT_ONCE: usize = 4;
+/// Each has a thread of its own, so a name server that hangs takes none that the disk needs.
+const LOOKUPS_AT_ONCE: usize = 64;
 
 /// IANA's networks for special purposes, multicast, and the address at which Azure's hosts serve their
 /// machines. Of IPv6, only what lies within `2000::/3` need be listed.
@@ -102,11 +101,12 @@ impl Resolve for Resolver {
         let (turn, lookups) = (self.turn_of(name.as_str()), Arc::clone(&self.lookups));
         Box::pin(async move {
             let permits = (turn.acquire_owned().await?, lookups.acquire_owned().await?);
-            let found = computed(move || {
+            let (answer, found) = oneshot::channel();
+            tercet_threads::spawn_detached("lookup", move || {
                 // The lookup goes on even if its request has been given up.
                 let _permits = permits;
-                Ok((name.as_str(), 0).to_socket_addrs())
-            });
+                _ = answer.send((name.as_str(), 0).to_socket_addrs());
+            })?;
             let allowed: Vec<SocketAddr> =
                 found.await??.filter(|it| reach.allows(it.ip(), is_encrypted)).collect();
             if allowed.is_empty() {

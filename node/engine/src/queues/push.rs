@@ -39,6 +39,9 @@ pub enum PushStep {
         #[n(2)]
         max_bytes: u32,
     },
+    /// Frees messages that have been taken and not tried.
+    #[n(2)]
+    Release(#[n(0)] Locked),
 }
 
 /// One request to the endpoint.
@@ -113,9 +116,19 @@ pub(crate) fn on_resume_due(cx: &mut Context<'_>, key: QueueKey) -> Result<()> {
 impl Queue<'_> {
     pub(super) fn push(&mut self, step: PushStep) -> Result<Locked> {
         let (webhook, lock) = (self.row.settings.webhook.clone(), self.new_lock(SubQueue::Main));
-        let PushStep::Exchange { attempts, max_count, max_bytes } = step else {
-            let messages = if webhook.is_some() { self.reclaim()? } else { Vec::new() };
-            return Ok(Locked { lock: lock.id, messages });
+        let (attempts, max_count, max_bytes) = match step {
+            PushStep::Exchange { attempts, max_count, max_bytes } => {
+                (attempts, max_count, max_bytes)
+            }
+            PushStep::Reclaim => {
+                let messages = if webhook.is_some() { self.reclaim()? } else { Vec::new() };
+                return Ok(Locked { lock: lock.id, messages });
+            }
+            PushStep::Release(untried) => {
+                let runs = self.take_locked(&untried)?;
+                runs.into_iter().try_for_each(|run| self.unlock(run, false))?;
+                return Ok(Locked { lock: lock.id, messages: Vec::new() });
+            }
         };
         attempts.into_iter().try_for_each(|it| self.conclude_attempt(it, webhook.as_deref()))?;
         let size = PageSize { count: max_count.into(), bytes: max_bytes.into() };
@@ -164,13 +177,18 @@ impl Queue<'_> {
         self.take_active(SubQueue::Main, None, size, is_due)
     }
 
-    fn conclude_attempt(&mut self, attempt: Attempt, webhook: Option<&Webhook>) -> Result<()> {
-        let Attempt { messages: Locked { lock, messages }, failure } = attempt;
+    /// Takes out those that the lock still holds.
+    fn take_locked(&mut self, Locked { lock, messages }: &Locked) -> Result<Vec<Run>> {
         let mut runs = Vec::new();
-        for wanted in &messages {
-            runs.extend(self.take(SubQueue::Main, wanted, |run| holds(lock, run))?);
+        for wanted in messages {
+            runs.extend(self.take(SubQueue::Main, wanted, |run| holds(*lock, run))?);
         }
-        match (failure, webhook) {
+        Ok(runs)
+    }
+
+    fn conclude_attempt(&mut self, attempt: Attempt, webhook: Option<&Webhook>) -> Result<()> {
+        let runs = self.take_locked(&attempt.messages)?;
+        match (attempt.failure, webhook) {
             (None, _) => {
                 self.row.breaker = None;
                 runs.iter().try_for_each(|run| self.discard(run))

@@ -26,26 +26,40 @@ use super::Queue;
 use crate::duties::ROUND;
 use crate::{Broker, deadline};
 
-/// Enough for every subscription of two topics to forward at once.
+/// Enough for every subscription of two topics to forward at once. As many again may push.
 const MAX_TASKS: usize = 4096;
 /// Each holds a few megabytes at most.
 const STEPS_AT_ONCE: usize = 8;
+/// Pushers that are taking messages, each a megabyte at most.
+const PUSHERS_AT_ONCE: usize = 32;
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(100);
+
+/// Pushers have turns of their own, since other steps may wait for another shard.
+struct Turns {
+    steps: Semaphore,
+    pushers: Semaphore,
+}
 
 impl Broker {
     /// Runs for as long as the node does.
     pub(crate) async fn run_tasks(self: &Arc<Self>, shard: &Arc<Shard>) {
-        let (mut running, mut workers) = (HashSet::new(), JoinSet::new());
-        let (mut begun, steps) =
-            (shard.watch(Effect::TaskBegun), Arc::new(Semaphore::new(STEPS_AT_ONCE)));
+        // A pusher may wait for its endpoint for days, so it takes no other task's place.
+        let mut running = [HashSet::<Task>::new(), HashSet::new()];
+        let class = |task: Task| usize::from(matches!(task, Task::Push(_)));
+        let (mut begun, mut workers) = (shard.watch(Effect::TaskBegun), JoinSet::new());
+        let turns = Arc::new(Turns {
+            steps: Semaphore::new(STEPS_AT_ONCE),
+            pushers: Semaphore::new(PUSHERS_AT_ONCE),
+        });
         let mut candidates = Vec::new();
         loop {
             for task in candidates.drain(..) {
+                let running = &mut running[class(task)];
                 if (running.len() < MAX_TASKS || is_delivery(task)) && running.insert(task) {
                     workers.spawn(Arc::clone(self).work_off(
                         Arc::clone(shard),
                         task,
-                        Arc::clone(&steps),
+                        Arc::clone(&turns),
                     ));
                 }
             }
@@ -55,28 +69,23 @@ impl Broker {
                 // Becoming the leader has no effect to wait for.
                 () = sleep(ROUND) => None,
             };
-            ended.iter().for_each(|task| _ = running.remove(task));
-            match ended.filter(|_| !running.is_empty()) {
+            ended.iter().for_each(|task| _ = running[class(*task)].remove(task));
+            match ended.filter(|_| !workers.is_empty()) {
                 // It may have begun again just as it ended.
                 Some(task) => candidates.extend(is_due(shard, task).then_some(task)),
                 None if shard.is_leader() => {
                     candidates =
-                        shard.read(|table| Task::pending(table, MAX_TASKS)).unwrap_or_default();
+                        shard.read(|table| Task::pending(table, 2 * MAX_TASKS)).unwrap_or_default();
                 }
                 None => {}
             }
         }
     }
 
-    async fn work_off(
-        self: Arc<Self>,
-        shard: Arc<Shard>,
-        task: Task,
-        steps: Arc<Semaphore>,
-    ) -> Task {
+    async fn work_off(self: Arc<Self>, shard: Arc<Shard>, task: Task, turns: Arc<Turns>) -> Task {
         let queue = |key| Queue { shard: Arc::clone(&shard), key };
         while is_due(&shard, task) {
-            let permit = if takes_no_turn(task) { None } else { Some(steps.acquire().await) };
+            let permit = if takes_no_turn(task) { None } else { Some(turns.steps.acquire().await) };
             let go_on = |()| Duration::ZERO;
             let outcome = match task {
                 Task::Deliver(target) => self.deliver(&shard, target).await.map(go_on),
@@ -87,7 +96,7 @@ impl Broker {
                 Task::Redrive(key) => self.redrive(&queue(key)).await,
                 Task::Validate(id) => Box::pin(self.ask_for_consent(id)).await.map(go_on),
                 Task::Announce(key) => Box::pin(self.report_dead_letters(&queue(key))).await,
-                Task::Push(key) => Box::pin(self.push(&queue(key))).await,
+                Task::Push(key) => Box::pin(self.push(&queue(key), &turns.pushers)).await,
             };
             drop(permit);
             let pause = outcome.unwrap_or_else(|error| {

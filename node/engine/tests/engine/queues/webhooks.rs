@@ -174,6 +174,16 @@ fn a_new_leader_takes_back_what_was_under_way_and_a_late_report_changes_nothing(
 }
 
 #[test]
+fn a_message_that_is_given_back_untried_has_not_failed() {
+    let mut pusher = Pusher::new(with(Webhook { max_attempts: 1, ..usual() }));
+    pusher.send("a");
+    let untried = pusher.take();
+    pusher.step(PushStep::Release(untried));
+    assert_eq!(pusher.shows(SubQueue::Main), "a#1");
+    assert_eq!(pusher.attempt(None), Some(1));
+}
+
+#[test]
 fn consent_holds_for_one_endpoint_only() {
     let mut pusher = Pusher::new(with(usual()));
     let task = Task::Validate(pusher.key.entity);
