@@ -88,7 +88,7 @@ pub(crate) enum Command {
     /// Manage topics
     Topic(entity::Args<entity::Topic>),
     /// Manage a topic's subscriptions
-    Subscription(entity::Args<entity::Subscription>),
+    Subscription(Box<entity::Args<entity::Subscription>>),
     /// Manage the rules by which a subscription takes messages
     Rule(rule::Args),
     /// List the sessions of a queue or subscription, and manage their state
@@ -136,7 +136,7 @@ pub(crate) fn run(command: Command) -> Result<()> {
             Command::Capture(action) => capture::run(action).await,
             Command::Queue(args) => entity::run(args).await,
             Command::Topic(args) => entity::run(args).await,
-            Command::Subscription(args) => entity::run(args).await,
+            Command::Subscription(args) => entity::run(*args).await,
             Command::Rule(args) => rule::run(args).await,
             Command::Session(args) => session::run(args).await,
             Command::Send(args) => send::run(args).await,
