@@ -3,6 +3,16 @@
 //!
 //! A front end translates its requests into calls on a [`Session`], and knows nothing below.
 //!
+//! ```text
+//! access                    tokens, rights, and the `Call` that each operation begins with
+//! lookup, catching_up       this node's copy of the catalog, and waiting for it
+//! produce, route, throttle  events on their way in
+//! consume, kafka, groups    events on their way out, and who reads which partition
+//! queues                    all of queues, topics and subscriptions
+//! encoding                  what is inside a batch
+//! duties, chores            what a shard's leader does unasked, as is `queues::tasks`
+//! ```
+//!
 //! # Invariants
 //!
 //! - There is no way to an entity but through a session, which checks its grants at each use.
@@ -14,6 +24,7 @@ mod access;
 mod admin;
 mod backup;
 mod blob_store;
+mod catching_up;
 mod chores;
 mod consume;
 mod duties;
@@ -41,7 +52,7 @@ use std::sync::atomic::AtomicU64;
 
 pub use crate::naming::Target;
 pub use access::{GridCredential, Issuer, IssuerConfig, NewPolicy, StorageSignature};
-pub use consume::{Delivery, DirectReader, PartitionRange, Subscription};
+pub use consume::{Consuming, Delivery, DirectReader, PartitionRange};
 pub use encoding::Run;
 pub use groups::{GroupProgress, GroupRef, NewMember, Progress};
 pub use lookup::HubRef;
@@ -159,7 +170,7 @@ async fn each_in_turn<P, T, Read: Future<Output = Result<T>>>(
 }
 
 /// Keeps work that takes milliseconds off the threads that serve requests.
-async fn computed<T: Send + 'static>(
+pub async fn computed<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
     match tercet_threads::spawn_blocking(tercet_threads::Need::Other, work).await {

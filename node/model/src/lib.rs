@@ -1,7 +1,13 @@
 //! Tercet's vocabulary: names, ids, settings, limits, keys and errors.
 //!
-//! Every other crate builds on this one, the client included. It does no I/O. Types that derive
-//! `Encode` are stored or pass between nodes, so their field and variant numbers never change.
+//! Every other crate builds on this one, the client included.
+//!
+//! # Invariants
+//!
+//! - It does no I/O.
+//! - Types that derive `Encode` are stored or pass between nodes, so their field and variant numbers
+//!   never change.
+//! - The Rust client re-exports many of these types. What is public on them is part of its API.
 
 mod access;
 mod capture;
@@ -33,7 +39,7 @@ pub use access::{Policy, PolicyPath, PolicyUpdate, Rights, Secret, check_publish
 pub use capture::{Capture, CaptureFormat, CaptureProgress, CaptureWindow};
 pub use connection::{ConnectionString, Credential, DEFAULT_PORT, DEFAULT_TLS_PORT};
 pub use counts::{Counts, MessageState, RedriveProgress, SessionInfo};
-pub use entity::{Entity, EntityKind, EntityPath, Source, SubQueue};
+pub use entity::{Entity, EntityKind, EntityPath, Source, SubQueue, split_sub_queue};
 pub use error::{Error, ErrorKind, Result};
 pub use event_filter::{AdvancedFilter, EventFilter, EventOperator};
 pub use hints::Hints;
