@@ -87,13 +87,20 @@ impl Request {
 }
 
 pub(crate) async fn read_body(body: Body) -> Result<Bytes> {
+    read_body_within(body, MAX_BODY_BYTES).await
+}
+
+/// Reads on past a small limit, since a client that is cut off while it sends may miss the refusal.
+pub(crate) async fn read_body_within(body: Body, max_bytes: usize) -> Result<Bytes> {
     let read = tokio::time::timeout(TIME_FOR_BODY, Limited::new(body, MAX_BODY_BYTES).collect());
+    let too_large = || {
+        Error::new(ErrorKind::BatchTooLarge, format!("the body takes more than {max_bytes} bytes"))
+    };
     match read.await {
-        Ok(Ok(body)) => Ok(body.to_bytes()),
-        Ok(Err(error)) if error.is::<LengthLimitError>() => {
-            let message = format!("the body takes more than {MAX_BODY_BYTES} bytes");
-            Err(Error::new(ErrorKind::BatchTooLarge, message))
+        Ok(Ok(body)) => {
+            Some(body.to_bytes()).filter(|it| it.len() <= max_bytes).ok_or_else(too_large)
         }
+        Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large()),
         Ok(Err(error)) => Err(Error::invalid(format!("the body broke off: {error}"))),
         Err(_) => Err(Error::invalid("the body did not arrive within a minute")),
     }

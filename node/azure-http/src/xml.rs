@@ -155,9 +155,10 @@ fn read(document: &[u8]) -> Result<Element, Flaw> {
     }
     let mut reader = Reader::from_str(str::from_utf8(document)?);
     reader.config_mut().expand_empty_elements = true;
-    let (mut open, mut count) = (Vec::<Element>::new(), 0);
+    let (mut open, mut count, mut root) = (Vec::<Element>::new(), 0, None::<Element>);
     loop {
         let text = match reader.read_event()? {
+            Event::Start(_) if root.is_some() => return Err("it has two root elements".into()),
             Event::Start(tag) => {
                 count += 1;
                 if open.len() == MAX_DEPTH || count > MAX_ELEMENTS {
@@ -169,8 +170,10 @@ fn read(document: &[u8]) -> Result<Element, Flaw> {
             }
             Event::End(_) => {
                 let element = open.pop().ok_or("an end tag has no start")?;
-                let Some(parent) = open.last_mut() else { return Ok(element) };
-                parent.children.push(element);
+                match open.last_mut() {
+                    Some(parent) => parent.children.push(element),
+                    None => root = Some(element),
+                }
                 continue;
             }
             Event::Text(text) => text.xml10_content(),
@@ -179,10 +182,14 @@ fn read(document: &[u8]) -> Result<Element, Flaw> {
                 unescape(&format!("&{};", name.into_inner()))?.into_owned().into()
             }
             Event::DocType(_) => return Err("it has a DOCTYPE".into()),
-            Event::Eof => return Err("it ends before its root element does".into()),
+            Event::Eof => return root.ok_or_else(|| "it ends before its root element does".into()),
             _ => continue,
         };
-        open.last_mut().into_iter().for_each(|element| element.text.push_str(&text));
+        match open.last_mut() {
+            Some(element) => element.text.push_str(&text),
+            None if text.chars().all(|c| c.is_whitespace() || c == '\u{feff}') => {}
+            None => return Err("it has text outside its root element".into()),
+        }
     }
 }
 

@@ -10,12 +10,18 @@ use crate::{Event, JSON, Members, essence};
 pub const MAX_EVENTS: usize = 5000;
 const MAX_MEMBERS: usize = 128;
 const MAX_EXTENSION_NAME_LEN: usize = 20;
+/// Of Event Grid's schema. .NET's serializers write them with a capital unless told otherwise.
+const GRID_MEMBERS: [&str; 8] =
+    ["id", "topic", "subject", "eventType", "eventTime", "data", "dataVersion", "metadataVersion"];
 
 impl Event {
     /// One event in JSON. In Event Grid's schema, one that names no `topic` is given this one.
     pub fn parse(json: &[u8], schema: EventSchema, topic: &str) -> Result<Self> {
         let unreadable = |cause| Error::invalid(format!("an event is a JSON object: {cause}"));
         let mut members: Members = serde_json::from_slice(json).map_err(unreadable)?;
+        if schema == EventSchema::EventGrid {
+            members = members.into_iter().map(|(name, value)| (respelled(name), value)).collect();
+        }
         members.retain(|name, value| name == "data" || value.get() != "null");
         let mut event = Self { schema, members };
         if schema == EventSchema::EventGrid {
@@ -96,17 +102,13 @@ impl Event {
         let is_blank = |name: &&&str| self.text(name).is_none_or(|text| text.is_empty());
         let is_no_text =
             |name: &&&str| self.members.contains_key(**name) && self.text(name).is_none();
-        // .NET writes a time without an offset if it knows of none.
-        let is_time = |text: String| {
-            text.parse::<jiff::Timestamp>().is_ok() || text.parse::<jiff::civil::DateTime>().is_ok()
-        };
         let flaw = if let Some(name) = required.iter().find(is_blank) {
             format!("{name} is required, and must be text that is not empty")
         } else if let Some(name) = optional.iter().find(is_no_text) {
             format!("{name} must be text")
         } else if self.text(version).as_deref() != Some(only) {
             format!("{version} must be {only:?}")
-        } else if !self.text(time).is_none_or(is_time) {
+        } else if !self.text(time).is_none_or(|text| is_time(&text)) {
             format!("{time} must be a time such as 2027-01-02T15:04:05Z")
         } else if self.schema == EventSchema::CloudEvents
             && let Some(flaw) = self.flaw_as_cloud_event()
@@ -136,6 +138,19 @@ impl Event {
                 .then(|| format!("{name} must be text, a number or a boolean"))
         })
     }
+}
+
+fn respelled(name: String) -> String {
+    let mut known = GRID_MEMBERS.into_iter();
+    known.find(|it| it.eq_ignore_ascii_case(&name)).map_or(name, str::to_owned)
+}
+
+/// In the form of RFC 3339, which receivers rely on. .NET leaves out the offset if it knows of none.
+fn is_time(text: &str) -> bool {
+    let has_seconds = text.as_bytes().get(16) == Some(&b':');
+    let is_valid =
+        text.parse::<jiff::Timestamp>().is_ok() || text.parse::<jiff::civil::DateTime>().is_ok();
+    is_valid && has_seconds && !text.contains('[')
 }
 
 pub(crate) fn is_attribute_name(name: &str) -> bool {

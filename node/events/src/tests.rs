@@ -53,12 +53,22 @@ fn members_that_a_cloud_event_cannot_have_are_left_out_of_it() {
 }
 
 #[test]
+fn the_members_of_event_grids_schema_may_have_capitals() {
+    let sent = r#"{"Id":"1","Subject":"s","EventType":"t","EventTime":"2027-01-02T15:04:05Z"}"#;
+    let read = |json: &str| parsed(&Event::parse(json.as_bytes(), EventGrid, "t").unwrap());
+    assert_eq!(read(sent), read(GRID));
+}
+
+#[test]
 fn an_invalid_event_is_refused_by_its_flaw() {
     for (event, schema, flaw) in [
         ("[]".to_owned(), CloudEvents, "JSON object"),
         (with(CLOUD, r#""id":"""#), CloudEvents, "id is required"),
         (with(CLOUD, r#""specversion":"0.3""#), CloudEvents, "specversion"),
         (with(CLOUD, r#""time":"noon""#), CloudEvents, "time must be a time"),
+        (with(CLOUD, r#""time":"2027-01-02""#), CloudEvents, "time must be a time"),
+        (with(CLOUD, r#""time":"20270102T150405Z""#), CloudEvents, "time must be a time"),
+        (with(CLOUD, r#""time":"2027-01-02T15:04:05Z[UTC]""#), CloudEvents, "time must be a time"),
         (with(CLOUD, r#""subject":1"#), CloudEvents, "subject must be text"),
         (with(CLOUD, r#""Upper":1"#), CloudEvents, "lower-case"),
         (with(CLOUD, r#""nested":{}"#), CloudEvents, "nested must be"),

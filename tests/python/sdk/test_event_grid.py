@@ -89,6 +89,12 @@ def test_structured_and_binary_mode_and_a_topic_in_the_host(topic):
     assert (events[2].subject, events[2].datacontenttype) == ("a é", "image/png")
 
 
+def test_a_byte_order_mark_and_a_final_slash_are_passed_over(topic):
+    post(topic, json.dumps([EVENT]).encode("utf-8-sig")).raise_for_status()
+    post(topic, [EVENT], url=f"{topic.url}/api/events/").raise_for_status()
+    assert ids(topic.peek("all")) == ["1", "1"]
+
+
 def test_events_are_released_renewed_and_rejected(topic):
     consumer = topic.consumer("all")
     with ThreadPoolExecutor() as pool:
@@ -203,6 +209,13 @@ def test_a_subscription_expires(cluster, topic, name):
             # The machine is slow.
             assert "has passed" in str(refusal) and seconds < 60
     eventually(lambda: len(cluster.records("subscription", "list", name)) == 1)
+
+
+def test_a_file_may_give_the_expiry_as_a_time_of_toml(cluster, topic, name):
+    entry = "{ name = 'all', expires = 2099-01-02T15:04:05Z }"
+    file = f"topics = [{{ name = '{name}', subscriptions = [{entry}] }}]"
+    cluster.tercet("apply", "-", "--yes", input=file)
+    assert topic.show("all")["expires"].startswith("2099-01-02T15:04:05")
 
 
 def test_the_system_topic_tells_of_dead_letters_and_capture_files(cluster, topic, name):

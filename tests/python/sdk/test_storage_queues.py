@@ -206,9 +206,12 @@ def test_bad_input_gets_azures_codes_and_stores_nothing(queue):
 def test_malformed_and_oversized_bodies_are_refused(tercet, queue):
     for body in [MESSAGE[:-1], "", b"\xff", MESSAGE.replace("text", "&#1;"), "<a>" * 100]:
         assert raw(queue, "POST", "/messages", body) == (400, "InvalidXmlDocument")
+    for body in [MESSAGE.replace("text", "<a>b</a>"), MESSAGE * 2, MESSAGE + "x", "x" + MESSAGE]:
+        assert raw(queue, "POST", "/messages", body) == (400, "InvalidXmlDocument")
     assert raw(queue, "POST", "/messages", "x" * 600_000) == (413, "RequestBodyTooLarge")
     assert raw(queue, "POST", "/other") == (400, "InvalidUri")
-    assert raw(queue, "POST", "/messages", MESSAGE.replace("text", "a&#13;&#10;")) == (201, None)
+    body = "\ufeff<?xml version='1.0'?>\r\n" + MESSAGE.replace("text", "a&#13;&#10;") + "\r\n"
+    assert raw(queue, "POST", "/messages", body.encode()) == (201, None)
     assert texts(queue.peek_messages(32)) == ["a\r\n"]
 
 
@@ -300,7 +303,7 @@ def test_the_services_properties_are_kept_and_its_cors_rules_applied(cluster, se
 
 def test_the_service_has_stats_and_no_delegation_keys(tercet, service):
     assert service.get_service_stats()["geo_replication"]["status"] == "live"
-    assert refusal(service.get_user_delegation_key, expiry=SOON) == (
+    assert refusal(service.get_user_delegation_key, start=datetime.now(UTC), expiry=SOON) == (
         400,
         "UnsupportedQueryParameter",
     )

@@ -13,6 +13,7 @@ pub(super) struct Address {
 }
 
 pub(super) fn is_of_grid(path: &str) -> bool {
+    let path = path.trim_end_matches('/');
     // A hub may be named `topics`, and its publishers may have colons.
     let has_verb = path.rsplit('/').next().is_some_and(|last| last.contains(':'));
     path == EVENTS || path.starts_with(TOPICS) && (has_verb || path.ends_with(EVENTS))
@@ -20,6 +21,7 @@ pub(super) fn is_of_grid(path: &str) -> bool {
 
 impl Address {
     pub(super) fn parse(host: &str, path: &str) -> Result<Self> {
+        let path = path.trim_end_matches('/');
         let (names, verb) = match (path.strip_suffix(EVENTS), path.rsplit_once(':')) {
             (Some(""), _) => {
                 let topic = host.split(['.', ':']).next().unwrap_or_default();

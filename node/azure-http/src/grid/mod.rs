@@ -15,7 +15,9 @@ use tercet_model::{Error, ErrorKind, Result};
 
 use self::address::Address;
 use crate::failure;
-use crate::request::{Request, read_body};
+use crate::request::{Request, read_body_within};
+
+const MAX_BODY_BYTES: usize = 1 << 20;
 
 /// No other API has a `POST` at such an address, and no entity has such a name.
 pub(crate) fn is_for_grid(request: &Request) -> bool {
@@ -41,7 +43,7 @@ async fn answer(request: &Request, body: Body) -> Result<Response> {
     }
     let Address { path, verb } = Address::parse(request.host(), &path)?;
     credentials::sign_in(request, &path.name).await?;
-    let body = read_body(body).await?;
+    let body = read_body_within(body, MAX_BODY_BYTES).await?;
     match (verb.as_deref(), &path.subscription) {
         (Some("publish"), None) => publish::serve(request, path.name, &body).await,
         (Some("receive"), Some(_)) => pull::receive(request, path).await,

@@ -13,7 +13,6 @@ use tercet_proto::messages;
 
 use crate::request::Request;
 
-const MAX_BODY_BYTES: usize = 1 << 20;
 /// Of the headers that are a CloudEvent's attributes.
 const ATTRIBUTE: &str = "ce-";
 /// Refusals of a batch that chooses several partitions or makes too many copies. A transaction splits it.
@@ -58,19 +57,16 @@ fn read(request: &Request, topic: &str, body: &[u8]) -> Result<Vec<Event>> {
             attributes.push((name.to_owned(), value.into_owned()));
         }
     }
-    if body.len() > MAX_BODY_BYTES {
-        Err(Error::new(
-            ErrorKind::BatchTooLarge,
-            format!("the body takes more than {MAX_BODY_BYTES} bytes"),
-        ))
-    } else if is(CLOUD_EVENT) {
-        Ok(vec![Event::parse(body, EventSchema::CloudEvents, topic)?])
+    // Windows's tools begin a file with a byte order mark.
+    let json = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
+    if is(CLOUD_EVENT) {
+        Ok(vec![Event::parse(json, EventSchema::CloudEvents, topic)?])
     } else if is(CLOUD_EVENT_BATCH) {
-        Event::parse_batch(body, EventSchema::CloudEvents, topic)
+        Event::parse_batch(json, EventSchema::CloudEvents, topic)
     } else if !attributes.is_empty() {
         Ok(vec![Event::from_binary(attributes, content_type, body)?])
     } else if is(JSON) || content_type.is_none() {
-        Event::parse_batch(body, EventSchema::EventGrid, topic)
+        Event::parse_batch(json, EventSchema::EventGrid, topic)
     } else {
         Err(Error::invalid(format!(
             "Content-Type is {JSON}, {CLOUD_EVENT} or {CLOUD_EVENT_BATCH}, unless there are {ATTRIBUTE} headers"

@@ -8,10 +8,10 @@ use axum::response::{IntoResponse, Response};
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD as RECEIPT, Engine};
 use bytes::Bytes;
 use tercet_broker::{PopReceipt, StorageMessage};
-use tercet_model::{EntityName, EntityPath, ErrorKind, LockToken, Message, MessageState};
+use tercet_model::{EntityName, EntityPath, Error, ErrorKind, LockToken, Message, MessageState};
 use uuid::Uuid;
 
-use super::{XML, document, invalid_document, queues, too_large};
+use super::{XML, document, invalid_document, queues};
 use crate::request::{Request, not_a};
 use crate::storage::{Fault, Result};
 use crate::time::{as_limit, http_date};
@@ -100,11 +100,15 @@ pub(super) async fn delete(request: &Request, queue: &EntityName, id: &str) -> R
 }
 
 fn text(body: &[u8]) -> Result<Bytes> {
-    let text =
-        document(body, "QueueMessage")?.require_text("MessageText").map_err(invalid_document)?;
+    let mut message = document(body, "QueueMessage")?;
+    if message.children.iter().any(|it| !it.children.is_empty()) {
+        return Err(invalid_document("the text holds elements; escape it, or use Base64"));
+    }
+    let text = message.require_text("MessageText").map_err(invalid_document)?;
     if text.len() > MAX_TEXT_BYTES {
         let message = format!("a message's text takes at most {MAX_TEXT_BYTES} bytes");
-        return Err(too_large(message).with("MaxLimit", MAX_TEXT_BYTES));
+        let fault = Fault::from(Error::new(ErrorKind::BatchTooLarge, message));
+        return Err(fault.with("MaxLimit", MAX_TEXT_BYTES));
     } else if text.contains(is_illegal) {
         return Err(invalid_document("the text has a character that XML cannot hold; use Base64"));
     }

@@ -9,13 +9,13 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::body::Body;
-use axum::http::{Method, StatusCode};
+use axum::http::Method;
 use axum::response::Response;
 use tercet_broker::Broker;
 use tercet_broker::blobs::Target;
 use tercet_model::EntityName;
 
-use crate::request::{Request, read_body};
+use crate::request::{Request, read_body_within};
 use crate::storage::{self, Fault, Need, Result};
 use crate::xml::{self, Element};
 
@@ -70,7 +70,7 @@ async fn serve(request: &Request, body: Body) -> Result<Response> {
     let need = Need { service: "queue", account, container, object, permissions, is_delegable };
     storage::sign_in(request, &need).await?;
 
-    let body = read_body(body).await?;
+    let body = read_body_within(body, xml::MAX_BYTES).await?;
     match operation {
         List => service::list(request, &service_path).await,
         GetProperties => service::properties(request).await,
@@ -166,9 +166,6 @@ fn name(text: &str) -> Result<EntityName> {
 
 /// A body whose root element has this `name`.
 fn document(body: &[u8], name: &str) -> Result<Element> {
-    if body.len() > xml::MAX_BYTES {
-        return Err(too_large(format!("the body takes more than {} bytes", xml::MAX_BYTES)));
-    }
     let root = Element::parse(body).map_err(invalid_document)?;
     if root.name == name {
         Ok(root)
@@ -179,8 +176,4 @@ fn document(body: &[u8], name: &str) -> Result<Element> {
 
 fn invalid_document(cause: impl std::fmt::Display) -> Fault {
     Fault::bad_request("InvalidXmlDocument", cause)
-}
-
-fn too_large(message: String) -> Fault {
-    Fault::new(StatusCode::PAYLOAD_TOO_LARGE, "RequestBodyTooLarge", message)
 }
