@@ -60,7 +60,20 @@ impl From<EventFilter> for EventArgs {
 /// Its words are quoted as in a shell.
 fn advanced(text: &str) -> Result<AdvancedFilter> {
     let flaw = || format!("the advanced filter {text:?} does not read KEY OPERATOR VALUE...");
-    let mut words = shell_words::split(text).with_context(flaw)?.into_iter();
+    // A shell would take the rest for a comment if a word began with `#`.
+    let words = shell_words::split(&text.replace('#', "_#")).with_context(flaw)?;
+    let mut words = words.into_iter().map(|word| word.replace("_#", "#"));
     let (key, operator) = words.next().zip(words.next()).with_context(flaw)?;
     Ok(AdvancedFilter { key, operator: EventOperator::named(&operator)?, values: words.collect() })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_hash_begins_no_comment() {
+        let filter = advanced("data.colour StringIn red #fff 'no #' a_#").unwrap();
+        assert_eq!(filter.values, ["red", "#fff", "no #", "a_#"]);
+    }
 }

@@ -43,6 +43,7 @@ pub(super) fn options<A: Args>(table: &Table) -> Result<A> {
                 bail!("{key} takes a name, or false")
             }
             (Value::String(text), true) => words.push(format!("--{name}={text}")),
+            (Value::Datetime(time), true) => words.push(format!("--{name}={time}")),
             (Value::Integer(_) | Value::Boolean(_), true) => {
                 words.push(format!("--{name}={value}"))
             }
