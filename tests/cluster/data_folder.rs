@@ -91,6 +91,7 @@ async fn the_example_configuration_fits_the_files_of_init_and_has_no_key_of_its_
     let uncommented = |line| str::strip_prefix(line, "# ").filter(is_setting).unwrap_or(line);
     let with_every_setting = example.lines().map(uncommented).join("\n");
     assert_mentions(&with_every_setting, "\nscrub_interval = ");
+    fs::copy(config.with_file_name("ca.pem"), config.with_file_name("endpoints-ca.pem")).unwrap();
     check(&with_every_setting).succeeds().await;
 
     fs::remove_file(config.with_file_name("root.key")).unwrap();
