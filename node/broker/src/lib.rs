@@ -159,7 +159,7 @@ async fn each_in_turn<P, T, Read: Future<Output = Result<T>>>(
 }
 
 /// Keeps work that takes milliseconds off the threads that serve requests.
-async fn computed<T: Send + 'static>(
+pub async fn computed<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
     match tercet_threads::spawn_blocking(tercet_threads::Need::Other, work).await {

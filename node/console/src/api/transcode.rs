@@ -1,4 +1,6 @@
 //! Any gRPC method that takes one request, as JSON. A stream of responses has one on each line.
+//!
+//! Translating megabytes would hold up the heartbeats, so that is done off the threads that serve.
 
 use std::convert::Infallible;
 
@@ -11,7 +13,7 @@ use bytes::{Buf, BufMut, Bytes};
 use futures::StreamExt;
 use prost::Message;
 use prost_reflect::MessageDescriptor;
-use tercet_model::Error;
+use tercet_broker::computed;
 use tercet_proto::AUTHORIZATION;
 use tonic::Status;
 use tonic::codec::{Codec, DecodeBuf, Decoder, EncodeBuf, Encoder};
@@ -38,7 +40,9 @@ pub(super) async fn call(
     let method = json::method(&service, &name).filter(|it| !it.is_client_streaming());
     let method = method.ok_or_else(|| invalid(format!("JSON has no method {service}/{name}")))?;
     let path = PathAndQuery::try_from(format!("/tercet.v1.{service}/{name}")).map_err(invalid)?;
-    let mut request = tonic::Request::new(json::parse(method.input(), input)?.encode_to_vec());
+    let descriptor = method.input();
+    let encoded = computed(move || Ok(json::parse(descriptor, input)?.encode_to_vec())).await?;
+    let mut request = tonic::Request::new(encoded);
     request.metadata_mut().insert(AUTHORIZATION, token.parse().map_err(invalid)?);
     request.extensions_mut().insert(origin);
 
@@ -57,15 +61,13 @@ pub(super) async fn call(
     Ok(([(CONTENT_TYPE, "application/x-ndjson")], Body::from_stream(lines)).into_response())
 }
 
-/// Megabytes of it would hold up the heartbeats on the thread that serves requests.
 async fn to_line(
     descriptor: MessageDescriptor,
     response: Result<Bytes, Status>,
 ) -> Result<String, Failure> {
     let response = response?;
     let write = || serde_json::to_string(&Output::decode(descriptor, response)?).map_err(invalid);
-    let written = tokio::task::spawn_blocking(write).await;
-    Ok(written.map_err(|error| Error::unavailable(error.to_string()))?? + "\n")
+    Ok(computed(write).await? + "\n")
 }
 
 /// Leaves messages as they are on the wire.
