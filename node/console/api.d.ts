@@ -101,8 +101,16 @@ declare namespace Api {
     deadLetterRuleErrors?: boolean;
     catchAll?: boolean;
     webhook?: Webhook;
+    expireTime?: Time;
   };
-  type Webhook = { url: string; headers: Record<string, string> };
+  type Webhook = {
+    url: string;
+    headers: Record<string, string>;
+    schema: string;
+    maxEvents?: number;
+    maxAttempts?: number;
+    timeToLive?: Duration;
+  };
   type WebhookHealth = {
     state: string;
     failuresInARow: number;
@@ -113,7 +121,9 @@ declare namespace Api {
     types: string[];
     subjectBeginsWith: string;
     subjectEndsWith: string;
+    subjectCaseSensitive: boolean;
     advanced: { key: string; operator: string; values: string[] }[];
+    onArrays: boolean;
   };
   type Tally =
     | "active"

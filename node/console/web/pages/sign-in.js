@@ -7,7 +7,7 @@ import { href } from "../lib/route.js";
 import { session, setSession } from "../lib/session.js";
 import { form } from "../ui/dialog.js";
 import { text } from "../ui/fields.js";
-import { notice } from "../ui/notices.js";
+import { notice, toast } from "../ui/notices.js";
 import { brand } from "../ui/sidebar.js";
 import { addressOf } from "./entities/kinds.js";
 
@@ -44,7 +44,10 @@ export async function signInByLink() {
   if (!location.hash.startsWith("#sr=")) return false;
   const token = `SharedAccessSignature ${location.hash.slice(1)}`;
   history.replaceState(null, "", href([]));
-  await signIn(token).catch((error) => setSession(session(), error.message));
+  await signIn(token).catch((error) => {
+    if (session()) toast(`That link does not sign in. ${sentence(error.message)}`);
+    setSession(session(), error.message);
+  });
   return true;
 }
 

@@ -1,8 +1,11 @@
 // A list of thousands that can be filtered and sorted, of which a page's worth is drawn.
 
-import { h, update } from "../lib/dom.js";
-import { count } from "../lib/format.js";
-import { here, remember } from "../lib/route.js";
+import { Failure } from "../lib/api.js";
+import { h, show, update } from "../lib/dom.js";
+import { count, sentence } from "../lib/format.js";
+import { go, here, remember } from "../lib/route.js";
+import { form } from "./dialog.js";
+import { text } from "./fields.js";
 import { polled } from "./live.js";
 import { empty, loading } from "./notices.js";
 import { button, muted } from "./page.js";
@@ -20,9 +23,10 @@ const pauseMs = (/** @type {number} */ takenMs) => Math.max(3000, 10 * takenMs);
  * @param {(row: Row) => string} list.name
  * @param {(import("./table.js").Column<Row> | false)[]} list.columns
  * @param {() => Content} list.none
+ * @param {(name: string) => string} list.addressOf For whoever may use some, but not list them.
  * @param {(rows: Row[]) => Promise<unknown>} [list.enrich] Fetches more about those that are drawn.
  */
-export function directory({ load, name, columns, none, enrich }) {
+export function directory({ load, name, columns, none, addressOf, enrich }) {
   const { query } = here();
   const view = {
     q: query.get("q") ?? "",
@@ -103,5 +107,26 @@ export function directory({ load, name, columns, none, enrich }) {
     await enrich?.(shown).then(draw);
   }
 
-  return h("div", { class: "stack close" }, filter, polled(content, reload, pauseMs));
+  function offerByName(/** @type {unknown} */ error) {
+    if (!(error instanceof Failure && error.kind === "PERMISSION_DENIED")) throw error;
+    show(whole, byName(error.message, addressOf));
+  }
+
+  const list = polled(content, () => reload().catch(offerByName), pauseMs);
+  const whole = h("div", { class: "stack close" }, filter, list);
+  return whole;
+}
+
+/**
+ * @param {string} refusal
+ * @param {(name: string) => string} addressOf
+ */
+function byName(refusal, addressOf) {
+  const name = text("Name", "", { required: true });
+  const open = form(
+    { verb: "Open", run: async () => go(addressOf(name.read() ?? "")) },
+    name.element,
+  );
+  const why = h("p", sentence(refusal), " So there is no list, but you can open one by its name.");
+  return h("div", { class: "card settings stack" }, why, open);
 }

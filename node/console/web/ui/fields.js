@@ -47,6 +47,7 @@ export function number(label, value, options = {}) {
 }
 
 /**
+ * Untouched, it gives exactly the `value` that it got.
  * @param {string} label
  * @param {Api.Time | undefined} value
  * @returns {Field<Api.Time | undefined>}
@@ -55,7 +56,9 @@ export function time(label, value) {
   const date = new Date(value ?? Number.NaN);
   const local = new Date(date.getTime() - date.getTimezoneOffset() * 60_000).toJSON()?.slice(0, 19);
   const { element, read } = text(label, local, { type: "datetime-local", step: 1 });
-  return { element, read: () => new Date(read() ?? Number.NaN).toJSON() ?? undefined };
+  const first = read();
+  const typed = () => new Date(read() ?? Number.NaN).toJSON() ?? undefined;
+  return { element, read: () => (first && read() === first ? value : typed()) };
 }
 
 /**

@@ -3,6 +3,7 @@
 import { pages } from "../../lib/api.js";
 import { h } from "../../lib/dom.js";
 import { ageOf, capitalised, secondsSince, size, words } from "../../lib/format.js";
+import { href } from "../../lib/route.js";
 import { directory } from "../../ui/directory.js";
 import { badge, empty } from "../../ui/notices.js";
 import { button, page } from "../../ui/page.js";
@@ -37,6 +38,8 @@ export function entityList(kind, topic) {
       for await (const { entities } of pages("Entities/ListEntities", request)) yield entities;
     },
     name: nameOf,
+    addressOf: (name) =>
+      href(topic ? ["topics", topic, "subscriptions", name] : [`${kind}s`, name]),
     columns: [
       {
         title: "Name",

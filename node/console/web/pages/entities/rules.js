@@ -80,12 +80,17 @@ function filterOf({ sql, correlation, event }) {
 }
 
 /** @param {Api.EventFilter} filter */
-function conditionsOf({ types, subjectBeginsWith, subjectEndsWith, advanced }) {
+function conditionsOf(filter) {
+  const { types, subjectBeginsWith, subjectEndsWith, advanced } = filter;
   return [
     types.length > 0 && `type is ${types.join(" or ")}`,
     subjectBeginsWith && `subject begins with ${subjectBeginsWith}`,
     subjectEndsWith && `subject ends with ${subjectEndsWith}`,
-    ...advanced.map(({ key, operator, values }) => `${key} ${operator} ${values.join(", ")}`),
+    filter.subjectCaseSensitive && "the subject's case counts",
+    ...advanced.map(({ key, operator, values }) =>
+      `${key} ${operator} ${values.join(", ")}`.trim(),
+    ),
+    filter.onArrays && "any item of an array will do",
   ].filter(Boolean);
 }
 

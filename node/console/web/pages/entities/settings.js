@@ -13,11 +13,13 @@ import {
   group,
   number,
   text,
+  time,
   toggle,
 } from "../../ui/fields.js";
 import { toast } from "../../ui/notices.js";
 import { button } from "../../ui/page.js";
 import { addressOf, apiKind, kindOf, nameOf, pathOf } from "./kinds.js";
+import { webhookFields } from "./webhook.js";
 
 /** @typedef {import("./kinds.js").Kind} Kind */
 
@@ -72,14 +74,8 @@ export function entitySettings(entity) {
     go();
   }
   async function run() {
-    const { deleteWhenIdle } = settings.read();
-    if (!deleteWhenIdle || deleteWhenIdle === entity.settings.deleteWhenIdle) return save();
-    confirm(
-      `Change ${nameOf(entity)}?`,
-      "It is deleted with its messages once it has been idle for that long.",
-      "Change",
-      save,
-    );
+    const warning = consequence(entity.settings, settings.read());
+    return warning ? confirm(`Change ${nameOf(entity)}?`, warning, "Change", save) : save();
   }
   const loss =
     kind === "topic" ? "Its subscriptions and all their messages" : "Its messages and dead letters";
@@ -89,6 +85,28 @@ export function entitySettings(entity) {
       go(href(pathOf(entity).slice(0, path.subscription ? 2 : 1)));
     });
   return settingsForm(run, settings.content, button(`Delete the ${kind}`, remove, "danger"));
+}
+
+/**
+ * What loses messages or shuts clients out.
+ * @param {Api.EntitySettings} before
+ * @param {Api.EntitySettings} after
+ */
+function consequence(before, after) {
+  const isNew = (/** @type {keyof Api.EntitySettings} */ name) =>
+    after[name] && after[name] !== before[name];
+  const isPushed = after.webhook && after.webhook.url !== before.webhook?.url;
+  return [
+    isNew("deleteWhenIdle") &&
+      "It is deleted with its messages once it has been idle for that long.",
+    isNew("expireTime") && "It is deleted with its messages at that time.",
+    isNew("status") && after.status !== "STATUS_ACTIVE" && "Clients are shut out meanwhile.",
+    (isNew("forwardTo") || isPushed) &&
+      "All its messages leave for there, and receivers are shut out.",
+    isNew("forwardDeadLettersTo") && "All its dead letters leave for there.",
+  ]
+    .filter(Boolean)
+    .join(" ");
 }
 
 /**
@@ -129,6 +147,8 @@ function settingsFields(kind, present) {
     deadLetterRuleErrors: toggle("Dead-letter what a rule fails on", it.deadLetterRuleErrors),
     catchAll: toggle("Take only what no other subscription takes", it.catchAll),
   };
+  const ofExpiry = kind === "subscription" && { expireTime: time("Delete at", it.expireTime) };
+  const webhook = kind === "subscription" ? webhookFields(it.webhook) : undefined;
   const first = duration("Wait before a retry", it.retry?.first, off);
   const max = duration("Doubling up to", it.retry?.max);
 
@@ -140,6 +160,8 @@ function settingsFields(kind, present) {
       ...ofReceiving,
       ...ofForwarding,
       ...ofRules,
+      ...ofExpiry,
+      ...(webhook && { webhook }),
     });
     return Object.fromEntries(all.map(([name, field]) => [name, field?.read()]));
   };
@@ -147,7 +169,11 @@ function settingsFields(kind, present) {
     content: [
       group(...shown(ofReceiving || ofSending), ...shown(ofRules)),
       ofReceiving && folded("Retries and forwarding", first, max, ...shown(ofForwarding)),
-      folded("Limits and status", ...shown(ofReceiving && ofSending), ...shown(ofAll)),
+      webhook?.element,
+      folded(
+        "Limits and status",
+        ...shown({ ...(ofReceiving && ofSending), ...ofExpiry, ...ofAll }),
+      ),
     ],
     /** @returns {Api.EntitySettings} */
     read: () => ({

@@ -1,7 +1,9 @@
-// How a subscription's webhook fares. Its URL's path and its headers' values may be secrets.
+// A subscription's webhook. Its URL's path and its headers' values may be secrets, which only its
+// settings show.
 
 import { h } from "../../lib/dom.js";
 import { count, moment, words } from "../../lib/format.js";
+import { choice, code, duration, folded, number, text } from "../../ui/fields.js";
 import { badge } from "../../ui/notices.js";
 import { facts } from "../../ui/page.js";
 
@@ -20,6 +22,12 @@ const STATES = {
     "The endpoint has not consented. Save the settings to ask it again.",
   ],
 };
+
+/** @type {[string, string][]} */
+const SCHEMAS = [
+  ["SCHEMA_EVENT_GRID", "Event Grid"],
+  ["SCHEMA_CLOUD_EVENTS", "CloudEvents"],
+];
 
 /** @param {Api.WebhookHealth} health */
 export const webhookBadge = ({ state }) =>
@@ -44,4 +52,49 @@ export function webhookCard({ url, headers }, health) {
       [isManual ? "Open it before" : "Next attempt", nextAttemptTime && moment(nextAttemptTime)],
     ]),
   );
+}
+
+/**
+ * @param {Api.Webhook} [webhook] What cannot be edited here stays as it is.
+ * @returns {import("../../ui/fields.js").Field<Api.Webhook | undefined>}
+ */
+export function webhookFields(webhook) {
+  const url = text("Push to", webhook?.url, {
+    type: "url",
+    placeholder: "Off",
+    hint: "The endpoint gets nothing until it has consented.",
+  });
+  const schema = choice("Schema", SCHEMAS, webhook?.schema);
+  const events = number("Events in a request", webhook?.maxEvents, { min: 1, placeholder: "1" });
+  const attempts = number("Attempts", webhook?.maxAttempts, { min: 1, placeholder: "30" });
+  const lifetime = duration("Give up after", webhook?.timeToLive ?? "86400s");
+  const lines = Object.entries(webhook?.headers ?? {}).map((header) => header.join(": "));
+  const headers = code("Headers", lines.sort().join("\n"), { rows: 2, placeholder: "Name: value" });
+  url.element.classList.add("wide");
+
+  function read() {
+    const address = url.read();
+    if (!address) return undefined;
+    return {
+      ...webhook,
+      url: address,
+      headers: parseHeaders(headers.read()),
+      schema: schema.read(),
+      maxEvents: events.read(),
+      maxAttempts: attempts.read(),
+      timeToLive: lifetime.read(),
+    };
+  }
+  return { element: folded("Webhook", url, schema, events, attempts, lifetime, headers), read };
+}
+
+/** @param {string} text */
+function parseHeaders(text) {
+  const lines = text.split("\n").filter((line) => line.trim());
+  const headers = lines.map((line) => {
+    const [, name, value] = line.match(/^([^:]+): ?(.*)$/) ?? [];
+    if (!name) throw new Error("write each header as Name: value");
+    return [name.trim(), value];
+  });
+  return Object.fromEntries(headers);
 }

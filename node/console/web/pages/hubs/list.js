@@ -14,10 +14,10 @@ import { createHub } from "./settings.js";
 export function hubsPage() {
   /** @type {Map<string, Api.Partition[]>} Only of the hubs that are drawn. */
   let partitions = new Map();
-  /** @type {(figure: (partitions: Api.Partition[]) => string) => (hub: Api.Hub) => Content} */
+  /** @type {(figure: (partitions: Api.Partition[], hub: Api.Hub) => Content) => (hub: Api.Hub) => Content} */
   const ofPartitions = (figure) => (hub) => {
     const known = partitions.get(hub.id);
-    return known ? figure(known) : muted("…");
+    return known ? figure(known, hub) : muted("…");
   };
   const list = directory({
     async *load() {
@@ -33,6 +33,7 @@ export function hubsPage() {
       partitions = fresh;
     },
     name: (hub) => hub.name,
+    addressOf: (name) => href(["hubs", name]),
     columns: [
       {
         title: "Name",
@@ -43,7 +44,10 @@ export function hubsPage() {
       {
         title: "Events",
         look: "number",
-        cell: ofPartitions((all) => count(sum(all.map(eventsIn)))),
+        cell: ofPartitions((all, { compaction }) => [
+          compaction?.enabled && "≤ ",
+          count(sum(all.map(eventsIn))),
+        ]),
       },
       {
         title: "Size",

@@ -19,6 +19,12 @@ const TELLING_EVENTS = 100;
 /** @param {Api.Partition} partition */
 export const eventsIn = ({ firstOffset, endOffset }) => Number(endOffset) - Number(firstOffset);
 
+/**
+ * Nothing counts the events that compaction has left.
+ * @param {Api.Hub} hub
+ */
+const unitOf = (hub) => (hub.compaction?.enabled ? "Events, at most" : "Events");
+
 /** @param {Api.Hub} hub */
 export function partitionsView(hub) {
   return live(async () => {
@@ -36,7 +42,7 @@ export function partitionsView(hub) {
           notice("bad", "Capture is stuck, and keeps the events meanwhile. ", sentence(fault)),
       ),
       stats(
-        ["Events", count(total)],
+        [unitOf(hub), count(total)],
         ["Size", size(sum(partitions.map((it) => it.bytes)))],
         ["Partitions", count(partitions.length)],
         ["Skew: fullest to mean", total ? `${skew.toFixed(1)}×` : "–", isSkewed && "warn"],
@@ -68,7 +74,7 @@ function partitionTable(hub, partitions, most) {
         look: "wide",
         cell: (it) => bar(eventsIn(it), most, "Share of the events"),
       },
-      countColumn("Events", eventsIn),
+      countColumn(unitOf(hub), eventsIn),
       { title: "Size", look: "number minor", cell: (it) => size(it.bytes) },
       countColumn("First offset", (it) => it.firstOffset, { look: "minor" }),
       {

@@ -2,14 +2,23 @@
 // It names no group, so it moves no checkpoint and takes no reader's place.
 
 import { call, consume } from "../../lib/api.js";
+import { byteLength } from "../../lib/bytes.js";
 import { eventsIn } from "./partitions.js";
 
 /** @typedef {Api.Event & {partition: number, offset: number, time: Api.Time}} Stored */
-/** @typedef {{partition: number, start: number, end: number, eventBytes: number}} Range */
+/**
+ * @typedef {object} Range
+ * @property {number} partition
+ * @property {number} start
+ * @property {number} end
+ * @property {number} eventBytes
+ * @property {number} stride The offsets to read for one event. It rises amid compaction's holes.
+ */
 
 const PAGE = 50;
 /** What one page fetches from all partitions together, beyond one event of each. */
 const BUDGET = { events: 1600, bytes: 8_000_000 };
+const STRIDE_GROWTH = 8;
 
 /**
  * All that is retained.
@@ -26,6 +35,7 @@ export async function retained(hub, only) {
       start: Number(it.firstOffset),
       end: Number(it.endOffset),
       eventBytes: Number(it.bytes) / (eventsIn(it) || 1),
+      stride: 1,
     }));
 }
 
@@ -64,19 +74,28 @@ export async function takePage(hub, ranges, side) {
   const unread = ranges.filter(isUnread);
   const parts = unread.map((range) => {
     const affordable = Math.min(BUDGET.events, BUDGET.bytes / range.eventBytes) / unread.length;
-    const length = Math.min(PAGE, Math.ceil(affordable), range.end - range.start);
+    const wanted = Math.min(PAGE, Math.ceil(affordable));
+    const length = Math.min(wanted * range.stride, range.end - range.start);
     const start = side === "oldest" ? range.start : range.end - length;
-    return { ...range, start, end: start + length };
+    return { ...range, start, end: start + length, wanted };
   });
   const events = await read(hub, parts);
+  if (!events) {
+    for (const range of unread) range.stride = 1;
+    return [];
+  }
   events.sort(
     (a, b) =>
       Date.parse(a.time) - Date.parse(b.time) || a.partition - b.partition || a.offset - b.offset,
   );
   if (side === "newest") events.reverse();
 
-  const left = Map.groupBy(events.slice(PAGE), (event) => event.partition);
+  const [found, left] = [events, events.slice(PAGE)].map((some) =>
+    Map.groupBy(some, (event) => event.partition),
+  );
   for (const [at, range] of unread.entries()) {
+    const filled = (found.get(range.partition)?.length ?? 0) / parts[at].wanted;
+    range.stride = Math.ceil(range.stride / Math.max(filled, 1 / STRIDE_GROWTH));
     const next = left.get(range.partition)?.[0];
     if (side === "oldest") range.start = next ? next.offset : parts[at].end;
     else range.end = next ? next.offset + 1 : parts[at].start;
@@ -85,6 +104,7 @@ export async function takePage(hub, ranges, side) {
 }
 
 /**
+ * Gives up if a stride has led from holes to more than the budget.
  * @param {Api.Hub} hub
  * @param {Range[]} ranges
  */
@@ -92,6 +112,8 @@ async function read(hub, ranges) {
   /** @type {Stored[]} */
   const events = [];
   if (ranges.length === 0) return events;
+  const isGuess = ranges.some(({ stride }) => stride > 1);
+  let bytes = 0;
   const partitions = ranges.map(({ partition, start, end }) => ({
     partition,
     start: { offset: start },
@@ -104,15 +126,13 @@ async function read(hub, ranges) {
     stopAtEnd: true,
   })) {
     for (const { firstOffset, enqueueTime: time, batch } of batches) {
-      events.push(
-        ...batch.events.map((event, at) => ({
-          ...event,
-          partition,
-          offset: Number(firstOffset) + at,
-          time,
-        })),
-      );
+      for (const [at, event] of batch.events.entries()) {
+        events.push({ ...event, partition, offset: Number(firstOffset) + at, time });
+        bytes += byteLength(event.body);
+      }
     }
+    if (isGuess && (events.length > 2 * BUDGET.events || bytes > 2 * BUDGET.bytes))
+      return undefined;
   }
   return events;
 }
