@@ -69,7 +69,11 @@ export function user(page) {
       await (address === page.url() ? page.reload() : leave(() => page.goto(address)));
     },
     click: (name, within = page) => within.getByRole("button", { name, exact }).click(),
-    follow: (name) => leave(() => page.getByRole("link", { name, exact }).first().click()),
+    async follow(name) {
+      const link = page.locator("aside, main:not([inert])").getByRole("link", { name, exact });
+      await link.first().waitFor();
+      await leave(() => link.first().click());
+    },
     sees: (text) => page.getByText(text).first().waitFor(),
     fill: (fields) => fill(page.getByRole("main"), fields),
     /** Fills the topmost dialog, and waits until it has done its work. */

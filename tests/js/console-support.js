@@ -1,22 +1,32 @@
 // What the tests of the console put into the cluster.
 
-import { ServiceBusClient } from "@azure/service-bus";
-import { cluster, tercet } from "./support.js";
+import { once } from "node:events";
+import { createServer } from "node:http";
+import { json } from "node:stream/consumers";
+import { tercet } from "./support.js";
 
 /** Sends a message for each of the `reasons`, with that as its body too, and dead-letters it. */
-export async function bury(queue, reasons) {
+export function bury(queue, reasons) {
   tercet(["send", queue], reasons.join("\n"));
-  const client = new ServiceBusClient(cluster.connection_string);
-  const receiver = client.createReceiver(queue, { skipParsingBodyAsJson: true });
-  // One at a time: the SDK gives the second of two settlements the outcome of the first.
-  for (const _ of reasons) {
-    const [message] = await receiver.receiveMessages(1);
-    await receiver.deadLetterMessage(message, {
-      deadLetterReason: `${message.body}`,
-      deadLetterErrorDescription: "as asked",
-    });
+  for (const reason of reasons) {
+    tercet(["receive", queue, "--count", "1", "--then", "dead-letter", "--reason", reason]);
   }
-  await client.close();
+}
+
+/** An endpoint that consents to events, notes the headers that they come with, and then fails. */
+export async function failingEndpoint() {
+  const deliveries = [];
+  const server = createServer(async (request, response) => {
+    const [{ data }] = await json(request);
+    if (data?.validationCode) {
+      return response.end(JSON.stringify({ validationResponse: data.validationCode }));
+    }
+    deliveries.push(request.headers);
+    response.writeHead(500).end();
+  });
+  await once(server.listen(0, "127.0.0.1").unref(), "listening");
+  server.on("connection", (socket) => socket.unref());
+  return { origin: `http://127.0.0.1:${server.address().port}`, deliveries };
 }
 
 export const numbered = (count, line) =>

@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { after, test } from "node:test";
 import { launch, newTab, site, user } from "./browser.js";
-import { bury, numbered } from "./console-support.js";
+import { bury, failingEndpoint, numbered } from "./console-support.js";
 import { assertHas, cluster, eventually, tercet } from "./support.js";
 
 const MARKUP = `<img src=x onerror="document.title='owned'"><script>alert(1)</script>`;
@@ -115,7 +115,7 @@ step("messages are paged and searched, and JSON keeps its digits", async () => {
 
 step("dead letters are grouped by reason, redriven by reason, and purged", async () => {
   tercet(["queue", "create", "graves"]);
-  await bury("graves", ["it's late", MARKUP, "it's late"]);
+  bury("graves", ["it's late", MARKUP, "it's late"]);
   await open("queues/graves/dead-letters");
   const late = page.getByRole("row", { name: "it's late" });
   await late.getByText("2", { exact: true }).waitFor();
@@ -187,6 +187,26 @@ step("a group shows its lag and is reset, and a shorter retention asks first", a
   await sees("2 d");
 });
 
+step("browsing crosses the holes of a compacted hub in a few calls", async () => {
+  tercet(["hub", "create", "prices", "--partitions", "1", "--compact"]);
+  const line = (n) => JSON.stringify({ key: n ? "tea" : "milk", body: `${n}` });
+  tercet(["produce", "prices", "--json"], numbered(3000, line));
+  await eventually(() => tercet(["consume", "prices"]) === "0\n2999\n");
+  let calls = 0;
+  page.on("request", (request) => request.url().endsWith("/Consume") && calls++);
+  for (const [from, expected] of [
+    ["earliest", ["0", "2999"]],
+    ["", ["2999", "0"]],
+  ]) {
+    await open(`hubs/prices/events?from=${from}`);
+    const [more, last] = [page.getByRole("button", { name: "More" }), page.locator(".item").nth(1)];
+    await more.or(last).waitFor();
+    if (await more.isVisible()) await more.click();
+    await lists(expected);
+  }
+  assert.ok(calls <= 10, `${calls} calls`);
+});
+
 step("a topic gets a subscription and a rule, which can be tried", async () => {
   await follow("Topics");
   await click("New topic");
@@ -210,6 +230,47 @@ step("a topic gets a subscription and a rule, which can be tried", async () => {
     await click("Try it");
     await sees(verdict);
   }
+});
+
+step("a webhook is set, shows its health but not its secrets, and outlives a change", async () => {
+  const { origin, deliveries } = await failingEndpoint();
+  await open("topics/news");
+  await click("New subscription");
+  await page.getByRole("dialog").getByText("Webhook", { exact: true }).click();
+  await answer("Create", {
+    Name: "pager",
+    "Push to": `${origin}/hush`,
+    Headers: "x-key: hush: hush",
+  });
+  await sees("Webhook healthy");
+  tercet(["send", "news"], "fire");
+  await sees("Webhook failing");
+  await page
+    .getByRole("region", { name: "Webhook" })
+    .getByText(/\b500\b(?!\d)/)
+    .waitFor();
+  assert.equal(deliveries[0]["x-key"], "hush: hush");
+  assert.doesNotMatch(await page.locator("main").innerText(), /hush/);
+
+  tercet(["subscription", "update", "news/pager", "--webhook-retry", "1h,2h"]);
+  const webhook = () => tercet(["export", "--with-keys"]).match(/^.*(webhook|hush).*$/gm);
+  const before = webhook();
+  await follow("Settings");
+  await fill({ Status: "Receive disabled" });
+  await click("Save");
+  await sees("Clients are shut out meanwhile.");
+  await answer("Change");
+  await page.locator("header").getByText("Receive disabled").waitFor();
+  assert.deepEqual(webhook(), before);
+});
+
+step("a session leads to its messages", async () => {
+  tercet(["queue", "create", "carts", "--sessions"]);
+  tercet(["send", "carts", "--session", `ann/${MARKUP}`], "tea\nmilk");
+  tercet(["send", "carts", "--session", "bob"], "jam");
+  await open("queues/carts/sessions");
+  await follow(`ann/${MARKUP}`);
+  await lists(["tea", "milk"]);
 });
 
 step("every page fits a phone", async () => {
@@ -241,7 +302,9 @@ step("a policy's string signs in to its own entity, until the policy is deleted"
   await open("queues/graves");
   await sees("Sign in with a policy that has the right.");
 
-  await open("queues/hay");
+  await follow("Queues");
+  await fill({ Name: "hay" });
+  await click("Open");
   await sees("Oldest message");
   tercet(["policy", "delete", "reader", "--on", "hay", "--yes"]);
   await page.getByRole("heading", { name: "Sign in" }).waitFor();

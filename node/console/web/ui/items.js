@@ -25,6 +25,8 @@ import { propertyList } from "./properties.js";
 const PREVIEW_LENGTH = 240;
 /** Earlier lines make room beyond this, since each holds its body. */
 const MAX_LINES = 500;
+/** Steps that find little go on until they have filled a screen, or taken this long. */
+const ENOUGH = { lines: 25, ms: 1000 };
 
 /** @param {Item} item */
 export function line(item) {
@@ -83,7 +85,8 @@ export function pagedItems(step, none) {
   const status = h("span", { class: "muted", role: "status" }, "Loading…");
 
   async function more() {
-    let isStopped = false;
+    const began = performance.now();
+    let [isStopped, added] = [false, 0];
     const stop = button("Stop", () => {
       isStopped = true;
     });
@@ -96,7 +99,9 @@ export function pagedItems(step, none) {
         show(status, progress);
         if (!hasMore)
           return list.childElementCount ? show(footer, status) : show(footer, none, status);
-        if (items.length > 0 || isStopped || !list.isConnected)
+        added += items.length;
+        const isEnough = added >= (performance.now() - began < ENOUGH.ms ? ENOUGH.lines : 1);
+        if (isEnough || isStopped || !list.isConnected)
           return show(footer, button("More", more), status);
         if (!stop.isConnected) footer.prepend(stop);
       }

@@ -64,6 +64,7 @@ function consequence(hub, changes) {
   return [
     isTighter && "Events beyond the new retention are deleted for good.",
     changes.compaction?.enabled && "All but the newest event of each key are deleted for good.",
+    changes.capture && !changes.capture.target && "Events that are in no file yet never will be.",
     changes.partitionCount &&
       "Keys choose other partitions from now on, and the count cannot fall again.",
   ]
