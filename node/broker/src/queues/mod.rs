@@ -133,7 +133,7 @@ impl Broker {
     }
 
     /// Finds an entity in an up-to-date catalog, once its shards are in line with that.
-    async fn find_settled(
+    async fn await_entity(
         &self,
         path: &EntityPath,
         id: Option<EntityId>,
@@ -186,7 +186,7 @@ impl Call {
             Err(error) if may_be_stale(&error) => {}
             outcome => return outcome,
         }
-        Box::pin(broker.find_settled(path, *id, deadline)).await?;
+        Box::pin(broker.await_entity(path, *id, deadline)).await?;
         attempt().await
     }
 }
