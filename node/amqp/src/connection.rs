@@ -141,7 +141,7 @@ impl Dispatcher<'_> {
             Event::Credentials { user, password } => {
                 let outcome = match self
                     .shared
-                    .session
+                    .requester
                     .present_key(&AccessKey::new(user, password), None)
                     .await
                 {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tercet_broker::{Broker, Origin, Session};
+use tercet_broker::{Broker, Origin, Requester};
 use tokio::sync::{Notify, OwnedSemaphorePermit, mpsc};
 
 use crate::fault::Fault;
@@ -20,7 +20,7 @@ const MAX_QUEUED_BYTES: usize = 16 << 20;
 pub(crate) struct Shared {
     pub broker: Arc<Broker>,
     /// With every token that the client has put.
-    pub session: Session,
+    pub requester: Requester,
     pub reply_links: ReplyLinks,
     pub transactions: Transactions,
     pub held_sessions: HeldSessions,
@@ -50,7 +50,7 @@ pub(crate) struct Ticket {
 impl Shared {
     pub(crate) fn new(broker: Arc<Broker>, origin: Arc<Origin>) -> Self {
         Self {
-            session: broker.session(origin),
+            requester: broker.requester(origin),
             broker,
             reply_links: ReplyLinks::default(),
             transactions: Transactions::default(),
@@ -177,8 +177,8 @@ impl Link {
 }
 
 impl LinkEnd {
-    pub(crate) fn session(&self) -> &Session {
-        &self.shared.session
+    pub(crate) fn requester(&self) -> &Requester {
+        &self.shared.requester
     }
 
     pub(crate) fn accept(&self, terms: &Terms) {

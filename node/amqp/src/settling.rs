@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use tercet_amqp_codec::{Item, own_form, to_value};
-use tercet_broker::Session;
+use tercet_broker::Requester;
 use tercet_model::limits::{MAX_SETTLED_MESSAGES, MAX_TRANSACTION_BYTES};
 use tercet_model::{
     Changes, Error, ErrorKind, LockToken, Outcome, Result, Settlement, Source, Timestamp,
@@ -43,14 +43,14 @@ pub(crate) fn settlements(
 
 /// One caller's settlements in one queue or subscription.
 pub(crate) struct Settler {
-    pub session: Session,
+    pub requester: Requester,
     pub source: Source,
     numbers: Numbers,
 }
 
 impl Settler {
-    pub(crate) fn new(session: &Session, source: &Source) -> Self {
-        Self { session: session.clone(), source: source.clone(), numbers: Numbers::default() }
+    pub(crate) fn new(requester: &Requester, source: &Source) -> Self {
+        Self { requester: requester.clone(), source: source.clone(), numbers: Numbers::default() }
     }
 
     /// Gives all the `tokens` one outcome.
@@ -92,9 +92,9 @@ impl Settler {
                     }
                 }
             }
-            let (request, Self { session, source, .. }) = (self.numbers.next(), &*self);
+            let (request, Self { requester, source, .. }) = (self.numbers.next(), &*self);
             let settled =
-                persist(|| session.settle(source.clone(), request, settlements.clone())).await;
+                persist(|| requester.settle(source.clone(), request, settlements.clone())).await;
             let shared = settled.as_ref().map(|it| it.locked_until).map_err(Error::clone);
             singles.iter().for_each(|&(at, _)| outcomes[at] = shared.clone());
             for (position, messages) in settled.map(|it| it.lost).unwrap_or_default() {

@@ -1,4 +1,4 @@
-//! Azure's HTTP APIs, translated onto a [`tercet_broker::Session`].
+//! Azure's HTTP APIs, translated onto a [`tercet_broker::Requester`].
 //!
 //! The client port has administration in ATOM documents, sending and receiving, and Event Grid. The
 //! blob port has the store in which event processors keep their checkpoints, and the queue port has
@@ -64,12 +64,12 @@ async fn serve(request: &Request, body: Body) -> Result<Response> {
             return Ok(health(&request.broker));
         }
         let advice = "send a shared access signature or a bearer token as `Authorization`";
-        return Err(request.session.refuse_anonymous(advice));
+        return Err(request.requester.refuse_anonymous(advice));
     };
-    request.session.present(token).await?;
+    request.requester.present(token).await?;
     for name in FURTHER_TOKENS {
         if let Some(token) = request.header(name)? {
-            request.session.present(token).await?;
+            request.requester.present(token).await?;
         }
     }
     let (address, body) =

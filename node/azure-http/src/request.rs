@@ -11,7 +11,7 @@ use axum::http::{Extensions, HeaderMap, Method, Uri};
 use bytes::Bytes;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use percent_encoding::percent_decode_str;
-use tercet_broker::{Broker, Origin, Session};
+use tercet_broker::{Broker, Origin, Requester};
 use tercet_model::limits::MAX_BATCH_BYTES;
 use tercet_model::{Error, ErrorKind, Result};
 
@@ -28,7 +28,7 @@ pub(crate) struct Request {
     pub origin: Arc<Origin>,
     pub broker: Arc<Broker>,
     /// Knows of no token at first.
-    pub session: Session,
+    pub requester: Requester,
 }
 
 impl Request {
@@ -41,7 +41,7 @@ impl Request {
             headers: parts.headers,
             extensions: parts.extensions,
             broker: Arc::clone(broker),
-            session: broker.session(Arc::clone(&origin)),
+            requester: broker.requester(Arc::clone(&origin)),
             origin,
         };
         (request, body)

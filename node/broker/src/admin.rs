@@ -9,11 +9,11 @@ use tercet_model::{
 };
 
 use crate::access::{Call, Operation, Resource};
-use crate::{Broker, HubRef, Session, deadline, each_in_turn, unexpected};
+use crate::{Broker, HubRef, Requester, deadline, each_in_turn, unexpected};
 
 const HUBS_PER_PAGE: usize = 1000;
 
-impl Session {
+impl Requester {
     /// `settings` are changes to the defaults. A `request` number lets a retry succeed.
     pub async fn create_hub(
         &self,

@@ -4,9 +4,9 @@ use tercet_cluster::Freezer;
 use tercet_model::{Result, ShardId};
 
 use crate::access::{Operation, Resource};
-use crate::{Session, deadline};
+use crate::{Requester, deadline};
 
-impl Session {
+impl Requester {
     /// A shard holds the data of many entities, so this takes the right to the whole cluster.
     pub async fn open_for_backup(&self, shard: ShardId) -> Result<Freezer> {
         let call = self

@@ -10,9 +10,9 @@ use tercet_engine::{Command, Reply, query};
 use tercet_model::{Error, Group, Hub, Offset, PartitionId, Result};
 
 use crate::access::{Operation, Resource};
-use crate::{Broker, Session, deadline, unexpected};
+use crate::{Broker, Requester, deadline, unexpected};
 
-impl Session {
+impl Requester {
     /// Changes a blob or a container.
     pub async fn change_blob(&self, command: blobs::Command) -> Result<Outcome<Found>> {
         let operation = match (&command.target.blob, &command.action) {

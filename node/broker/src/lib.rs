@@ -1,7 +1,7 @@
 //! What every protocol does, written once: check the caller's token, find the entity, route to
 //! the shard, wait for events and messages. It also runs the duties of a shard's leader.
 //!
-//! A front end translates its requests into calls on a [`Session`], and knows nothing below.
+//! A front end translates its requests into calls on a [`Requester`], and knows nothing below.
 //!
 //! ```text
 //! access                    tokens, rights, and the `Call` that each operation begins with
@@ -15,7 +15,7 @@
 //!
 //! # Invariants
 //!
-//! - There is no way to an entity but through a session, which checks its grants at each use.
+//! - There is no way to an entity but through a requester, which checks its grants at each use.
 //! - Every call ends within [`REQUEST_TIMEOUT`]; streams end only with their caller or an error.
 //! - Sending and reading use this node's copy of the catalog, and consult the catalog's leader only
 //!   when that copy proves wrong. So data flows while the catalog has no leader.
@@ -146,7 +146,7 @@ impl Broker {
 
 /// A caller, with what it has proven so far. Clones share that.
 #[derive(Clone)]
-pub struct Session {
+pub struct Requester {
     broker: Arc<Broker>,
     caller: Arc<Caller>,
 }

@@ -5,7 +5,7 @@ use tercet_model::{Error, ErrorKind, Hub, HubId, HubName, Result};
 use tokio::time::Instant;
 
 use crate::access::{Call, Operation, Resource};
-use crate::{Broker, Session};
+use crate::{Broker, Requester};
 
 /// A hub as a request names it.
 #[derive(Clone, Debug)]
@@ -39,7 +39,7 @@ impl Broker {
     }
 }
 
-impl Session {
+impl Requester {
     /// Does an operation on a hub that the caller may use; see [`Call::on_hub`].
     pub(crate) async fn on_hub<T, Action: Future<Output = Result<T>>>(
         &self,
@@ -62,7 +62,7 @@ impl Call {
         deadline: Instant,
         action: impl Fn(Hub) -> Action,
     ) -> Result<T> {
-        let broker = &self.session.broker;
+        let broker = &self.requester.broker;
         match async { action(broker.find(hub)?).await }.await {
             Err(error) if may_be_stale(&error) => {}
             outcome => return outcome,

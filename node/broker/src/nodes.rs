@@ -4,9 +4,9 @@
 use tercet_model::{NodeId, Result};
 
 use crate::access::{Operation, Resource};
-use crate::{Member, Session, deadline};
+use crate::{Member, Requester, deadline};
 
-impl Session {
+impl Requester {
     /// Takes in the node that runs at `peer_address`.
     pub async fn add_node(&self, peer_address: &str) -> Result<Member> {
         let call = self.begin(Operation::AddNode, Resource::cluster())?.about(peer_address);

@@ -5,7 +5,7 @@ use tercet_model::{EntityName, Error, HubName, PartitionId, PartitionInfo, Resul
 
 use crate::access::{Call, Operation, Resource};
 use crate::produce::producing;
-use crate::{Session, Target, deadline};
+use crate::{Requester, Target, deadline};
 
 /// Something that the caller may send to.
 pub struct Outlet {
@@ -20,7 +20,7 @@ impl Outlet {
     }
 }
 
-impl Session {
+impl Requester {
     /// To a hub's partition, or as one of its publishers.
     pub async fn hub_outlet(
         &self,

@@ -14,7 +14,7 @@ use tercet_model::{
 use crate::access::{Call, Operation, Resource};
 use crate::lookup::may_be_stale;
 use crate::observe::{Flow, Passage};
-use crate::{Broker, HubRef, Session, deadline, unexpected};
+use crate::{Broker, HubRef, Requester, deadline, unexpected};
 
 /// What a producer should know of the hub, which may change while it sends.
 #[derive(Clone, Copy)]
@@ -35,7 +35,7 @@ pub struct Batch {
     pub bytes: Bytes,
 }
 
-impl Session {
+impl Requester {
     pub async fn produce(&self, mut batch: Batch) -> Result<(Receipt, Capacity)> {
         let (mut call, batch, deadline) = (self.begin_producing(&mut batch)?, &batch, deadline());
         let stored = call.on_hub(&batch.hub, deadline, |hub| async move {
@@ -117,7 +117,7 @@ fn conclude(
     stored: Result<(Receipt, Capacity, HubName)>,
 ) -> Result<(Receipt, Capacity)> {
     let (receipt, capacity, name) = call.end(stored)?;
-    call.session.broker.observe(&Passage {
+    call.requester.broker.observe(&Passage {
         flow: Flow::In,
         entity: name.as_str(),
         count: receipt.event_count.into(),

@@ -5,9 +5,9 @@ use tercet_engine::catalog::notes::{self, Sections};
 use tercet_model::{EntityName, Result, StoredPolicy};
 
 use crate::access::{Operation, Resource};
-use crate::{Broker, Session, deadline};
+use crate::{Broker, Requester, deadline};
 
-impl Session {
+impl Requester {
     pub async fn queue_service(&self) -> Result<Sections> {
         self.require(Operation::Monitor, &Resource::cluster())?;
         self.broker.read_catalog(notes::queue_service).await

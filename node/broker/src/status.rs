@@ -7,7 +7,7 @@ use tercet_engine::query;
 use tercet_model::{NodeId, Result, ShardId, Timestamp};
 
 use crate::access::{Operation, Resource};
-use crate::{Broker, ClusterStatus, Member, Session, ShardKind};
+use crate::{Broker, ClusterStatus, Member, Requester, ShardKind};
 
 const MAX_STUCK_CAPTURES: usize = 100;
 
@@ -32,7 +32,7 @@ impl Broker {
     }
 }
 
-impl Session {
+impl Requester {
     /// Open to any token, since every client needs it to find its way.
     pub fn topology(&self) -> Topology<'_> {
         let (cluster, config) = (&self.broker.cluster, self.broker.cluster.config());

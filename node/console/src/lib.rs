@@ -68,9 +68,9 @@ async fn scrape(
     Extension(origin): Extension<Arc<Origin>>,
     headers: HeaderMap,
 ) -> Result<Response, Response> {
-    let session = node.broker.session(origin);
-    sign_in::for_metrics(&session, &headers).await.map_err(refusal)?;
-    let text = metrics::render(&node, &session.survey().await.map_err(refusal)?);
+    let requester = node.broker.requester(origin);
+    sign_in::for_metrics(&requester, &headers).await.map_err(refusal)?;
+    let text = metrics::render(&node, &requester.survey().await.map_err(refusal)?);
     Ok(([(CONTENT_TYPE, page::CONTENT_TYPE)], text).into_response())
 }
 

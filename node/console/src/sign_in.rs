@@ -6,21 +6,21 @@ use axum::http::HeaderMap;
 use axum::http::header::{AUTHORIZATION, HOST};
 use axum::http::uri::Authority;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use tercet_broker::Session;
+use tercet_broker::Requester;
 use tercet_model::{AccessKey, Result};
 
 /// Prometheus cannot sign a token, so a policy's name and key do as a user's name and password.
-pub(crate) async fn for_metrics(session: &Session, headers: &HeaderMap) -> Result<()> {
+pub(crate) async fn for_metrics(requester: &Requester, headers: &HeaderMap) -> Result<()> {
     let Some(authorization) = headers.get(AUTHORIZATION).and_then(|it| it.to_str().ok()) else {
         if !names_this_machine(headers) {
-            return Err(session
+            return Err(requester
                 .refuse_anonymous("sign in with the name and key of a policy that may monitor"));
         }
-        return session.present_loopback();
+        return requester.present_loopback();
     };
     match basic(authorization) {
-        Some(key) => session.present_key(&key, None).await,
-        None => session.present(authorization).await,
+        Some(key) => requester.present_key(&key, None).await,
+        None => requester.present(authorization).await,
     }
 }
 

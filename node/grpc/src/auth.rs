@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 use std::sync::Arc;
 
-use tercet_broker::{Broker, Origin, Session};
+use tercet_broker::{Broker, Origin, Requester};
 use tercet_model::Result;
 use tercet_proto::{AUTHORIZATION, to_status};
 use tonic::body::Body;
@@ -26,18 +26,18 @@ pub(crate) async fn authenticate(
     if request.uri().path().starts_with(OF_PEERS) {
         return Ok(Status::unimplemented("this port is for clients").into_http());
     } else if !request.uri().path().starts_with(OPEN_TO_ALL) {
-        let session =
-            broker.session(request.extensions_mut().remove::<Arc<Origin>>().unwrap_or_default());
+        let requester =
+            broker.requester(request.extensions_mut().remove::<Arc<Origin>>().unwrap_or_default());
         let presented = match request.headers_mut().remove(AUTHORIZATION) {
-            Some(token) => session.present(token.to_str().unwrap_or_default()).await,
-            None => Err(session.refuse_anonymous(
+            Some(token) => requester.present(token.to_str().unwrap_or_default()).await,
+            None => Err(requester.refuse_anonymous(
                 "the call has no `authorization` metadata; `tercet token` prints a token",
             )),
         };
         if let Err(refusal) = presented {
             return Ok(to_status(refusal).into_http());
         }
-        request.extensions_mut().insert(session);
+        request.extensions_mut().insert(requester);
     }
     routes.oneshot(request).await
 }
@@ -45,9 +45,9 @@ pub(crate) async fn authenticate(
 /// Answers a call that has passed [`authenticate`].
 pub(crate) async fn answer<In, Out, Handled: Future<Output = Result<Out>>>(
     request: Request<In>,
-    handle: impl FnOnce(Session, In) -> Handled,
+    handle: impl FnOnce(Requester, In) -> Handled,
 ) -> Answer<Out> {
     let (_, mut extensions, message) = request.into_parts();
-    let session = extensions.remove().expect("every call is authenticated first");
-    handle(session, message).await.map(Response::new).map_err(to_status)
+    let requester = extensions.remove().expect("every call is authenticated first");
+    handle(requester, message).await.map(Response::new).map_err(to_status)
 }

@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use tercet_broker::{Freezer, Portion, Position, Session, checksum};
+use tercet_broker::{Freezer, Portion, Position, Requester, checksum};
 use tercet_model::{Error, Result, ShardId};
 use tercet_proto::to_status;
 use tercet_proto::v1::read_shard_request::Step;
@@ -33,10 +33,10 @@ impl backups_server::Backups for BackupsService {
         &self,
         request: Request<Requests>,
     ) -> Answer<BoxStream<v1::ReadShardResponse>> {
-        answer(request, |session, requests| async move {
+        answer(request, |requester, requests| async move {
             let respond = |reply| v1::ReadShardResponse { step: Some(reply) };
             let (replies, mut sent) = mpsc::channel(1);
-            tokio::spawn(serve(session, requests, replies));
+            tokio::spawn(serve(requester, requests, replies));
             let sent = stream::poll_fn(move |cx| sent.poll_recv(cx));
             Ok(sent.map_ok(respond).map_err(to_status).boxed())
         })
@@ -44,18 +44,18 @@ impl backups_server::Backups for BackupsService {
     }
 }
 
-async fn serve(session: Session, requests: Requests, replies: Replies) {
+async fn serve(requester: Requester, requests: Requests, replies: Replies) {
     let outcome = tokio::select! {
-        outcome = open_shard(session, requests, &replies) => outcome,
+        outcome = open_shard(requester, requests, &replies) => outcome,
         () = replies.closed() => return,
     };
     // This may wait for good, but the shard is free by now.
     _ = replies.send(outcome.map(|()| Reply::End(v1::Signal {}))).await;
 }
 
-async fn open_shard(session: Session, mut requests: Requests, replies: &Replies) -> Result<()> {
+async fn open_shard(requester: Requester, mut requests: Requests, replies: &Replies) -> Result<()> {
     let Step::Open(shard) = next_step(&mut requests).await? else { return Err(out_of_turn()) };
-    let freezer = session.open_for_backup(ShardId(shard)).await?;
+    let freezer = requester.open_for_backup(ShardId(shard)).await?;
     let failure = freezer.failure();
     tokio::select! {
         biased;

@@ -1,7 +1,7 @@
 //! The `Cluster` service.
 
 use tercet_broker::{
-    CaptureFault, Member, NodeStatus, Problem, ReplicaState, ReplicaStatus, Session, ShardKind,
+    CaptureFault, Member, NodeStatus, Problem, ReplicaState, ReplicaStatus, Requester, ShardKind,
     ShardStatus,
 };
 use tercet_model::{NodeId, Result};
@@ -18,8 +18,8 @@ pub(crate) struct ClusterService;
 #[tonic::async_trait]
 impl cluster_server::Cluster for ClusterService {
     async fn get_topology(&self, request: Request<v1::GetTopologyRequest>) -> Answer<v1::Topology> {
-        answer(request, |session, _| async move {
-            let topology = session.topology();
+        answer(request, |requester, _| async move {
+            let topology = requester.topology();
             Ok(v1::Topology {
                 cluster: topology.cluster.to_owned(),
                 this_node: topology.this_node.0,
@@ -35,12 +35,12 @@ impl cluster_server::Cluster for ClusterService {
         &self,
         request: Request<v1::GetStatusRequest>,
     ) -> Answer<v1::ClusterStatus> {
-        answer(request, |session, _| async move {
+        answer(request, |requester, _| async move {
             let (status, stuck_captures) =
-                futures::try_join!(session.status(), session.stuck_captures())?;
+                futures::try_join!(requester.status(), requester.stuck_captures())?;
             let problem = |Problem { summary, advice }| v1::Problem { summary, advice };
             Ok(v1::ClusterStatus {
-                cluster: session.topology().cluster.to_owned(),
+                cluster: requester.topology().cluster.to_owned(),
                 healthy: status.is_healthy(),
                 available: status.is_available(),
                 rebalancing: status.is_rebalancing,
@@ -57,29 +57,29 @@ impl cluster_server::Cluster for ClusterService {
         &self,
         request: Request<v1::GetSettingsRequest>,
     ) -> Answer<v1::ClusterSettings> {
-        answer(request, |session, _| settings(session)).await
+        answer(request, |requester, _| settings(requester)).await
     }
 
     async fn update_settings(
         &self,
         request: Request<v1::ClusterSettings>,
     ) -> Answer<v1::ClusterSettings> {
-        answer(request, |session, request| async move {
+        answer(request, |requester, request| async move {
             let throughput = request.throughput.map(|it| from_setting(Some(it))).transpose()?;
             if let Some(count) = request.shards {
-                session.raise_shard_count(count).await?;
+                requester.raise_shard_count(count).await?;
             }
             if let Some(throughput) = throughput {
-                session.throttle_cluster(throughput).await?;
+                requester.throttle_cluster(throughput).await?;
             }
-            settings(session).await
+            settings(requester).await
         })
         .await
     }
 
     async fn add_node(&self, request: Request<v1::AddNodeRequest>) -> Answer<v1::Node> {
-        answer(request, |session, request| async move {
-            Ok(node(&session.add_node(&request.peer_address).await?))
+        answer(request, |requester, request| async move {
+            Ok(node(&requester.add_node(&request.peer_address).await?))
         })
         .await
     }
@@ -88,8 +88,8 @@ impl cluster_server::Cluster for ClusterService {
         &self,
         request: Request<v1::DrainNodeRequest>,
     ) -> Answer<v1::DrainNodeResponse> {
-        answer(request, |session, request| async move {
-            session.drain_node(NodeId(request.node), request.may_lose_a_zone).await?;
+        answer(request, |requester, request| async move {
+            requester.drain_node(NodeId(request.node), request.may_lose_a_zone).await?;
             Ok(v1::DrainNodeResponse {})
         })
         .await
@@ -99,17 +99,17 @@ impl cluster_server::Cluster for ClusterService {
         &self,
         request: Request<v1::RemoveNodeRequest>,
     ) -> Answer<v1::RemoveNodeResponse> {
-        answer(request, |session, request| async move {
-            session.remove_node(NodeId(request.node)).await?;
+        answer(request, |requester, request| async move {
+            requester.remove_node(NodeId(request.node)).await?;
             Ok(v1::RemoveNodeResponse {})
         })
         .await
     }
 }
 
-async fn settings(session: Session) -> Result<v1::ClusterSettings> {
-    let throughput = session.cluster_throughput().await?.map(Into::into);
-    Ok(v1::ClusterSettings { throughput, shards: Some(session.shard_count().await?) })
+async fn settings(requester: Requester) -> Result<v1::ClusterSettings> {
+    let throughput = requester.cluster_throughput().await?.map(Into::into);
+    Ok(v1::ClusterSettings { throughput, shards: Some(requester.shard_count().await?) })
 }
 
 fn stuck(CaptureFault { hub, target, since, message, .. }: CaptureFault) -> v1::StuckCapture {

@@ -22,10 +22,10 @@ fn entity((entity, counts): (Entity, Option<Counts>)) -> v1::Entity {
 #[tonic::async_trait]
 impl entities_server::Entities for EntitiesService {
     async fn create_entity(&self, request: Request<v1::CreateEntityRequest>) -> Answer<v1::Entity> {
-        answer(request, |session, request| async move {
+        answer(request, |requester, request| async move {
             let what = (or_default(request.path)?, kind(request.kind)?);
             let (settings, rule) = (or_default(request.settings)?, optional(request.rule)?);
-            session.create_entity(what, settings, rule, request.request_id).await.map(Into::into)
+            requester.create_entity(what, settings, rule, request.request_id).await.map(Into::into)
         })
         .await
     }
@@ -34,10 +34,10 @@ impl entities_server::Entities for EntitiesService {
         &self,
         request: Request<v1::ListEntitiesRequest>,
     ) -> Answer<v1::ListEntitiesResponse> {
-        answer(request, |session, request| async move {
+        answer(request, |requester, request| async move {
             let which = (kind(request.kind)?, optional_name(&request.topic)?);
             let EntityPage { entities, next } =
-                session.entities(which, request.with_counts, &request.page_token).await?;
+                requester.entities(which, request.with_counts, &request.page_token).await?;
             let entities = entities.into_iter().map(entity).collect();
             Ok(v1::ListEntitiesResponse { entities, next_page_token: next.unwrap_or_default() })
         })
@@ -45,17 +45,17 @@ impl entities_server::Entities for EntitiesService {
     }
 
     async fn get_entity(&self, request: Request<v1::GetEntityRequest>) -> Answer<v1::Entity> {
-        answer(request, |session, request| async move {
-            session.entity(or_default(request.path)?, request.with_counts).await.map(entity)
+        answer(request, |requester, request| async move {
+            requester.entity(or_default(request.path)?, request.with_counts).await.map(entity)
         })
         .await
     }
 
     async fn update_entity(&self, request: Request<v1::UpdateEntityRequest>) -> Answer<v1::Entity> {
-        answer(request, |session, request| async move {
+        answer(request, |requester, request| async move {
             let settings = optional(request.settings)?
                 .ok_or_else(|| Error::invalid("the update has no settings"))?;
-            session
+            requester
                 .update_entity(or_default(request.path)?, settings, request.version)
                 .await
                 .map(Into::into)
@@ -67,8 +67,8 @@ impl entities_server::Entities for EntitiesService {
         &self,
         request: Request<v1::DeleteEntityRequest>,
     ) -> Answer<v1::DeleteEntityResponse> {
-        answer(request, |session, request| async move {
-            session
+        answer(request, |requester, request| async move {
+            requester
                 .delete_entity(or_default(request.path)?, request.entity_id.map(EntityId))
                 .await?;
             Ok(v1::DeleteEntityResponse {})
@@ -80,9 +80,9 @@ impl entities_server::Entities for EntitiesService {
         &self,
         request: Request<v1::CreateRuleRequest>,
     ) -> Answer<v1::CreateRuleResponse> {
-        answer(request, |session, request| async move {
+        answer(request, |requester, request| async move {
             let (path, rule) = (or_default(request.subscription)?, or_default(request.rule)?);
-            session.create_rule(path, rule, request.replace, request.request_id).await?;
+            requester.create_rule(path, rule, request.replace, request.request_id).await?;
             Ok(v1::CreateRuleResponse {})
         })
         .await
@@ -92,11 +92,11 @@ impl entities_server::Entities for EntitiesService {
         &self,
         request: Request<v1::ListRulesRequest>,
     ) -> Answer<v1::ListRulesResponse> {
-        answer(request, |session, request| async move {
+        answer(request, |requester, request| async move {
             let first = optional_name(&request.page_token);
             let first =
                 first.map_err(|_| Error::invalid("the page token did not come from ListRules"))?;
-            let (rules, next) = session.rules(or_default(request.subscription)?, first).await?;
+            let (rules, next) = requester.rules(or_default(request.subscription)?, first).await?;
             Ok(v1::ListRulesResponse {
                 rules: rules.into_iter().map(Into::into).collect(),
                 next_page_token: next.map(|name| name.to_string()).unwrap_or_default(),
@@ -109,8 +109,8 @@ impl entities_server::Entities for EntitiesService {
         &self,
         request: Request<v1::DeleteRuleRequest>,
     ) -> Answer<v1::DeleteRuleResponse> {
-        answer(request, |session, request| async move {
-            session.delete_rule(or_default(request.subscription)?, request.name.parse()?).await?;
+        answer(request, |requester, request| async move {
+            requester.delete_rule(or_default(request.subscription)?, request.name.parse()?).await?;
             Ok(v1::DeleteRuleResponse {})
         })
         .await
@@ -120,9 +120,9 @@ impl entities_server::Entities for EntitiesService {
         &self,
         request: Request<v1::ListSessionsRequest>,
     ) -> Answer<v1::ListSessionsResponse> {
-        answer(request, |session, request| async move {
+        answer(request, |requester, request| async move {
             let (sessions, next) =
-                session.sessions(or_default(request.path)?, request.page_token).await?;
+                requester.sessions(or_default(request.path)?, request.page_token).await?;
             let sessions = sessions.into_iter().map(Into::into).collect();
             Ok(v1::ListSessionsResponse { sessions, next_page_token: next.unwrap_or_default() })
         })
@@ -130,9 +130,9 @@ impl entities_server::Entities for EntitiesService {
     }
 
     async fn purge(&self, request: Request<v1::PurgeRequest>) -> Answer<v1::PurgeResponse> {
-        answer(request, |session, request| async move {
+        answer(request, |requester, request| async move {
             let states = states(&request.states, |state| state != MessageState::Locked)?;
-            let purge = session.purge(
+            let purge = requester.purge(
                 or_default(request.source)?,
                 states,
                 request.before.map(from_timestamp),
@@ -152,10 +152,10 @@ impl entities_server::Entities for EntitiesService {
         &self,
         request: Request<v1::StartRedriveRequest>,
     ) -> Answer<v1::StartRedriveResponse> {
-        answer(request, |session, request| async move {
+        answer(request, |requester, request| async move {
             let v1::StartRedriveRequest { source, filter, messages_per_second, request_id } =
                 request;
-            session
+            requester
                 .start_redrive(
                     or_default(source)?,
                     filter.map(Into::into),
@@ -172,8 +172,8 @@ impl entities_server::Entities for EntitiesService {
         &self,
         request: Request<v1::StopRedriveRequest>,
     ) -> Answer<v1::StopRedriveResponse> {
-        answer(request, |session, request| async move {
-            session.stop_redrive(or_default(request.path)?).await?;
+        answer(request, |requester, request| async move {
+            requester.stop_redrive(or_default(request.path)?).await?;
             Ok(v1::StopRedriveResponse {})
         })
         .await

@@ -14,7 +14,7 @@ pub(crate) struct MembersService;
 #[tonic::async_trait]
 impl members_server::Members for MembersService {
     async fn join(&self, request: Request<v1::JoinRequest>) -> Answer<v1::Assignment> {
-        answer(request, |session, request| async move {
+        answer(request, |requester, request| async move {
             let (group, id) = member_ref(request.member)?;
             let member = NewMember {
                 id,
@@ -22,24 +22,24 @@ impl members_server::Members for MembersService {
                 session_timeout: request.session_timeout.map(from_duration),
                 start: optional(request.start)?.unwrap_or_default(),
             };
-            session.join(group, member).await.map(assignment)
+            requester.join(group, member).await.map(assignment)
         })
         .await
     }
 
     async fn heartbeat(&self, request: Request<v1::HeartbeatRequest>) -> Answer<v1::Assignment> {
-        answer(request, |session, request| async move {
+        answer(request, |requester, request| async move {
             let (group, id) = member_ref(request.member)?;
             let released = request.released.into_iter().collect();
-            session.heartbeat(group, id, request.known_version, released).await.map(assignment)
+            requester.heartbeat(group, id, request.known_version, released).await.map(assignment)
         })
         .await
     }
 
     async fn leave(&self, request: Request<v1::LeaveRequest>) -> Answer<v1::LeaveResponse> {
-        answer(request, |session, request| async move {
+        answer(request, |requester, request| async move {
             let (group, id) = member_ref(request.member)?;
-            session.leave(group, id).await.map(|()| v1::LeaveResponse {})
+            requester.leave(group, id).await.map(|()| v1::LeaveResponse {})
         })
         .await
     }

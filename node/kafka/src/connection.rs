@@ -78,14 +78,14 @@ impl Connection {
         }
         match request.key {
             _ if !requests::is_supported(&request) => {
-                self.sasl.session()?;
+                self.sasl.requester()?;
                 at_once(unsupported::refuse(request)?)
             }
             ApiKey::SaslHandshake => at_once(self.sasl.handshake(&mut request)?),
             ApiKey::SaslAuthenticate => at_once(self.sasl.authenticate(&mut request).await?),
             _ => {
                 let call = Call {
-                    session: self.sasl.session()?,
+                    requester: self.sasl.requester()?,
                     origin: Arc::clone(&self.origin),
                     request,
                 };

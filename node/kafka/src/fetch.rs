@@ -14,7 +14,7 @@ const WITH_LOG_START: i16 = 5;
 const WITH_SESSIONS: i16 = 7;
 const WITH_ZONES: i16 = 11;
 
-pub(crate) async fn fetch(Call { session, mut request, .. }: Call) -> Result<Answer, Hangup> {
+pub(crate) async fn fetch(Call { requester, mut request, .. }: Call) -> Result<Answer, Hangup> {
     let FetchRequest { max_wait_ms, min_bytes, max_bytes, topics, rack_id, .. } =
         request.decode()?;
     let (size, mut partitions) = (|bytes: i32| bytes.try_into().unwrap_or(0), Vec::new());
@@ -39,7 +39,7 @@ pub(crate) async fn fetch(Call { session, mut request, .. }: Call) -> Result<Ans
         max_bytes: size(max_bytes),
         zone: Some(rack_id.to_string()).filter(|zone| !zone.is_empty()),
     };
-    let outcomes = session.fetch(fetch).await;
+    let outcomes = requester.fetch(fetch).await;
     Ok(encode(request.answer_header()?, request.version, &topics, outcomes))
 }
 

@@ -6,7 +6,7 @@ use kafka_protocol::messages::list_offsets_response::{
     ListOffsetsPartitionResponse, ListOffsetsTopicResponse,
 };
 use kafka_protocol::messages::{ListOffsetsRequest, ListOffsetsResponse};
-use tercet_broker::Session;
+use tercet_broker::Requester;
 use tercet_model::{HubName, Offset, Result, Timestamp};
 
 use crate::requests::Call;
@@ -22,7 +22,7 @@ pub(crate) async fn list_offsets(
 ) -> Result<ListOffsetsResponse, Hangup> {
     let mut response = ListOffsetsResponse::default();
     for topic in request.topics {
-        let (found, mut partitions) = (find(&call.session, &topic).await, Vec::new());
+        let (found, mut partitions) = (find(&call.requester, &topic).await, Vec::new());
         for (place, wanted) in topic.partitions.iter().enumerate() {
             let partition = ListOffsetsPartitionResponse::default()
                 .with_partition_index(wanted.partition_index);
@@ -46,17 +46,17 @@ pub(crate) async fn list_offsets(
 }
 
 async fn find(
-    session: &Session,
+    requester: &Requester,
     topic: &ListOffsetsTopic,
 ) -> Result<Vec<Result<Option<(Offset, i64)>>>> {
     let (hub, mut found) = (topic.name.parse::<HubName>()?, Vec::new());
     let ids: Vec<_> = topic.partitions.iter().map(|it| partition_id(it.partition_index)).collect();
-    let retained = session.retained(hub.clone(), ids.clone()).await?;
+    let retained = requester.retained(hub.clone(), ids.clone()).await?;
     for ((wanted, id), offsets) in topic.partitions.iter().zip(ids).zip(retained) {
         found.push(match (offsets, wanted.timestamp) {
             (Err(error), _) => Err(error),
             (Ok(_), time @ 0..) => {
-                session.event_at(hub.clone(), id, Timestamp(time.cast_unsigned())).await
+                requester.event_at(hub.clone(), id, Timestamp(time.cast_unsigned())).await
             }
             (Ok(offsets), LATEST) => Ok(Some((offsets.end, NO_TIMESTAMP))),
             (Ok(offsets), _) => Ok(Some((offsets.start, NO_TIMESTAMP))),

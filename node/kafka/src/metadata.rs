@@ -33,14 +33,14 @@ pub(crate) async fn metadata(
             let named = named.into_iter().filter_map(|topic| topic.name);
             let named: Vec<_> = named.unique_by(|name| name.to_ascii_lowercase()).collect();
             let names: Vec<_> = named.iter().map(|name| name.parse()).collect();
-            let hubs = call.session.named_hubs(&names).await;
+            let hubs = call.requester.named_hubs(&names).await;
             if hubs.iter().flatten().map(|hub| hub.partition_count).sum::<u32>() > MAX_PARTITIONS {
                 return Err(anyhow!("the topics have more than {MAX_PARTITIONS} partitions"));
             }
             named.into_iter().zip(hubs).map(|(name, hub)| topic(&layout, name, hub)).collect()
         }
         None => {
-            let hubs = call.session.visible_hubs(MAX_PARTITIONS).await?.into_iter();
+            let hubs = call.requester.visible_hubs(MAX_PARTITIONS).await?.into_iter();
             hubs.map(|hub| topic(&layout, text(&hub.name).into(), Ok(hub))).collect()
         }
     };
@@ -79,10 +79,10 @@ pub(crate) async fn describe_cluster(
 }
 
 /// A node that is cut off would name only itself, and so keep its clients from the others.
-pub(crate) fn layout(Call { session, .. }: &Call) -> Result<Layout, Hangup> {
-    session
+pub(crate) fn layout(Call { requester, .. }: &Call) -> Result<Layout, Hangup> {
+    requester
         .is_in_touch()
-        .then(|| session.layout())
+        .then(|| requester.layout())
         .ok_or_else(|| anyhow!("the node is cut off from the others"))
 }
 

@@ -86,7 +86,7 @@ impl Producers {
 
     async fn submit(
         self: Arc<Self>,
-        Call { session, request, .. }: &Call,
+        Call { requester, request, .. }: &Call,
         topic: TopicName,
         PartitionProduceData { index, records, .. }: PartitionProduceData,
         until: Instant,
@@ -112,7 +112,7 @@ impl Producers {
                 encoding: Encoding::Kafka,
                 bytes,
             };
-            match session.clone().submit(batch).await {
+            match requester.clone().submit(batch).await {
                 // Kafka slows a producer down by not reading from it.
                 Err(error) if error.kind() == ErrorKind::Throttled && Instant::now() < until => {
                     sleep(error.retry_after().unwrap_or_default().min(REQUEST_TIMEOUT)).await;

@@ -8,14 +8,14 @@ use std::sync::Arc;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::api_versions_response::ApiVersion;
 use kafka_protocol::messages::{ApiKey, ApiVersionsResponse};
-use tercet_broker::{Origin, Session};
+use tercet_broker::{Origin, Requester};
 
 use crate::wire::{Answer, Request};
 use crate::{Hangup, admin, fetch, groups, list_offsets, metadata, produce};
 
 /// A request of a caller that has authenticated.
 pub(crate) struct Call {
-    pub session: Session,
+    pub requester: Requester,
     pub origin: Arc<Origin>,
     pub request: Request,
 }

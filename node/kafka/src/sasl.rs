@@ -8,7 +8,7 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{
     SaslAuthenticateRequest, SaslAuthenticateResponse, SaslHandshakeRequest, SaslHandshakeResponse,
 };
-use tercet_broker::{Broker, Origin, Session};
+use tercet_broker::{Broker, Origin, Requester};
 use tercet_model::{ConnectionString, Credential, Error};
 
 use crate::wire::{Answer, Request};
@@ -43,16 +43,16 @@ pub(crate) struct Sasl {
     broker: Arc<Broker>,
     origin: Arc<Origin>,
     step: Step,
-    session: Option<Session>,
+    requester: Option<Requester>,
 }
 
 impl Sasl {
     pub(crate) fn new(broker: Arc<Broker>, origin: Arc<Origin>) -> Self {
-        Self { broker, origin, step: Step::Idle, session: None }
+        Self { broker, origin, step: Step::Idle, requester: None }
     }
 
     pub(crate) fn has_succeeded(&self) -> bool {
-        self.session.is_some()
+        self.requester.is_some()
     }
 
     pub(crate) fn has_failed(&self) -> bool {
@@ -64,12 +64,12 @@ impl Sasl {
     }
 
     /// Fails once the caller's token or key has lapsed. Its client then connects again, with a new one.
-    pub(crate) fn session(&self) -> Result<Session, Hangup> {
+    pub(crate) fn requester(&self) -> Result<Requester, Hangup> {
         let advice = "the Kafka client has not authenticated; set security.protocol to SASL_SSL";
-        let anonymous = || self.broker.session(Arc::clone(&self.origin)).refuse_anonymous(advice);
-        let session = self.session.clone().ok_or_else(anonymous)?;
-        session.time_left()?;
-        Ok(session)
+        let anonymous = || self.broker.requester(Arc::clone(&self.origin)).refuse_anonymous(advice);
+        let requester = self.requester.clone().ok_or_else(anonymous)?;
+        requester.time_left()?;
+        Ok(requester)
     }
 
     pub(crate) fn handshake(&mut self, request: &mut Request) -> Result<Answer, Hangup> {
@@ -110,8 +110,8 @@ impl Sasl {
 
     /// Returns for how long what it proves is good.
     async fn take_message(&mut self, message: &[u8]) -> Result<Duration, Error> {
-        let session = self.broker.session(Arc::clone(&self.origin));
-        let refuse = |advice: &str| session.refuse_anonymous(advice);
+        let requester = self.broker.requester(Arc::clone(&self.origin));
+        let refuse = |advice: &str| requester.refuse_anonymous(advice);
         let Step::Chosen { mechanism, .. } = std::mem::replace(&mut self.step, Step::Failed) else {
             return Err(refuse("the SASL handshake must come first"));
         };
@@ -122,9 +122,9 @@ impl Sasl {
                     connection_string(message).map_err(|flaw| refuse(flaw.message()))?;
                 match &connection.credential {
                     Credential::Key(key) => {
-                        session.present_key(key, connection.entity.as_deref()).await?
+                        requester.present_key(key, connection.entity.as_deref()).await?
                     }
-                    Credential::Token(token) => session.present(token.expose()).await?,
+                    Credential::Token(token) => requester.present(token.expose()).await?,
                     Credential::TokenFile(_) => {
                         return Err(refuse("a TokenFile is only for Tercet's own clients"));
                     }
@@ -133,11 +133,11 @@ impl Sasl {
             Mechanism::Bearer => {
                 let token = bearer_token(message)
                     .ok_or_else(|| refuse("the message holds no bearer token"))?;
-                session.present(token).await?;
+                requester.present(token).await?;
             }
         }
-        let left = session.time_left()?;
-        (self.step, self.session) = (Step::Idle, Some(session));
+        let left = requester.time_left()?;
+        (self.step, self.requester) = (Step::Idle, Some(requester));
         Ok(left)
     }
 }

@@ -60,7 +60,8 @@ pub(super) async fn serve(
     let id: i64 = attach.property(ID).number().unwrap_or_else(|| rand::random_range(1..1 << 53));
     let (end, marked_id) = (link.end.clone(), id.cast_unsigned() ^ ID_MARK);
     let stored = || async {
-        let last = persist(|| end.session().last_sequence(hub.name.clone(), partition, marked_id));
+        let last =
+            persist(|| end.requester().last_sequence(hub.name.clone(), partition, marked_id));
         Result::<_>::Ok(last.await?.map(Written::from))
     };
     let (mut producer, terms) = Producer::resume(id, attach, stored().await?)?;

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 use futures::StreamExt;
 use futures::stream::BoxStream;
 use tercet_amqp_codec::Writer;
-use tercet_broker::{Consuming, Delivery, DirectReader, Encoding, PartitionRange, Run, Session};
+use tercet_broker::{Consuming, Delivery, DirectReader, Encoding, PartitionRange, Requester, Run};
 use tercet_model::{Error, GroupName, HubName, PartitionId, Position, Timestamp};
 use tercet_proto::batch;
 use tokio::time::sleep;
@@ -23,7 +23,7 @@ const METRICS: &str = "com.microsoft:enable-receiver-runtime-metric";
 const DRAIN_PATIENCE: Duration = Duration::from_millis(20);
 
 struct Reader {
-    session: Session,
+    requester: Requester,
     hub: HubName,
     group: GroupName,
     partition: PartitionId,
@@ -54,7 +54,7 @@ pub(super) async fn serve(
         _ => (start, Timestamp(0)),
     };
     let mut reader = Reader {
-        session: end.session().clone(),
+        requester: end.requester().clone(),
         hub,
         group,
         partition,
@@ -124,7 +124,7 @@ impl Reader {
             start: self.next,
             stop_at_end: false,
         };
-        Ok(persist(|| self.session.consume(consuming())).await?.boxed())
+        Ok(persist(|| self.requester.consume(consuming())).await?.boxed())
     }
 
     async fn take(
@@ -136,7 +136,7 @@ impl Reader {
             let mut newest = Newest { end_offset, enqueued: Some(last.enqueued) };
             if last.offsets.end < end_offset {
                 let info =
-                    persist(|| self.session.partition(self.hub.clone(), self.partition)).await?;
+                    persist(|| self.requester.partition(self.hub.clone(), self.partition)).await?;
                 newest = Newest { end_offset: info.end_offset, enqueued: info.last_time };
             }
             self.newest = Some((newest, SystemTime::now().into()));

@@ -34,13 +34,13 @@ pub(super) async fn serve(link: &mut Link, attach: &Attach, source: Source) -> R
     let (to_settle, waiting) = mpsc::unbounded_channel();
     let settling = dispositions::settle_all(
         end,
-        Settler::new(end.session(), &source),
+        Settler::new(end.requester(), &source),
         lock.is_some(),
         waiting,
     );
     let mut feed = Feed {
         end,
-        settler: Settler::new(end.session(), &source),
+        settler: Settler::new(end.requester(), &source),
         lock: lock.clone(),
         deletes: attach.wants_settled(),
         receiver: Receiver { id: rand::random(), attempt: 0 },
@@ -150,7 +150,7 @@ impl Feed<'_> {
             };
             match self
                 .end
-                .session()
+                .requester()
                 .receive(receiving, futures::stream::poll_fn(move |cx| given.poll_recv(cx)))
                 .await
             {

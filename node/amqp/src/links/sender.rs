@@ -6,7 +6,7 @@
 use std::pin::pin;
 
 use futures::future::join_all;
-use tercet_broker::{Batch, Encoding, MessageBatch, Outlet, Session, Target};
+use tercet_broker::{Batch, Encoding, MessageBatch, Outlet, Requester, Target};
 use tercet_model::limits::{
     MAX_BATCH_BYTES, MAX_BATCH_COPIES, MAX_BATCH_MESSAGES, MAX_SQL_RULES, MAX_SUBSCRIPTIONS,
 };
@@ -26,7 +26,7 @@ const LANES: usize = 16;
 const MAX_JOINED_IN_TOPIC: usize = MAX_BATCH_COPIES / (MAX_SUBSCRIPTIONS + MAX_SQL_RULES) as usize;
 
 pub(super) struct Inlet {
-    session: Session,
+    requester: Requester,
     pub target: Target,
     pub partition: Option<PartitionId>,
     publisher: Option<String>,
@@ -42,7 +42,7 @@ pub(super) async fn serve(link: &mut Link, attach: &Attach, address: Address) ->
     // .NET's "send via" names the real target so. A transaction here reaches any entity anyway.
     let destination = attach.property("com.microsoft:transfer-destination-address").text();
     let (end, address) = (link.end.clone(), destination.map_or(address, Address::parse));
-    let (mut inlet, outlet) = Inlet::open(end.session(), &address).await?;
+    let (mut inlet, outlet) = Inlet::open(end.requester(), &address).await?;
     if attach.desires(idempotent::CAPABILITY) {
         return idempotent::serve(link, attach, &inlet, &outlet).await;
     }
@@ -99,18 +99,19 @@ pub(super) fn answer(
 }
 
 impl Inlet {
-    async fn open(session: &Session, address: &Address) -> Result<(Self, Outlet)> {
+    async fn open(requester: &Requester, address: &Address) -> Result<(Self, Outlet)> {
         let (hub, partition, publisher) = match address.hub_inlet() {
             Some(HubInlet::Partition(hub, id)) => (Some(hub), Some(id), None),
             Some(HubInlet::Publisher(hub, name)) => (Some(hub), None, Some(name)),
             None => (None, None, None),
         };
         let through = |outlet: Outlet, partition, publisher| {
-            let (session, target) = (session.clone(), outlet.target.clone());
-            (Self { session, target, partition, publisher }, outlet)
+            let (requester, target) = (requester.clone(), outlet.target.clone());
+            (Self { requester, target, partition, publisher }, outlet)
         };
         if let Some(hub) = hub {
-            match persist(|| session.hub_outlet(hub.clone(), partition, publisher.as_deref())).await
+            match persist(|| requester.hub_outlet(hub.clone(), partition, publisher.as_deref()))
+                .await
             {
                 // A queue's name may look like that too.
                 Err(error) if error.kind() == ErrorKind::HubNotFound && address.name().is_ok() => {}
@@ -118,7 +119,7 @@ impl Inlet {
             }
         }
         let name = address.name()?;
-        Ok(through(persist(|| session.outlet(name.clone())).await?, None, None))
+        Ok(through(persist(|| requester.outlet(name.clone())).await?, None, None))
     }
 
     pub(super) fn parcel(&self, delivery: &Delivery) -> Result<Parcel> {
@@ -189,7 +190,7 @@ impl Inlet {
         parcel: Parcel,
         request: Option<ProducerSequence>,
     ) -> tercet_model::Result<()> {
-        let (Self { session, publisher, .. }, encoding) = (self, Encoding::Amqp);
+        let (Self { requester, publisher, .. }, encoding) = (self, Encoding::Amqp);
         match &self.target {
             Target::Hub(hub) => {
                 let partition =
@@ -208,7 +209,7 @@ impl Inlet {
                             bytes: bytes.clone(),
                         }
                     };
-                    persist(|| session.produce(batch())).await?;
+                    persist(|| requester.produce(batch())).await?;
                 }
             }
             Target::Entity(entity) => {
@@ -217,7 +218,7 @@ impl Inlet {
                     let (entity, bytes) = (entity.path.name.clone(), bytes.clone());
                     MessageBatch { entity, id: None, request, partition: None, encoding, bytes }
                 };
-                persist(|| session.send(batch())).await?;
+                persist(|| requester.send(batch())).await?;
             }
         }
         Ok(())

@@ -81,7 +81,7 @@ pub(super) async fn accept(
         let (request, wait) =
             (numbers.next(), timeout.saturating_sub(started.elapsed()).min(WAIT_AT_A_TIME));
         match persist(|| {
-            shared.session.accept_session(
+            shared.requester.accept_session(
                 source.clone(),
                 request,
                 (id.clone(), wait),
@@ -140,5 +140,5 @@ pub(super) async fn close(shared: &Shared, source: &Source, lock: SessionLock) {
             held.remove(&key);
         }
     }
-    _ = persist(|| shared.session.close_session(source.clone(), lock.clone())).await;
+    _ = persist(|| shared.requester.close_session(source.clone(), lock.clone())).await;
 }

@@ -123,7 +123,7 @@ impl Transactions {
 
 pub(super) async fn coordinate(link: &mut Link) -> Result<()> {
     let (end, mut numbers) = (link.end.clone(), Numbers::default());
-    end.session().require_transactions()?;
+    end.requester().require_transactions()?;
     end.accept(&Terms::default());
     while let Some((delivery, ticket)) = link.next_delivery().await {
         let answer = control(&end, &delivery.payload, ticket.place, &mut numbers).await;
@@ -170,7 +170,8 @@ async fn control(
     }
     let work = TransactionRequest { request: numbers.next(), ..work.map_err(rolled_back)? };
     if work.settles.len() + work.sends.len() + work.produces.len() > 0 {
-        let committed = persist(|| end.session().transact(work.clone())).await.map_err(Fault::from);
+        let committed =
+            persist(|| end.requester().transact(work.clone())).await.map_err(Fault::from);
         // An attempt that failed for want of a leader may have been committed.
         committed.map_err(|fault| if fault.is_transient() { fault } else { rolled_back(fault) })?;
     }

@@ -18,10 +18,10 @@ pub(super) async fn read(shared: &Shared, request: Item<'_>) -> Result<Reply> {
         present(shared, token).await?;
     }
     let text = |name| request.get(name).text().unwrap_or_default();
-    let (name, session): (HubName, _) = (text("name").parse()?, &shared.session);
+    let (name, requester): (HubName, _) = (text("name").parse()?, &shared.requester);
     match text("type") {
         HUB => {
-            let hub = persist(|| session.hub(name.clone())).await?;
+            let hub = persist(|| requester.hub(name.clone())).await?;
             let ids = Vec::from_iter((0..hub.partition_count).map(|id| id.to_string()));
             Ok(Reply::with(|map| {
                 map.string("name").string(hub.name.as_str()).string("type").string(HUB);
@@ -37,7 +37,7 @@ pub(super) async fn read(shared: &Shared, request: Item<'_>) -> Result<Reply> {
                 .get("partition")
                 .number()
                 .map_or_else(|| address::partition(text("partition")), Ok)?;
-            let info = persist(|| session.partition(name.clone(), id)).await?;
+            let info = persist(|| requester.partition(name.clone(), id)).await?;
             let first = info.first_offset.cast_signed().min(info.end_offset.cast_signed() - 1);
             Ok(Reply::with(|map| {
                 map.string("name").string(name.as_str()).string("type").string(PARTITION);

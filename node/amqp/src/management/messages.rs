@@ -72,7 +72,7 @@ impl Request<'_> {
             };
             let page;
             (page, next) =
-                persist(|| self.shared.session.peek(self.source.clone(), peek.clone())).await?;
+                persist(|| self.shared.requester.peek(self.source.clone(), peek.clone())).await?;
             left -= page.iter().map(|run| run.count() as u32).sum::<u32>().min(left);
             bytes += page.iter().map(|run| run.bytes.len()).sum::<usize>();
             runs.extend(page);
@@ -87,7 +87,7 @@ impl Request<'_> {
             let request = numbers.next();
             runs.extend(
                 persist(|| {
-                    self.shared.session.receive_deferred(
+                    self.shared.requester.receive_deferred(
                         self.source.clone(),
                         request,
                         held.clone(),
@@ -107,8 +107,9 @@ impl Request<'_> {
     }
 
     pub(super) async fn schedule(&self) -> Result<Reply> {
-        let (session, name) = (&self.shared.session, self.address.name()?);
-        let Target::Entity(entity) = persist(|| session.outlet(name.clone())).await?.target else {
+        let (requester, name) = (&self.shared.requester, self.address.name()?);
+        let Target::Entity(entity) = persist(|| requester.outlet(name.clone())).await?.target
+        else {
             return Err(Fault::not_allowed(format!(
                 "{name} is a hub, and only queues and topics schedule"
             )));
@@ -126,7 +127,7 @@ impl Request<'_> {
             encoding: Encoding::Amqp,
             bytes: bytes.clone(),
         };
-        let sent = persist(|| session.send(batch())).await?;
+        let sent = persist(|| requester.send(batch())).await?;
         // A duplicate has no number.
         let numbers = sent.numbers.into_iter().flat_map(|(count, first)| {
             (0..u64::from(count)).map(move |at| first.map_or(0, |it| (it + at).cast_signed()))
@@ -139,7 +140,11 @@ impl Request<'_> {
         for wanted in self.numbers_by_partition()? {
             let request = numbers.next();
             persist(|| {
-                self.shared.session.cancel_scheduled((name.clone(), None), request, wanted.clone())
+                self.shared.requester.cancel_scheduled(
+                    (name.clone(), None),
+                    request,
+                    wanted.clone(),
+                )
             })
             .await?;
         }
@@ -156,7 +161,7 @@ impl Request<'_> {
                 Err(error) if error.kind() == ErrorKind::PartitionNotFound => break,
                 more => deleted += more?,
             }
-            if deleted == count || session.is_some() {
+            if deleted == count || requester.is_some() {
                 break;
             }
         }
@@ -175,7 +180,7 @@ impl Request<'_> {
         let receiving =
             Receiving { source: self.source.clone(), deletes: false, session, resumption: None };
         let credits = stream::iter([Credit::More(count), Credit::Drain]).chain(stream::pending());
-        let deliveries = self.shared.session.receive_in(Some(partition), receiving, credits);
+        let deliveries = self.shared.requester.receive_in(Some(partition), receiving, credits);
         let (mut deliveries, mut singles) = (deliveries.await?.boxed(), Vec::new());
         while let Some(runs) = deliveries.try_next().await?.filter(|runs| !runs.is_empty()) {
             for run in runs {
@@ -193,7 +198,7 @@ impl Request<'_> {
     }
 
     fn settler(&self) -> Settler {
-        Settler::new(&self.shared.session, &self.source)
+        Settler::new(&self.shared.requester, &self.source)
     }
 
     fn lock_tokens(&self) -> Result<Vec<LockToken>> {

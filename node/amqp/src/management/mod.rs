@@ -115,7 +115,7 @@ impl Node {
 /// Python's SDK calls its signatures `jwt`, so a token's type is told from the token.
 async fn present(shared: &Shared, token: Item<'_>) -> Result<()> {
     let token = token.text().ok_or_else(|| Fault::argument("the request holds no token"))?;
-    Ok(persist(|| shared.session.present(token)).await?)
+    Ok(persist(|| shared.requester.present(token)).await?)
 }
 
 async fn carry_out(

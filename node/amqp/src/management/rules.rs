@@ -48,14 +48,19 @@ impl Request<'_> {
             Some(rand::random()),
         );
         persist(|| {
-            self.shared.session.create_rule(self.source.path.clone(), rule.clone(), false, request)
+            self.shared.requester.create_rule(
+                self.source.path.clone(),
+                rule.clone(),
+                false,
+                request,
+            )
         })
         .await?;
         Ok(Reply::empty(200))
     }
 
     pub(super) async fn remove_rule(&self) -> Result<Reply> {
-        self.shared.session.delete_rule(self.source.path.clone(), self.rule_name()?).await?;
+        self.shared.requester.delete_rule(self.source.path.clone(), self.rule_name()?).await?;
         Ok(Reply::empty(200))
     }
 
@@ -64,7 +69,7 @@ impl Request<'_> {
         let ((mut skip, top), mut rules, mut first) = (self.page(usize::MAX), Vec::new(), None);
         loop {
             let (mut page, next) =
-                persist(|| self.shared.session.rules(self.source.path.clone(), first.clone()))
+                persist(|| self.shared.requester.rules(self.source.path.clone(), first.clone()))
                     .await?;
             skip -= page.drain(..skip.min(page.len())).count();
             rules.extend(page);

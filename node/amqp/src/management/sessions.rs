@@ -33,7 +33,7 @@ impl Request<'_> {
     pub(super) async fn renew_session(&self) -> Result<Reply> {
         let held = self.held_session()?;
         let renewed =
-            persist(|| self.shared.session.renew_session(self.source.clone(), held.clone()))
+            persist(|| self.shared.requester.renew_session(self.source.clone(), held.clone()))
                 .await?;
         self.shared.held_sessions.renew(&self.source, &renewed);
         Ok(Reply::with(|map| _ = map.string("expiration").timestamp(millis(renewed.until))))
@@ -42,7 +42,7 @@ impl Request<'_> {
     pub(super) async fn session_state(&self) -> Result<Reply> {
         let held = self.held_session()?;
         let state =
-            persist(|| self.shared.session.session_state(self.source.clone(), held.clone()))
+            persist(|| self.shared.requester.session_state(self.source.clone(), held.clone()))
                 .await?;
         Ok(Reply::with(|map| {
             _ = map.string("session-state").maybe(state.as_deref(), Writer::binary)
@@ -59,7 +59,7 @@ impl Request<'_> {
         } else {
             let (request, source) = (Numbers::default().next(), self.source.clone());
             let change = TransactionRequest::of_session_state(request, source, state);
-            persist(|| self.shared.session.transact(change.clone())).await?;
+            persist(|| self.shared.requester.transact(change.clone())).await?;
         }
         Ok(Reply::empty(200))
     }
@@ -79,7 +79,7 @@ impl Request<'_> {
         while let Some(first) = next.take_if(|_| ids.len() < top) {
             let page;
             (page, next) =
-                persist(|| self.shared.session.sessions(self.source.path.clone(), first.clone()))
+                persist(|| self.shared.requester.sessions(self.source.path.clone(), first.clone()))
                     .await?;
             let wanted = page.into_iter().filter(is_wanted).filter(|_| {
                 seen += 1;

@@ -19,7 +19,7 @@ pub(super) fn address(path: &EntityPath) -> String {
 
 pub(super) async fn get(request: &Request, path: EntityPath) -> Result<Response> {
     let is_subscription = path.subscription.is_some();
-    match request.session.entity(path, true).await {
+    match request.requester.entity(path, true).await {
         Err(error) if error.kind() == ErrorKind::EntityNotFound && !is_subscription => {
             Ok(feed::nothing(request))
         }
@@ -36,7 +36,8 @@ pub(super) async fn list(
     let fetch = |with_counts| {
         move |first: Option<String>| async move {
             let first = first.unwrap_or_default();
-            let page = request.session.entities((kind, topic.clone()), with_counts, &first).await?;
+            let page =
+                request.requester.entities((kind, topic.clone()), with_counts, &first).await?;
             Ok((page.entities, page.next))
         }
     };
@@ -56,10 +57,10 @@ pub(super) async fn put(
     description: Element,
     intent: Intent,
 ) -> Result<Entry> {
-    let session = &request.session;
+    let requester = &request.requester;
     let present = match intent {
         Intent::Create => None,
-        Intent::Update => Some(session.entity(path.clone(), false).await?.0),
+        Intent::Update => Some(requester.entity(path.clone(), false).await?.0),
     };
     let kind = match &present {
         Some(entity) => entity.kind,
@@ -71,13 +72,13 @@ pub(super) async fn put(
     let Described { settings, policies, rule } =
         settings::read(description, kind, present.as_ref().map(|it| &it.settings))?;
     let entity = match present {
-        None => session.create_entity((path, kind), settings, rule, None).await?,
-        Some(present) => session.update_entity(path, settings, Some(present.version)).await?,
+        None => requester.create_entity((path, kind), settings, rule, None).await?,
+        Some(present) => requester.update_entity(path, settings, Some(present.version)).await?,
     };
-    policies::replace(session, &entity.path.name, policies).await?;
+    policies::replace(requester, &entity.path.name, policies).await?;
     match intent {
         Intent::Create => entry(request, (entity, None)),
-        Intent::Update => entry(request, session.entity(entity.path, true).await?),
+        Intent::Update => entry(request, requester.entity(entity.path, true).await?),
     }
 }
 
@@ -85,7 +86,7 @@ fn entry(request: &Request, (entity, counts): (Entity, Option<Counts>)) -> Resul
     let (title, policies) = match &entity.path.subscription {
         Some(name) => (name.to_string(), None),
         None => {
-            (entity.path.name.to_string(), request.session.visible_policies(&entity.path.name)?)
+            (entity.path.name.to_string(), request.requester.visible_policies(&entity.path.name)?)
         }
     };
     let content = description::describe(

@@ -34,12 +34,12 @@ pub(super) async fn named_by(request: &Request, path: &EntityPath) -> Result<Opt
 }
 
 pub(super) async fn get(request: &Request, name: HubName) -> Result<Entry> {
-    entry(request, request.session.hub(name).await?)
+    entry(request, request.requester.hub(name).await?)
 }
 
 pub(super) async fn list(request: &Request) -> Result<Response> {
     let paging = Paging::of(request)?;
-    let page = paging.collect(None, |first| request.session.hubs(first)).await?;
+    let page = paging.collect(None, |first| request.requester.hubs(first)).await?;
     paging.respond(request, "eventhubs", page, |hub| entry(request, hub))
 }
 
@@ -49,17 +49,17 @@ pub(super) async fn put(
     description: Element,
     intent: Intent,
 ) -> Result<Entry> {
-    let (session, name) = (&request.session, path.to_string().parse::<HubName>()?);
+    let (requester, name) = (&request.requester, path.to_string().parse::<HubName>()?);
     let present = match intent {
         Intent::Create => None,
-        Intent::Update => Some(session.hub(name.clone()).await?),
+        Intent::Update => Some(requester.hub(name.clone()).await?),
     };
     let (settings, policies) = read(description, present.as_ref())?;
     let hub = match intent {
-        Intent::Create => session.create_hub(name, settings, None).await?,
-        Intent::Update => session.update_hub(name, settings).await?,
+        Intent::Create => requester.create_hub(name, settings, None).await?,
+        Intent::Update => requester.update_hub(name, settings).await?,
     };
-    policies::replace(session, &hub.name.clone().into(), policies).await?;
+    policies::replace(requester, &hub.name.clone().into(), policies).await?;
     entry(request, hub)
 }
 
@@ -98,7 +98,7 @@ fn days(hub: &Hub) -> u64 {
 }
 
 fn entry(request: &Request, hub: Hub) -> Result<Entry> {
-    let policies = request.session.visible_policies(&hub.name.clone().into())?;
+    let policies = request.requester.visible_policies(&hub.name.clone().into())?;
     let ids = (0..hub.partition_count).map(|id| Element::leaf("d2p1:string", id));
     let content = describing(DESCRIPTION)
         .with("MessageRetentionInDays", days(&hub))
@@ -117,13 +117,13 @@ fn entry(request: &Request, hub: Hub) -> Result<Entry> {
 }
 
 pub(super) async fn get_group(request: &Request, hub: HubName, name: GroupName) -> Result<Entry> {
-    let progress = request.session.progress(GroupRef { hub: hub.clone().into(), name }).await?;
+    let progress = request.requester.progress(GroupRef { hub: hub.clone().into(), name }).await?;
     Ok(group_entry(&hub, &progress.group))
 }
 
 pub(super) async fn list_groups(request: &Request, hub: HubName) -> Result<Response> {
     let paging = Paging::of(request)?;
-    let page = paging.cut(request.session.groups(hub.clone()).await?);
+    let page = paging.cut(request.requester.groups(hub.clone()).await?);
     paging.respond(request, "consumergroups", page, |group| Ok(group_entry(&hub, &group)))
 }
 
@@ -139,7 +139,7 @@ pub(super) async fn put_group(
     description.finish(&["CreatedAt", "UpdatedAt"])?;
     match intent {
         Intent::Create => {
-            Ok(group_entry(&hub, &request.session.create_group(hub.clone(), name, None).await?))
+            Ok(group_entry(&hub, &request.requester.create_group(hub.clone(), name, None).await?))
         }
         // A group has no settings.
         Intent::Update => get_group(request, hub, name).await,
@@ -178,11 +178,11 @@ pub(super) async fn partitions(
     };
     let Some(id) = id else {
         let paging = Paging::of(request)?;
-        let page = paging.cut(request.session.partitions(hub.clone()).await?);
+        let page = paging.cut(request.requester.partitions(hub.clone()).await?);
         return paging.respond(request, "partitions", page, |partition| Ok(entry(partition)));
     };
-    request.session.hub(hub.clone()).await?.shard_of(id)?;
-    let partition = request.session.partitions(hub.clone()).await?.into_iter().nth(id as usize);
+    request.requester.hub(hub.clone()).await?.shard_of(id)?;
+    let partition = request.requester.partitions(hub.clone()).await?.into_iter().nth(id as usize);
     let partition =
         partition.ok_or_else(|| Error::unavailable("the hub has just changed; retry"))?;
     Ok(entry(partition).respond(request, StatusCode::OK))
@@ -190,13 +190,13 @@ pub(super) async fn partitions(
 
 pub(super) async fn revoke(request: &Request, hub: HubName, publisher: String) -> Result<Entry> {
     let entry = revoked_entry(&hub, &publisher);
-    request.session.set_revoked(hub, publisher, true).await.map(|()| entry)
+    request.requester.set_revoked(hub, publisher, true).await.map(|()| entry)
 }
 
 pub(super) async fn list_revoked(request: &Request, hub: HubName) -> Result<Response> {
     let (paging, hub) = (Paging::of(request)?, &hub);
     let fetch = |first: Option<String>| async move {
-        request.session.revoked_publishers(hub.clone(), &first.unwrap_or_default()).await
+        request.requester.revoked_publishers(hub.clone(), &first.unwrap_or_default()).await
     };
     let page = paging.collect(None, fetch).await?;
     paging.respond(request, "revokedpublishers", page, |name| Ok(revoked_entry(hub, &name)))

@@ -92,15 +92,15 @@ async fn put(request: &Request, subject: Subject, body: &[u8]) -> Result<Respons
 }
 
 async fn delete(request: &Request, subject: Subject) -> Result<Response> {
-    let session = &request.session;
+    let requester = &request.requester;
     match subject {
         Subject::Entity(path) => match hubs::named_by(request, &path).await? {
-            Some(hub) => session.delete_hub(hub.into()).await,
-            None => session.delete_entity(path, None).await,
+            Some(hub) => requester.delete_hub(hub.into()).await,
+            None => requester.delete_entity(path, None).await,
         },
-        Subject::Rule(path, name) => session.delete_rule(path, name).await,
-        Subject::Group(hub, name) => session.delete_group(hub, name).await,
-        Subject::RevokedPublisher(hub, name) => session.set_revoked(hub, name, false).await,
+        Subject::Rule(path, name) => requester.delete_rule(path, name).await,
+        Subject::Group(hub, name) => requester.delete_group(hub, name).await,
+        Subject::RevokedPublisher(hub, name) => requester.set_revoked(hub, name, false).await,
         _ => return Ok(wrong_method(&request.method)),
     }?;
     Ok(StatusCode::OK.into_response())

@@ -3,7 +3,7 @@
 //! Azure has no right to monitor. It is neither shown nor taken away.
 
 use itertools::Itertools;
-use tercet_broker::{NewPolicy, Session};
+use tercet_broker::{NewPolicy, Requester};
 use tercet_model::limits::MAX_POLICIES;
 use tercet_model::{
     EntityName, Error, Policy, PolicyName, PolicyPath, PolicyUpdate, Result, Rights, Secret,
@@ -71,22 +71,22 @@ fn read_one(mut rule: Element) -> Result<Wanted> {
 
 /// Makes the entity's policies the `wanted` ones, a change at a time, if there is such a list.
 pub(super) async fn replace(
-    session: &Session,
+    requester: &Requester,
     entity: &EntityName,
     wanted: Option<Vec<Wanted>>,
 ) -> Result<()> {
     let Some(wanted) = wanted else { return Ok(()) };
-    let present = session.visible_policies(entity)?.unwrap_or_default();
+    let present = requester.visible_policies(entity)?.unwrap_or_default();
     let is_same = |policy: &Policy, name: &PolicyName| policy.path.name.folded() == name.folded();
     for policy in &present {
         if is_shown(policy) && !wanted.iter().any(|it| is_same(policy, &it.name)) {
-            session.delete_policy(policy.path.clone()).await?;
+            requester.delete_policy(policy.path.clone()).await?;
         }
     }
     for Wanted { name, rights, keys } in wanted {
         let Some(policy) = present.iter().find(|it| is_same(it, &name)) else {
             let path = PolicyPath { entity: Some(entity.clone()), name };
-            session.create_policy(NewPolicy { path, rights, keys }, None).await?;
+            requester.create_policy(NewPolicy { path, rights, keys }, None).await?;
             continue;
         };
         let monitors = policy.rights.names().contains("monitor");
@@ -98,7 +98,7 @@ pub(super) async fn replace(
             secondary_key: secondary_key.filter(|it| *it != policy.secondary_key),
         };
         if update != PolicyUpdate::default() {
-            session.update_policy(policy.path.clone(), update).await?;
+            requester.update_policy(policy.path.clone(), update).await?;
         }
     }
     Ok(())

@@ -18,12 +18,12 @@ const NEVER: &str = "1=0";
 const OF_NO_EFFECT: &[&str] = &["CompatibilityLevel", "RequiresPreprocessing"];
 
 pub(super) async fn get(request: &Request, path: EntityPath, name: RuleName) -> Result<Entry> {
-    Ok(entry(&path, &request.session.rule(&path, &name).await?))
+    Ok(entry(&path, &request.requester.rule(&path, &name).await?))
 }
 
 pub(super) async fn list(request: &Request, path: EntityPath) -> Result<Response> {
     let paging = Paging::of(request)?;
-    let page = paging.collect(None, |first| request.session.rules(path.clone(), first)).await?;
+    let page = paging.collect(None, |first| request.requester.rules(path.clone(), first)).await?;
     paging.respond(request, "rules", page, |rule| Ok(entry(&path, &rule)))
 }
 
@@ -37,10 +37,10 @@ pub(super) async fn put(
     require_kind(&description, DESCRIPTION)?;
     let (rule, replaces) = (read(description, Some(name))?, intent == Intent::Update);
     if replaces {
-        request.session.rule(&path, &rule.name).await?;
+        request.requester.rule(&path, &rule.name).await?;
     }
     let entry = entry(&path, &rule);
-    request.session.create_rule(path, rule, replaces, None).await.map(|()| entry)
+    request.requester.create_rule(path, rule, replaces, None).await.map(|()| entry)
 }
 
 fn entry(path: &EntityPath, rule: &Rule) -> Entry {

@@ -56,7 +56,7 @@ pub(super) async fn serve(
     };
     let is_upload = matches!(change, Change::Put) && target.blob.is_some();
     let Found { properties, now, .. } =
-        request.session.change_blob(Command { target, conditions, action }).await??;
+        request.requester.change_blob(Command { target, conditions, action }).await??;
     let mut headers = Headers::version_of(&properties);
     match (change, properties.lease) {
         // Whoever breaks a lease must not learn its id.

@@ -24,7 +24,7 @@ pub(super) async fn serve(
         first: paging.first.clone().unwrap_or_else(|| text("startfrom")),
         limit: paging.limit.unwrap_or(usize::MAX),
     };
-    let Page { items, next, now } = request.session.blobs(listing).await??;
+    let Page { items, next, now } = request.requester.blobs(listing).await??;
 
     let noun = if container.is_some() { "Blob" } else { "Container" };
     let items = items.into_iter().map(|(name, properties)| {

@@ -22,7 +22,7 @@ pub(super) async fn describe(request: &Request, target: Target) -> Result<Respon
     let is_about_body = target.blob.is_some()
         && request.method == Method::HEAD
         && request.parameter("comp").is_none();
-    let found = request.session.blob(target, headers::conditions(request)?, false).await??;
+    let found = request.requester.blob(target, headers::conditions(request)?, false).await??;
     let mut headers = of_any(&found);
     if is_about_body {
         add_those_of_body(request, &found, &mut headers);
@@ -34,7 +34,7 @@ pub(super) async fn describe(request: &Request, target: Target) -> Result<Respon
 pub(super) async fn download(request: &Request, target: Target) -> Result<Response> {
     let range = |name| headers::value(request, name, "range such as bytes=0-99", read_range);
     let range = range("x-ms-range")?.or(range("range")?);
-    let mut found = request.session.blob(target, headers::conditions(request)?, true).await??;
+    let mut found = request.requester.blob(target, headers::conditions(request)?, true).await??;
     let (body, mut headers) =
         (found.body.take().map(Vec::from).unwrap_or_default(), of_any(&found));
     add_those_of_body(request, &found, &mut headers);

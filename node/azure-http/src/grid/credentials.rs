@@ -14,7 +14,7 @@ const KEY: &str = "aeg-sas-key";
 const US_TIMES: [&str; 2] = ["%m/%d/%Y %I:%M:%S %p %:z", "%m/%d/%Y %H:%M:%S %:z"];
 
 pub(super) async fn sign_in(request: &Request, topic: &EntityName) -> Result<()> {
-    let (session, authorization) = (&request.session, request.header(AUTHORIZATION.as_str())?);
+    let (requester, authorization) = (&request.requester, request.header(AUTHORIZATION.as_str())?);
     let after = |scheme| authorization?.strip_prefix(scheme);
     let key = request
         .header(KEY)?
@@ -26,15 +26,17 @@ pub(super) async fn sign_in(request: &Request, topic: &EntityName) -> Result<()>
         .or(after(Signature::SCHEME).filter(|it| it.starts_with("r=")));
     let shown = match (key, token, authorization) {
         (Some(key), ..) => GridCredential::Key(AccessKey::new("", key).secret().clone()),
-        (_, Some(token), _) => read_token(token).map_err(|flaw| session.refuse_anonymous(&flaw))?,
-        (.., Some(token)) => return session.present(token).await,
+        (_, Some(token), _) => {
+            read_token(token).map_err(|flaw| requester.refuse_anonymous(&flaw))?
+        }
+        (.., Some(token)) => return requester.present(token).await,
         _ => {
             return Err(
-                session.refuse_anonymous("send aeg-sas-key, aeg-sas-token or Authorization")
+                requester.refuse_anonymous("send aeg-sas-key, aeg-sas-token or Authorization")
             );
         }
     };
-    session.present_for_grid(topic, &shown).await
+    requester.present_for_grid(topic, &shown).await
 }
 
 /// SDKs escape differently, so the signature covers the rest as it was sent.

@@ -33,14 +33,17 @@ pub(super) async fn serve(request: &Request, entity: EntityName, body: &[u8]) ->
     let done = || Ok(Json(serde_json::json!({})).into_response());
     if let [only] = &batches[..] {
         let batch = MessageBatch { bytes: only.clone(), ..MessageBatch::of(entity.clone(), []) };
-        match request.session.send(batch).await {
+        match request.requester.send(batch).await {
             Ok(_) => return done(),
             Err(refusal) if events.len() > 1 && MAY_SPLIT.contains(&refusal.kind()) => {}
             Err(error) => return Err(error),
         }
     }
     let sends = batches.into_iter().map(|it| (entity.clone(), Encoding::Native, it)).collect();
-    request.session.transact(TransactionRequest { sends, ..TransactionRequest::default() }).await?;
+    request
+        .requester
+        .transact(TransactionRequest { sends, ..TransactionRequest::default() })
+        .await?;
     done()
 }
 

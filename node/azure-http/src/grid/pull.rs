@@ -82,8 +82,8 @@ pub(super) async fn settle(
         let settlements =
             tokens.iter().map(|(_, token)| token.settled(outcome, changes.clone())).collect();
         let settled = match delay.map(|seconds| Duration::from_secs(seconds.into())) {
-            Some(time) => request.session.postpone(path.clone(), settlements, time).await,
-            None => request.session.settle(path.clone().into(), None, settlements).await,
+            Some(time) => request.requester.postpone(path.clone(), settlements, time).await,
+            None => request.requester.settle(path.clone().into(), None, settlements).await,
         };
         let settled = match settled {
             Err(error)

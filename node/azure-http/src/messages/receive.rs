@@ -68,7 +68,7 @@ pub(crate) async fn next_messages(
         tokio::time::sleep(wait).await;
         Credit::Drain
     }));
-    let mut deliveries = pin!(request.session.receive(receiving, credits).await?);
+    let mut deliveries = pin!(request.requester.receive(receiving, credits).await?);
     deliveries.next().await.unwrap_or(Ok(Vec::new()))
 }
 
@@ -102,7 +102,8 @@ pub(crate) async fn settle(
         "POST" => Outcome::Renew,
         _ => return Ok(wrong_method(&request.method)),
     };
-    let settled = request.session.settle(source, None, vec![token.settled(outcome, None)]).await?;
+    let settled =
+        request.requester.settle(source, None, vec![token.settled(outcome, None)]).await?;
     let renewed = settled.locked_until.map(|time| {
         let described = serde_json::json!({ "LockedUntilUtc": http_date(time) });
         [(BROKER_PROPERTIES, properties::header_value(&described))]

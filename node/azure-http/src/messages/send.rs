@@ -126,7 +126,7 @@ async fn enqueue(
         }
         message
     });
-    request.session.send(MessageBatch::of(entity, completed)).await.map(drop)
+    request.requester.send(MessageBatch::of(entity, completed)).await.map(drop)
 }
 
 async fn produce(
@@ -142,7 +142,7 @@ async fn produce(
     }
     let (encoding, bytes) = (Encoding::Native, bytes.into_boxed_slice().into());
     let batch = Batch { hub: hub.into(), partition, producer: None, publisher, encoding, bytes };
-    request.session.produce(batch).await.map(drop)
+    request.requester.produce(batch).await.map(drop)
 }
 
 /// An event has no system properties but its key, so the others become user properties.

@@ -44,18 +44,18 @@ pub(super) async fn put(request: &Request, queue: &EntityName, body: &[u8]) -> R
         return Err(invalid_value(request, VISIBILITY_TIMEOUT, flaw));
     }
     let message = Message { time_to_live, ..Message::new(text(body)?) };
-    let stored = request.session.put_message(queue, message, hidden_for).await?;
+    let stored = request.requester.put_message(queue, message, hidden_for).await?;
     Ok(list([stored], Occasion::Put).respond(StatusCode::CREATED, XML))
 }
 
 pub(super) async fn get(request: &Request, queue: &EntityName) -> Result<Response> {
     let time = within(request, VISIBILITY_TIMEOUT, 1..=WEEK)?.unwrap_or(DEFAULT_VISIBILITY_TIMEOUT);
-    let messages = request.session.get_messages(queue, count(request)?, seconds(time)).await?;
+    let messages = request.requester.get_messages(queue, count(request)?, seconds(time)).await?;
     Ok(list(messages, Occasion::Get).respond(StatusCode::OK, XML))
 }
 
 pub(super) async fn peek(request: &Request, queue: &EntityName) -> Result<Response> {
-    let messages = request.session.peek_messages(queue, count(request)?).await?;
+    let messages = request.requester.peek_messages(queue, count(request)?).await?;
     Ok(list(messages, Occasion::Peek).respond(StatusCode::OK, XML))
 }
 
@@ -64,7 +64,7 @@ pub(super) async fn clear(request: &Request, name: EntityName) -> Result<Respons
     let (mut next, mut before) = (Some(0), None);
     while let Some(from) = next {
         let purge = request
-            .session
+            .requester
             .purge(path.clone().into(), MessageState::ALL.into(), before, from)
             .await?;
         (next, before) = (purge.next, Some(purge.before));
@@ -82,7 +82,7 @@ pub(super) async fn update(
     let hidden_for = seconds(time.ok_or_else(|| missing(VISIBILITY_TIMEOUT))?);
     let text = (!body.is_empty()).then(|| text(body)).transpose()?;
     let updated =
-        request.session.update_message(queue, claim(request, id)?, hidden_for, text).await;
+        request.requester.update_message(queue, claim(request, id)?, hidden_for, text).await;
     let (receipt, visible) = updated.map_err(|error| match error.kind() {
         ErrorKind::InvalidArgument => invalid_value(request, VISIBILITY_TIMEOUT, error.message()),
         _ => error.into(),
@@ -95,7 +95,7 @@ pub(super) async fn update(
 }
 
 pub(super) async fn delete(request: &Request, queue: &EntityName, id: &str) -> Result<Response> {
-    request.session.delete_message(queue, claim(request, id)?).await?;
+    request.requester.delete_message(queue, claim(request, id)?).await?;
     Ok(StatusCode::NO_CONTENT.into_response())
 }
 

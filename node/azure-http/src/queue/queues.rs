@@ -33,7 +33,7 @@ pub(super) async fn create(request: &Request, name: EntityName) -> Result<Respon
     };
     let path = name.clone().into();
     let taken = match request
-        .session
+        .requester
         .create_entity((path, EntityKind::Queue), settings, None, None)
         .await
     {
@@ -52,12 +52,12 @@ pub(super) async fn create(request: &Request, name: EntityName) -> Result<Respon
 
 pub(super) async fn delete(request: &Request, name: EntityName) -> Result<Response> {
     let Entity { path, id, .. } = find(request, name).await?;
-    request.session.delete_entity(path, Some(id)).await?;
+    request.requester.delete_entity(path, Some(id)).await?;
     Ok(StatusCode::NO_CONTENT.into_response())
 }
 
 pub(super) async fn metadata(request: &Request, name: EntityName) -> Result<Response> {
-    let (entity, counts) = request.session.entity(name.into(), true).await?;
+    let (entity, counts) = request.requester.entity(name.into(), true).await?;
     let (mut headers, it) = (Headers::default(), counts.unwrap_or_default());
     for (name, value) in kept(&as_queue(entity)?).metadata {
         headers.set(&format!("{METADATA}{name}"), value);
@@ -132,7 +132,7 @@ async fn update(
     for _ in 0..UPDATE_ATTEMPTS {
         let Entity { path, mut settings, version, .. } = find(request, name.clone()).await?;
         change(settings.storage.get_or_insert_default());
-        match request.session.update_entity(path, settings, Some(version)).await {
+        match request.requester.update_entity(path, settings, Some(version)).await {
             Err(error) if error.kind() == ErrorKind::Conflict => {}
             outcome => return Ok(outcome.map(|_| StatusCode::NO_CONTENT.into_response())?),
         }
@@ -150,7 +150,7 @@ pub(super) async fn find(
     request: &Request,
     name: EntityName,
 ) -> std::result::Result<Entity, Error> {
-    as_queue(request.session.entity(name.into(), false).await?.0)
+    as_queue(request.requester.entity(name.into(), false).await?.0)
 }
 
 fn as_queue(entity: Entity) -> std::result::Result<Entity, Error> {

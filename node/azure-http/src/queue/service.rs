@@ -29,7 +29,7 @@ pub(super) async fn list(request: &Request, service_path: &str) -> Result<Respon
     let mut next = Some(paging.first.clone().unwrap_or_default().max(prefix.to_string()));
     let (mut listed, mut bytes) = (Vec::new(), 0);
     'pages: while let Some(first) = next.take().filter(|it| it.starts_with(&*prefix)) {
-        let page = request.session.entities((EntityKind::Queue, None), false, &first).await?;
+        let page = request.requester.entities((EntityKind::Queue, None), false, &first).await?;
         next = page.next;
         for (queue, _) in page.entities {
             let name = queue.path.folded_name();
@@ -53,7 +53,7 @@ pub(super) async fn list(request: &Request, service_path: &str) -> Result<Respon
 
 pub(super) async fn properties(request: &Request) -> Result<Response> {
     let (stored, mut properties) =
-        (request.session.queue_service().await?, Element::new(PROPERTIES));
+        (request.requester.queue_service().await?, Element::new(PROPERTIES));
     for name in SECTIONS {
         let section = stored.get(name).map(|xml| Element::parse(xml.as_bytes())).transpose()?;
         properties.children.push(section.unwrap_or_else(|| switched_off(name)));
@@ -89,14 +89,14 @@ pub(super) async fn set_properties(request: &Request, body: &[u8]) -> Result<Res
         sections.insert(name, xml);
     }
     properties.finish(&[]).map_err(invalid_document)?;
-    request.session.update_queue_service(sections).await?;
+    request.requester.update_queue_service(sections).await?;
     Ok(StatusCode::ACCEPTED.into_response())
 }
 
 /// A read shows all that has been acknowledged, so one that succeeds proves this node to be in step.
 pub(super) async fn stats(request: &Request) -> Result<Response> {
     let now = http_date(SystemTime::now().into());
-    request.session.queue_service().await?;
+    request.requester.queue_service().await?;
     let replication =
         Element::new("GeoReplication").with("Status", "live").with("LastSyncTime", now);
     Ok(Element::new("StorageServiceStats").holding([replication]).respond(StatusCode::OK, XML))

@@ -37,23 +37,23 @@ pub(crate) struct Need<'a> {
     pub is_delegable: bool,
 }
 
-/// Shows the request's credentials to its session. Returns those of the needed permissions that
+/// Shows the request's credentials to its requester. Returns those of the needed permissions that
 /// they give.
 pub(crate) async fn sign_in(request: &Request, need: &Need<'_>) -> Result<String> {
-    let session = &request.session;
+    let requester = &request.requester;
     if request.parameter("sig").is_some() {
         let terms = sas::terms(request, need).await?;
-        session.present_for_storage(&sas::signature(request, need, &terms)?).await?;
+        requester.present_for_storage(&sas::signature(request, need, &terms)?).await?;
         return sas::permissions(request, need, &terms);
     }
     match request.header(AUTHORIZATION.as_str())?.and_then(|value| value.split_once(' ')) {
         Some(("SharedKey", claim)) => {
-            session.present_for_storage(&shared_key::signature(request, claim)?).await?
+            requester.present_for_storage(&shared_key::signature(request, claim)?).await?
         }
-        Some(("Bearer", token)) => session.present(token).await?,
+        Some(("Bearer", token)) => requester.present(token).await?,
         _ => {
             let advice = "sign the request with SharedKey, or send a shared access signature or a bearer token";
-            return Err(session.refuse_anonymous(advice).into());
+            return Err(requester.refuse_anonymous(advice).into());
         }
     }
     Ok(need.permissions.to_owned())

@@ -10,14 +10,14 @@ use tercet_model::{Error, ErrorKind, Result};
 use tokio::time::{Instant, sleep};
 
 use super::{Operation, Resource};
-use crate::Session;
+use crate::Requester;
 
 /// An issuer's withdrawal of a key wakes nobody.
 const MAX_UNCHECKED: Duration = Duration::from_secs(30);
 const MIN_UNCHECKED: Duration = Duration::from_millis(100);
 
 pub(crate) struct Call {
-    pub session: Session,
+    pub requester: Requester,
     operation: Operation,
     resource: Resource,
     pub began: Instant,
@@ -25,7 +25,7 @@ pub(crate) struct Call {
     unrecorded: Option<(String, String)>,
 }
 
-impl Session {
+impl Requester {
     /// Fails unless the caller may do this.
     pub(crate) fn begin(&self, operation: Operation, resource: Resource) -> Result<Call> {
         let who = |grant: &super::Grant| operation.is_audited().then(|| grant.holder());
@@ -33,7 +33,7 @@ impl Session {
         let (who, _) =
             allowed.inspect_err(|error| self.note_refusal(operation, &resource, error))?;
         let unrecorded = who.map(|who| (who, String::new()));
-        Ok(Call { session: self.clone(), operation, resource, began: Instant::now(), unrecorded })
+        Ok(Call { requester: self.clone(), operation, resource, began: Instant::now(), unrecorded })
     }
 }
 
@@ -49,12 +49,12 @@ impl Call {
     }
 
     pub(crate) fn end<T>(&mut self, outcome: Result<T>) -> Result<T> {
-        let (meters, name) = (&self.session.broker.meters, self.operation.name());
+        let (meters, name) = (&self.requester.broker.meters, self.operation.name());
         match &outcome {
             Ok(_) => meters.time(name, self.began.elapsed()),
             // Only a publisher is refused after it has begun, other than by a check that notes it.
             Err(error) if self.operation == Operation::Produce && is_refusal(error) => {
-                self.session.note_refusal(self.operation, &self.resource, error);
+                self.requester.note_refusal(self.operation, &self.resource, error);
             }
             Err(error) => meters.count_failure(name, error),
         }
@@ -64,7 +64,7 @@ impl Call {
 
     fn record(&mut self, outcome: &str) {
         if let Some((who, detail)) = self.unrecorded.take() {
-            self.session.attempt(&who, self.operation, &self.resource).changed(&detail, outcome);
+            self.requester.attempt(&who, self.operation, &self.resource).changed(&detail, outcome);
         }
     }
 
@@ -90,15 +90,15 @@ impl Call {
 
     /// Why the caller may no longer do this, once that is so.
     pub(crate) async fn lapse(&self) -> Error {
-        let Self { session, operation, resource, .. } = self;
-        let mut policies = session.broker.cluster.catalog().watch(Effect::AccessChanged);
-        let mut grants = session.caller.grants.subscribe();
+        let Self { requester, operation, resource, .. } = self;
+        let mut policies = requester.broker.cluster.catalog().watch(Effect::AccessChanged);
+        let mut grants = requester.caller.grants.subscribe();
         loop {
-            let left = match session.standing(*operation, resource, |_| ()) {
+            let left = match requester.standing(*operation, resource, |_| ()) {
                 Ok(((), left)) => left,
                 Err(error) if error.kind().is_transient() => Duration::from_secs(1),
                 Err(lapsed) => {
-                    session.note_refusal(*operation, resource, &lapsed);
+                    requester.note_refusal(*operation, resource, &lapsed);
                     return lapsed;
                 }
             };

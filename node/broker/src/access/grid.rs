@@ -4,7 +4,7 @@ use tercet_engine::catalog::access;
 use tercet_model::{EntityName, Policy, Result, Secret, Timestamp};
 
 use super::grant::{Basis, Grant, unauthenticated};
-use crate::{Broker, Session};
+use crate::{Broker, Requester};
 
 pub enum GridCredential {
     Key(Secret),
@@ -17,7 +17,7 @@ pub enum GridCredential {
     },
 }
 
-impl Session {
+impl Requester {
     /// Adds what the root key, a policy of the `topic`, or else one of the cluster allows.
     pub async fn present_for_grid(&self, topic: &EntityName, shown: &GridCredential) -> Result<()> {
         let fits = |key: &Secret| match shown {

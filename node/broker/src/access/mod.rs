@@ -1,6 +1,6 @@
 //! The one authorisation model, for every protocol.
 //!
-//! A [`Session`] holds the grants that its caller has proven. Each [`Operation`] on a [`Resource`]
+//! A [`Requester`] holds the grants that its caller has proven. Each [`Operation`] on a [`Resource`]
 //! asks afresh what they give, so an expiry or a revocation needs no word to anyone.
 
 mod call;
@@ -29,7 +29,7 @@ pub(crate) use self::operation::Operation;
 pub use self::policies::NewPolicy;
 pub(crate) use self::resource::Resource;
 pub use self::storage::StorageSignature;
-use crate::{Broker, Session};
+use crate::{Broker, Requester};
 
 /// An SDK may put a token for each of its links.
 const MAX_GRANTS: usize = 4096;
@@ -40,14 +40,14 @@ pub(crate) struct Caller {
 }
 
 impl Broker {
-    /// A session that may do nothing until it is shown a token or a key.
-    pub fn session(self: &Arc<Self>, origin: Arc<Origin>) -> Session {
+    /// A requester that may do nothing until it is shown a token or a key.
+    pub fn requester(self: &Arc<Self>, origin: Arc<Origin>) -> Requester {
         let caller = Caller { origin, grants: watch::Sender::default() };
-        Session { broker: Arc::clone(self), caller: Arc::new(caller) }
+        Requester { broker: Arc::clone(self), caller: Arc::new(caller) }
     }
 }
 
-impl Session {
+impl Requester {
     /// Adds what a shared access signature or an OAuth2 bearer token allows.
     pub async fn present(&self, token: &str) -> Result<()> {
         self.adopt(self.broker.verify(token.trim()).await)

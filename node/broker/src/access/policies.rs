@@ -8,7 +8,7 @@ use tercet_model::{
 };
 
 use super::{Call, Operation, Resource};
-use crate::{Session, deadline, unexpected};
+use crate::{Requester, deadline, unexpected};
 
 const PER_PAGE: usize = 1000;
 
@@ -19,7 +19,7 @@ pub struct NewPolicy {
     pub keys: [Option<Secret>; 2],
 }
 
-impl Session {
+impl Requester {
     /// A `request` number lets a retry succeed.
     pub async fn create_policy(&self, new: NewPolicy, request: Option<u64>) -> Result<Policy> {
         let NewPolicy { path, rights, keys } = new;

@@ -5,14 +5,14 @@ use std::ops::Range;
 use tercet_model::{AccessKey, ROOT_ACCOUNT, ROOT_KEY_NAME, Result, Secret, Timestamp};
 
 use super::grant::{Basis, Grant, unauthenticated};
-use crate::Session;
+use crate::Requester;
 
 /// Published by Microsoft, and built into every SDK as `UseDevelopmentStorage=true`.
 const EMULATOR_ACCOUNT: &str = "devstoreaccount1";
 const EMULATOR_KEY: &str =
     "Eby8vdM02xNOcqFlqUwJPLlmEtlCDXJ1OUzFT50uSRZ6IFsuFq2UVErCz4I6tq/K1SZFPTOtr/KBHBeksoGMGw==";
 
-/// What a request claims. It holds for that request alone, so it needs a session of its own.
+/// What a request claims. It holds for that request alone, so it needs a requester of its own.
 pub struct StorageSignature {
     pub account: String,
     /// What it may be the signature of, since SDKs differ.
@@ -21,7 +21,7 @@ pub struct StorageSignature {
     pub validity: Range<Timestamp>,
 }
 
-impl Session {
+impl Requester {
     /// Adds what the account's key allows.
     pub async fn present_for_storage(&self, claim: &StorageSignature) -> Result<()> {
         let StorageSignature { account, texts, signature, validity } = claim;

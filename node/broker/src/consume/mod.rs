@@ -18,7 +18,7 @@ use self::cursor::Cursor;
 use self::stream::Reading;
 use crate::access::{Operation, Resource};
 use crate::groups::Seat;
-use crate::{Broker, HubRef, Run, Session, deadline, each_in_turn};
+use crate::{Broker, HubRef, Requester, Run, deadline, each_in_turn};
 
 /// How far a reader's clock may be ahead when it asks to start now.
 const MAX_CLOCK_LEAD: Duration = Duration::from_secs(5);
@@ -70,7 +70,7 @@ pub struct Delivery {
     pub epoch: Option<u64>,
 }
 
-impl Session {
+impl Requester {
     /// The stream holds at least every event that was acknowledged before this call.
     pub async fn consume(
         &self,

@@ -9,9 +9,9 @@ use tokio::time::Instant;
 
 use super::GroupRef;
 use crate::access::Operation;
-use crate::{Broker, Session, deadline, each_in_turn};
+use crate::{Broker, Requester, deadline, each_in_turn};
 
-impl Session {
+impl Requester {
     /// Sets, for each of some partitions, the offset that the group reads next. A partition that has
     /// an owner needs that owner's epoch.
     pub async fn checkpoint(

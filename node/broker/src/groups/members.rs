@@ -10,7 +10,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::{ConsumerGroup, GroupRef};
 use crate::access::Operation;
-use crate::{Broker, Session, deadline, each_in_turn};
+use crate::{Broker, Requester, deadline, each_in_turn};
 
 pub struct NewMember {
     pub id: u64,
@@ -20,7 +20,7 @@ pub struct NewMember {
     pub start: Position,
 }
 
-impl Session {
+impl Requester {
     pub async fn join(&self, group: GroupRef, member: NewMember) -> Result<Assignment> {
         let NewMember { id, ref name, session_timeout, start } = member;
         let timeout = session_timeout.unwrap_or(DEFAULT_SESSION_TIMEOUT);

@@ -18,7 +18,7 @@ pub use self::progress::{GroupProgress, Progress};
 pub(crate) use self::seat::Seat;
 use crate::access::{Operation, Resource};
 use crate::partition::Partition;
-use crate::{Broker, HubRef, Session, unexpected};
+use crate::{Broker, HubRef, Requester, unexpected};
 
 /// A group as a request names it.
 #[derive(Clone)]
@@ -69,7 +69,7 @@ impl ConsumerGroup {
     }
 }
 
-impl Session {
+impl Requester {
     pub async fn create_group(
         &self,
         hub: HubName,

@@ -8,7 +8,7 @@ use tercet_model::{Group, Hub, Lag, Offset, PartitionId, Result};
 
 use super::{ConsumerGroup, GroupRef};
 use crate::access::Operation;
-use crate::{Broker, Session, deadline, each_in_turn};
+use crate::{Broker, Requester, deadline, each_in_turn};
 
 pub struct GroupProgress {
     pub group: Group,
@@ -27,7 +27,7 @@ pub struct Progress {
     pub direct: Seats,
 }
 
-impl Session {
+impl Requester {
     pub async fn progress(&self, group: GroupRef) -> Result<GroupProgress> {
         let (broker, deadline) = (&self.broker, deadline());
         broker.refresh_catalog().await;

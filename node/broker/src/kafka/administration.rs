@@ -9,9 +9,9 @@ use super::coordinator::resource;
 use super::offsets::is_absent;
 use super::{Description, Group, GroupId, Objection, Phase, Refusal};
 use crate::access::{Operation, Resource};
-use crate::{Broker, Session, deadline};
+use crate::{Broker, Requester, deadline};
 
-impl Session {
+impl Requester {
     pub async fn kafka_group(&self, group: &GroupId) -> Result<Option<Description>> {
         self.describe_for(Operation::Inspect, group).await
     }

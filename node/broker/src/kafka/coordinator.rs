@@ -20,7 +20,7 @@ use tercet_model::{
 
 use super::{Allotment, Applicant, Generation, MemberId, Objection, Standing};
 use crate::access::{Operation, Resource};
-use crate::{Broker, Session, deadline, unexpected};
+use crate::{Broker, Requester, deadline, unexpected};
 
 /// Kafka's own limits are 6 seconds and 30 minutes.
 const KAFKA_SESSION_TIMEOUTS: RangeInclusive<Duration> =
@@ -112,7 +112,7 @@ impl Broker {
     }
 }
 
-impl Session {
+impl Requester {
     /// The shard that coordinates `group`. Open to any token.
     pub fn coordinator_of(&self, group: &GroupId) -> Result<ShardId> {
         self.broker.coordinator(&group.name).map(|shard| shard.id())

@@ -17,7 +17,7 @@ use crate::encoding::kafka;
 use crate::observe::{Flow, Passage};
 use crate::partition::Partition;
 use crate::reads::{Allowance, Packing};
-use crate::{Broker, Session, deadline};
+use crate::{Broker, Requester, deadline};
 
 /// An answer ends with the batch that takes it past this.
 const MAX_FETCH_BYTES: u64 = 8 << 20;
@@ -62,7 +62,7 @@ struct Source<'a> {
     read: Option<(ReadPlan, Allowance)>,
 }
 
-impl Session {
+impl Requester {
     /// An outcome for each of the partitions, in their order.
     pub async fn fetch(&self, fetch: Fetch) -> Vec<Result<Fetched>> {
         let until = Instant::now() + fetch.max_wait.min(MAX_WAIT);

@@ -7,7 +7,7 @@ use tercet_engine::map::{Map, Member, Presence};
 use tercet_model::{Error, ErrorKind, Hub, HubName, NodeId, Result, ShardId};
 
 use crate::access::{Operation, Resource};
-use crate::{Broker, Session};
+use crate::{Broker, Requester};
 
 const HUBS_PER_READ: usize = 1000;
 
@@ -54,7 +54,7 @@ impl Layout {
     }
 }
 
-impl Session {
+impl Requester {
     /// Open to any token, since every client needs it to find its way.
     pub fn layout(&self) -> Layout {
         let cluster = &self.broker.cluster;

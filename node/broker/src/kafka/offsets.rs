@@ -11,7 +11,7 @@ use tercet_model::{Error, ErrorKind, Hub, HubName, Offset, PartitionId, Result, 
 use super::coordinator::resource;
 use super::{Commit, GroupId, Refusal, Standing};
 use crate::access::Operation;
-use crate::{Broker, Session, deadline, each_in_turn};
+use crate::{Broker, Requester, deadline, each_in_turn};
 
 /// The request number with which a commit creates a hub's group, and by which such a group is known.
 pub(super) const MADE_BY_A_COMMIT: u64 = u64::from_be_bytes(*b"__kafka_");
@@ -20,7 +20,7 @@ const MAX_NOTE_BYTES: usize = 4096;
 /// The checkpoint of each partition that has one, with its note.
 type Committed = BTreeMap<PartitionId, (Offset, Option<String>)>;
 
-impl Session {
+impl Requester {
     /// An outcome for each hub. A caller without a `standing` may commit while there are no members.
     pub async fn commit_offsets(
         &self,

@@ -8,9 +8,9 @@ use tercet_model::{HubName, Offset, PartitionId, Result, Timestamp};
 
 use crate::access::{Operation, Resource};
 use crate::encoding::kafka;
-use crate::{Session, deadline, each_in_turn};
+use crate::{Requester, deadline, each_in_turn};
 
-impl Session {
+impl Requester {
     /// What each of the partitions retains.
     pub async fn retained(
         &self,

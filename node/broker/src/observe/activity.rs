@@ -9,7 +9,7 @@ use tercet_model::{NodeId, Result};
 
 use super::meters::LATENCY_BUCKETS;
 use super::{Flow, Passage};
-use crate::Session;
+use crate::Requester;
 use crate::access::{Operation, Resource};
 
 /// What has passed through a node since it started.
@@ -51,7 +51,7 @@ impl Activity {
     }
 }
 
-impl Session {
+impl Requester {
     /// That of each node that answers.
     pub async fn activity(&self) -> Result<Vec<NodeActivity>> {
         self.require(Operation::Monitor, &Resource::cluster())?;

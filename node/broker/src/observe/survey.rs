@@ -11,7 +11,7 @@ use tokio::task::yield_now;
 use tokio::time::timeout;
 
 use crate::access::{Operation, Resource};
-use crate::{Broker, Meters, Session};
+use crate::{Broker, Meters, Requester};
 
 /// For each of the two kinds. Well within what Prometheus waits for.
 const TIME: Duration = Duration::from_secs(4);
@@ -44,7 +44,7 @@ pub struct GroupFigures {
     pub members: usize,
 }
 
-impl Session {
+impl Requester {
     /// Needs no leader, so what it shows may be behind.
     pub async fn survey(&self) -> Result<Survey<'_>> {
         self.require(Operation::Monitor, &Resource::cluster())?;

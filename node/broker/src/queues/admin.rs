@@ -10,7 +10,7 @@ use tercet_model::{
 };
 
 use crate::access::{Operation, Resource};
-use crate::{Session, deadline, unexpected};
+use crate::{Requester, deadline, unexpected};
 
 /// With the longest metadata, that is 2.5 MB.
 const ENTITIES_PER_PAGE: usize = 500;
@@ -21,7 +21,7 @@ pub struct EntityPage {
     pub next: Option<String>,
 }
 
-impl Session {
+impl Requester {
     /// A subscription starts with `rule`, or else takes every message. A `request` number lets a
     /// retry succeed.
     pub async fn create_entity(

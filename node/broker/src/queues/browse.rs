@@ -15,7 +15,7 @@ use tokio::time::Instant;
 
 use super::{Delivered, Queue, bodies, require_short};
 use crate::access::Operation;
-use crate::{Broker, Session, deadline, each_in_turn, unexpected};
+use crate::{Broker, Requester, deadline, each_in_turn, unexpected};
 
 const SESSIONS_PER_PAGE: usize = 1000;
 const PURGE_TIME: Duration = REQUEST_TIMEOUT.checked_div(4).unwrap();
@@ -29,7 +29,7 @@ pub struct Purge {
     pub before: Timestamp,
 }
 
-impl Session {
+impl Requester {
     /// A page of messages, and the number with which the next one starts.
     pub async fn peek(
         &self,

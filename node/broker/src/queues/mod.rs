@@ -45,7 +45,7 @@ pub use self::trial::Trial;
 pub use self::visibility::StorageMessage;
 use crate::access::{Call, Operation, Resource};
 use crate::lookup::may_be_stale;
-use crate::{Broker, Session, deadline};
+use crate::{Broker, Requester, deadline};
 
 /// One partition of an entity.
 #[derive(Clone)]
@@ -146,7 +146,7 @@ impl Broker {
     }
 }
 
-impl Session {
+impl Requester {
     /// Does an operation on an entity that the caller may use; see [`Call::on_entity`].
     async fn on_entity<T, Action: Future<Output = Result<T>>>(
         &self,
@@ -180,7 +180,7 @@ impl Call {
         deadline: Instant,
         action: impl Fn(Found) -> Action,
     ) -> Result<T> {
-        let broker = &self.session.broker;
+        let broker = &self.requester.broker;
         let attempt = || async { action(broker.use_entity(path, *id).await?).await };
         match attempt().await {
             Err(error) if may_be_stale(&error) => {}

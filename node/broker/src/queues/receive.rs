@@ -24,7 +24,7 @@ use super::line::{Claim, Line};
 use super::settle::Held;
 use super::{Delivered, Queue};
 use crate::access::{Call, Operation, Resource};
-use crate::{Broker, Session, deadline, unexpected};
+use crate::{Broker, Requester, deadline, unexpected};
 
 const MAX_CREDIT: u64 = 1_000_000;
 /// An open stream uses its entity. Well within the shortest idle time.
@@ -61,7 +61,7 @@ pub enum Credit {
 
 type Handover = Result<(Vec<Delivered>, Option<Held>)>;
 
-impl Session {
+impl Requester {
     /// The stream ends when `credits` does.
     pub async fn receive<Credits: Stream<Item = Credit> + Send + 'static>(
         &self,

@@ -12,7 +12,7 @@ use tercet_model::{Message, MessageState, Result, SequenceNumber, Source, Sql, V
 use tokio::time::Instant;
 
 use super::{Delivered, require_short};
-use crate::{Session, computed};
+use crate::{Requester, computed};
 
 const TIME: Duration = Duration::from_secs(1);
 /// A call ends early when it has met so many.
@@ -36,7 +36,7 @@ pub enum Search {
     Filter(Sql),
 }
 
-impl Session {
+impl Requester {
     /// The numbers of up to `max_count` messages, from the number `from` on.
     pub async fn search(
         &self,

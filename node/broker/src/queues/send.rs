@@ -20,7 +20,7 @@ use super::{Items, Queue, ranges, require_at_most, target};
 use crate::access::{Call, Operation, Resource};
 use crate::lookup::may_be_stale;
 use crate::observe::{Flow, Passage};
-use crate::{Broker, Session, computed, deadline, encoding, unexpected};
+use crate::{Broker, Requester, computed, deadline, encoding, unexpected};
 
 /// A stream of batches with more than this must let the heartbeats on its thread through.
 const MESSAGES_PER_TURN: usize = 1024;
@@ -61,7 +61,7 @@ pub(super) enum Fanout {
     Promised,
 }
 
-impl Session {
+impl Requester {
     pub async fn send(&self, batch: MessageBatch) -> Result<Sent> {
         let (batch, target, deadline) = (&batch, target(&batch.entity, batch.id), deadline());
         let mut call = self.begin(Operation::Send, Resource::source(&target))?;
@@ -296,7 +296,7 @@ pub(super) fn conclude(
     stored: Result<(Sent, EntityName)>,
 ) -> Result<Sent> {
     let (sent, name) = call.end(stored)?;
-    call.session.broker.observe(&Passage {
+    call.requester.broker.observe(&Passage {
         flow: Flow::In,
         entity: name.as_str(),
         count: sent.numbers.iter().map(|&(count, _)| u64::from(count)).sum(),

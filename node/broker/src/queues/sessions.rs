@@ -15,11 +15,11 @@ use tokio::time::{Instant, timeout_at};
 
 use super::{Queue, bodies};
 use crate::access::Operation;
-use crate::{Broker, Session, deadline, unexpected};
+use crate::{Broker, Requester, deadline, unexpected};
 
 const MAX_WAIT: Duration = REQUEST_TIMEOUT.checked_div(2).unwrap();
 
-impl Session {
+impl Requester {
     /// Locks the session `id`, or else the next that is or becomes free within `wait`.
     pub async fn accept_session(
         &self,

@@ -14,7 +14,7 @@ use tokio::time::{Instant, sleep};
 use super::{Delivered, Queue, bodies, ranges, require_at_most};
 use crate::access::Operation;
 use crate::observe::{Flow, Passage};
-use crate::{Broker, Session, deadline, unexpected};
+use crate::{Broker, Requester, deadline, unexpected};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(20);
 
@@ -92,7 +92,7 @@ impl Drop for Held {
     }
 }
 
-impl Session {
+impl Requester {
     /// Fails if every lock is lost.
     pub async fn settle(
         &self,

@@ -4,7 +4,7 @@ use tercet_filter::{Facts, Router, Subscriber, check_rule};
 use tercet_model::{Destination, EntityId, Message, Result, Rule};
 
 use super::require_short;
-use crate::{Session, computed};
+use crate::{Requester, computed};
 
 /// What a subscription with just that rule would get.
 pub enum Trial {
@@ -15,7 +15,7 @@ pub enum Trial {
     Failed(Message),
 }
 
-impl Session {
+impl Requester {
     /// Open to any token, since it reads nothing.
     pub async fn try_rule(&self, rule: Rule, mut message: Message) -> Result<Trial> {
         self.time_left()?;

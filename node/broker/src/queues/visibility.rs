@@ -15,7 +15,7 @@ use tokio::time::Instant;
 use super::send::{conclude, sent};
 use super::{Delivered, Items, MessageBatch, Queue, target};
 use crate::access::{Operation, Resource};
-use crate::{Broker, Session, deadline, unexpected};
+use crate::{Broker, Requester, deadline, unexpected};
 
 /// A message, without the properties that Azure Storage lacks.
 pub struct StorageMessage {
@@ -30,7 +30,7 @@ pub struct StorageMessage {
     pub body: Bytes,
 }
 
-impl Session {
+impl Requester {
     pub async fn put_message(
         &self,
         name: &EntityName,

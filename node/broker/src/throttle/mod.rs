@@ -20,7 +20,7 @@ use tokio::time::sleep;
 
 use self::ledger::{Direction, Ledger, Limit};
 use crate::access::{Operation, Resource};
-use crate::{Broker, Session, deadline};
+use crate::{Broker, Requester, deadline};
 
 /// A batch waits this long for its turn. Refusing it sooner would only have it sent again.
 const MAX_HOLD: Duration = Duration::from_secs(1);
@@ -39,7 +39,7 @@ pub(crate) struct Throttle {
     needs_inflating: Notify,
 }
 
-impl Session {
+impl Requester {
     /// The limit on all hubs together.
     pub async fn cluster_throughput(&self) -> Result<Option<Throughput>> {
         self.require(Operation::Monitor, &Resource::cluster())?;

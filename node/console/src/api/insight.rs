@@ -15,7 +15,7 @@ type Answer = Result<Json<Value>, Failure>;
 
 const MATCHES_PER_CALL: usize = 25;
 
-pub(super) async fn activity(Caller { session, .. }: Caller) -> Answer {
+pub(super) async fn activity(Caller { requester, .. }: Caller) -> Answer {
     let node = |NodeActivity { node, free_bytes, activity }| {
         let Activity { messages, bytes, writes } = activity;
         json!({
@@ -26,7 +26,7 @@ pub(super) async fn activity(Caller { session, .. }: Caller) -> Answer {
             "writes": writes,
         })
     };
-    let nodes = Value::from_iter(session.activity().await?.into_iter().map(node));
+    let nodes = Value::from_iter(requester.activity().await?.into_iter().map(node));
     Ok(Json(json!({ "nodes": nodes, "writeSeconds": Activity::SECONDS })))
 }
 
@@ -60,7 +60,7 @@ enum Wanted {
 }
 
 pub(super) async fn search(
-    Caller { session, .. }: Caller,
+    Caller { requester, .. }: Caller,
     Input(SearchRequest { start, wanted }): Input<SearchRequest>,
 ) -> Answer {
     let (source, from) = start.parse()?;
@@ -68,13 +68,16 @@ pub(super) async fn search(
         Wanted::Text(text) => Search::Text(text),
         Wanted::Filter(sql) => Search::Filter(parse_as::<v1::Sql>("Sql", sql)?.into()),
     };
-    let scan = session.search(source, from, search, MATCHES_PER_CALL).await?;
+    let scan = requester.search(source, from, search, MATCHES_PER_CALL).await?;
     Ok(scanned(scan, |number| number.to_string().into()))
 }
 
-pub(super) async fn reasons(Caller { session, .. }: Caller, Input(start): Input<Start>) -> Answer {
+pub(super) async fn reasons(
+    Caller { requester, .. }: Caller,
+    Input(start): Input<Start>,
+) -> Answer {
     let (source, from) = start.parse()?;
-    let scan = session.dead_letter_reasons(source, from).await?;
+    let scan = requester.dead_letter_reasons(source, from).await?;
     Ok(scanned(scan, |(reason, count)| json!({ "reason": reason, "count": count })))
 }
 
@@ -93,12 +96,12 @@ pub(super) struct TryRequest {
 }
 
 pub(super) async fn try_rule(
-    Caller { session, .. }: Caller,
+    Caller { requester, .. }: Caller,
     Input(TryRequest { rule, message }): Input<TryRequest>,
 ) -> Answer {
     let rule = parse_as::<v1::Rule>("Rule", rule)?.try_into()?;
     let message = parse_as::<v1::Message>("Message", message)?.into();
-    let (outcome, copy) = match session.try_rule(rule, message).await? {
+    let (outcome, copy) = match requester.try_rule(rule, message).await? {
         Trial::Ignored => ("ignored", None),
         Trial::Taken(copy) => ("taken", Some(copy)),
         Trial::Failed(copy) => ("failed", Some(copy)),

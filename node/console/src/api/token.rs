@@ -9,7 +9,7 @@ use axum::http::request::Parts;
 use axum::{Extension, Json};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tercet_broker::{Origin, Session, Topology};
+use tercet_broker::{Origin, Requester, Topology};
 use tercet_model::{AccessKey, ConnectionString, Credential, Error, Signature, Timestamp};
 
 use super::Failure;
@@ -42,16 +42,16 @@ pub(super) async fn sign_in(
     Extension(origin): Extension<Arc<Origin>>,
     Input(SignIn { secret }): Input<SignIn>,
 ) -> Result<Json<Value>, Failure> {
-    let (session, secret) = (node.broker.session(origin), secret.trim());
+    let (requester, secret) = (node.broker.requester(origin), secret.trim());
     let is_token = secret.starts_with(Signature::SCHEME) || !secret.contains('=');
     let token = match is_token {
         true => secret.to_owned(),
-        false => token_for(&secret.parse()?, session.topology().time + TOKEN_LIFE)?,
+        false => token_for(&secret.parse()?, requester.topology().time + TOKEN_LIFE)?,
     };
-    session.present(&token).await?;
+    requester.present(&token).await?;
     let (policy, scope) =
         Signature::parse(&token).map(|it| (it.key_name, it.path)).unwrap_or_default();
-    let Topology { cluster, members, .. } = session.topology();
+    let Topology { cluster, members, .. } = requester.topology();
     Ok(Json(json!({
         "token": token,
         "policy": policy,
@@ -71,7 +71,7 @@ fn token_for(connection: &ConnectionString, expiry: Timestamp) -> Result<String,
 
 /// Someone whose token holds. That is checked before the request's body is read.
 pub(super) struct Caller {
-    pub session: Session,
+    pub requester: Requester,
     pub origin: Arc<Origin>,
     pub token: String,
 }
@@ -81,10 +81,10 @@ impl FromRequestParts<Node> for Caller {
 
     async fn from_request_parts(request: &mut Parts, node: &Node) -> Result<Self, Failure> {
         let origin: Arc<Origin> = request.extensions.remove().unwrap_or_default();
-        let session = node.broker.session(Arc::clone(&origin));
+        let requester = node.broker.requester(Arc::clone(&origin));
         let token = request.headers.get(AUTHORIZATION).and_then(|it| it.to_str().ok());
-        let token = token.ok_or_else(|| session.refuse_anonymous("sign in first"))?.to_owned();
-        session.present(&token).await?;
-        Ok(Self { session, origin, token })
+        let token = token.ok_or_else(|| requester.refuse_anonymous("sign in first"))?.to_owned();
+        requester.present(&token).await?;
+        Ok(Self { requester, origin, token })
     }
 }

@@ -2,7 +2,7 @@
 
 use tercet_broker::{
     Batch, Capacity, Consuming, Delivery, DirectReader, Encoding, GroupMember, GroupProgress,
-    PartitionRange, Progress, Run, Session,
+    PartitionRange, Progress, Requester, Run,
 };
 use tercet_model::{Group, Hub, HubUpdate, NodeId, Receipt, Result};
 use tercet_proto::{to_duration, to_timestamp, v1};
@@ -58,9 +58,9 @@ pub(super) fn to_consuming(request: v1::ConsumeRequest) -> Result<Consuming> {
     })
 }
 
-pub(super) fn hub(session: &Session, hub: Hub) -> Result<v1::Hub> {
+pub(super) fn hub(requester: &Requester, hub: Hub) -> Result<v1::Hub> {
     Ok(v1::Hub {
-        effective_units: session.effective_units(&hub)?,
+        effective_units: requester.effective_units(&hub)?,
         name: hub.name.to_string(),
         id: hub.id.0,
         partition_count: hub.partition_count,

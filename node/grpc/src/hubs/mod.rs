@@ -26,9 +26,9 @@ pub(crate) async fn consume(
     request: http::Request<Body>,
 ) -> Result<impl Stream<Item = Result<v1::ConsumeResponse, Status>>, Status> {
     let (request, _) = streams::first_request(request, MAX_CONSUME_REQUEST_BYTES).await?;
-    let deliveries = answer(request, |session, request| async move {
-        let node = session.topology().this_node;
-        let deliveries = session.consume(convert::to_consuming(request)?).await?;
+    let deliveries = answer(request, |requester, request| async move {
+        let node = requester.topology().this_node;
+        let deliveries = requester.consume(convert::to_consuming(request)?).await?;
         Ok(deliveries.map(move |delivery| convert::delivery(node, delivery?)).map_err(to_status))
     });
     Ok(deliveries.await?.into_inner())
@@ -37,11 +37,11 @@ pub(crate) async fn consume(
 #[tonic::async_trait]
 impl hubs_server::Hubs for HubsService {
     async fn create_hub(&self, request: Request<v1::CreateHubRequest>) -> Answer<v1::Hub> {
-        answer(request, |session, request| async move {
+        answer(request, |requester, request| async move {
             let (name, id) = (request.name.parse()?, request.request_id);
             convert::hub(
-                &session,
-                session.create_hub(name, convert::to_settings(request)?, id).await?,
+                &requester,
+                requester.create_hub(name, convert::to_settings(request)?, id).await?,
             )
         })
         .await
@@ -51,15 +51,15 @@ impl hubs_server::Hubs for HubsService {
         &self,
         request: Request<v1::ListHubsRequest>,
     ) -> Answer<v1::ListHubsResponse> {
-        answer(request, |session, request| async move {
+        answer(request, |requester, request| async move {
             let first = optional_name(&request.page_token);
             let first =
                 first.map_err(|_| Error::invalid("the page token did not come from ListHubs"))?;
-            let (hubs, next) = session.hubs(first).await?;
+            let (hubs, next) = requester.hubs(first).await?;
             Ok(v1::ListHubsResponse {
                 hubs: hubs
                     .into_iter()
-                    .map(|hub| convert::hub(&session, hub))
+                    .map(|hub| convert::hub(&requester, hub))
                     .collect::<Result<_, _>>()?,
                 next_page_token: next.map(|name| name.to_string()).unwrap_or_default(),
             })
@@ -68,16 +68,16 @@ impl hubs_server::Hubs for HubsService {
     }
 
     async fn get_hub(&self, request: Request<v1::GetHubRequest>) -> Answer<v1::Hub> {
-        answer(request, |session, request| async move {
-            convert::hub(&session, session.hub(request.name.parse()?).await?)
+        answer(request, |requester, request| async move {
+            convert::hub(&requester, requester.hub(request.name.parse()?).await?)
         })
         .await
     }
 
     async fn update_hub(&self, request: Request<v1::UpdateHubRequest>) -> Answer<v1::Hub> {
-        answer(request, |session, request| async move {
+        answer(request, |requester, request| async move {
             let (name, update) = (request.name.parse()?, convert::to_update(request)?);
-            convert::hub(&session, session.update_hub(name, update).await?)
+            convert::hub(&requester, requester.update_hub(name, update).await?)
         })
         .await
     }
@@ -86,8 +86,8 @@ impl hubs_server::Hubs for HubsService {
         &self,
         request: Request<v1::DeleteHubRequest>,
     ) -> Answer<v1::DeleteHubResponse> {
-        answer(request, |session, request| async move {
-            session.delete_hub(hub_ref(&request.name, request.hub_id)?).await?;
+        answer(request, |requester, request| async move {
+            requester.delete_hub(hub_ref(&request.name, request.hub_id)?).await?;
             Ok(v1::DeleteHubResponse {})
         })
         .await
@@ -97,16 +97,16 @@ impl hubs_server::Hubs for HubsService {
         &self,
         request: Request<v1::ListPartitionsRequest>,
     ) -> Answer<v1::ListPartitionsResponse> {
-        answer(request, |session, request| async move {
-            let partitions = session.partitions(request.hub.parse()?).await?.into_iter();
+        answer(request, |requester, request| async move {
+            let partitions = requester.partitions(request.hub.parse()?).await?.into_iter();
             Ok(v1::ListPartitionsResponse { partitions: partitions.map(Into::into).collect() })
         })
         .await
     }
 
     async fn produce(&self, request: Request<v1::ProduceRequest>) -> Answer<v1::ProduceResponse> {
-        answer(request, |session, request| async move {
-            session.produce(convert::to_batch(request)?).await.map(convert::receipt)
+        answer(request, |requester, request| async move {
+            requester.produce(convert::to_batch(request)?).await.map(convert::receipt)
         })
         .await
     }
@@ -115,18 +115,18 @@ impl hubs_server::Hubs for HubsService {
         &self,
         request: Request<Streaming<v1::ProduceRequest>>,
     ) -> Answer<BoxStream<'static, Result<v1::ProduceResponse, Status>>> {
-        answer(request, |session, requests| async move {
+        answer(request, |requester, requests| async move {
             let batches = streams::converted(requests, convert::to_batch);
-            let receipts = session.produce_stream(batches).map_ok(convert::receipt);
+            let receipts = requester.produce_stream(batches).map_ok(convert::receipt);
             Ok(receipts.map_err(|Ended(status)| status).boxed())
         })
         .await
     }
 
     async fn create_group(&self, request: Request<v1::CreateGroupRequest>) -> Answer<v1::Group> {
-        answer(request, |session, request| async move {
+        answer(request, |requester, request| async move {
             let (hub, name) = (request.hub.parse()?, request.name.parse()?);
-            session.create_group(hub, name, request.request_id).await.map(convert::group)
+            requester.create_group(hub, name, request.request_id).await.map(convert::group)
         })
         .await
     }
@@ -135,8 +135,8 @@ impl hubs_server::Hubs for HubsService {
         &self,
         request: Request<v1::ListGroupsRequest>,
     ) -> Answer<v1::ListGroupsResponse> {
-        answer(request, |session, request| async move {
-            let groups = session.groups(request.hub.parse()?).await?;
+        answer(request, |requester, request| async move {
+            let groups = requester.groups(request.hub.parse()?).await?;
             Ok(v1::ListGroupsResponse { groups: groups.into_iter().map(convert::group).collect() })
         })
         .await
@@ -146,8 +146,8 @@ impl hubs_server::Hubs for HubsService {
         &self,
         request: Request<v1::DeleteGroupRequest>,
     ) -> Answer<v1::DeleteGroupResponse> {
-        answer(request, |session, request| async move {
-            session.delete_group(request.hub.parse()?, request.name.parse()?).await?;
+        answer(request, |requester, request| async move {
+            requester.delete_group(request.hub.parse()?, request.name.parse()?).await?;
             Ok(v1::DeleteGroupResponse {})
         })
         .await
@@ -157,9 +157,9 @@ impl hubs_server::Hubs for HubsService {
         &self,
         request: Request<v1::CheckpointRequest>,
     ) -> Answer<v1::CheckpointResponse> {
-        answer(request, |session, request| async move {
+        answer(request, |requester, request| async move {
             let group = group_ref(&request.hub, request.hub_id, &request.group)?;
-            session.checkpoint(group, request.next_offsets, request.epochs).await?;
+            requester.checkpoint(group, request.next_offsets, request.epochs).await?;
             Ok(v1::CheckpointResponse {})
         })
         .await
@@ -169,12 +169,12 @@ impl hubs_server::Hubs for HubsService {
         &self,
         request: Request<v1::ResetGroupRequest>,
     ) -> Answer<v1::ResetGroupResponse> {
-        answer(request, |session, request| async move {
+        answer(request, |requester, request| async move {
             let group = group_ref(&request.hub, request.hub_id, &request.group)?;
             let position = optional(request.position)?;
             let position = position.ok_or_else(|| Error::invalid("the reset has no position"))?;
             let moved =
-                session.reset_group(group, request.partitions.into_iter().collect(), position);
+                requester.reset_group(group, request.partitions.into_iter().collect(), position);
             Ok(v1::ResetGroupResponse { next_offsets: moved.await?.into_iter().collect() })
         })
         .await
@@ -184,8 +184,8 @@ impl hubs_server::Hubs for HubsService {
         &self,
         request: Request<v1::GetGroupProgressRequest>,
     ) -> Answer<v1::GroupProgress> {
-        answer(request, |session, request| async move {
-            session
+        answer(request, |requester, request| async move {
+            requester
                 .progress(group_ref(&request.hub, None, &request.group)?)
                 .await
                 .map(convert::progress)

@@ -27,10 +27,10 @@ pub(crate) async fn receive(
 ) -> Result<impl Stream<Item = Result<v1::ReceiveResponse, Status>>, Status> {
     let (first, rest) =
         streams::first_request::<v1::ReceiveRequest>(request, MAX_RECEIVE_REQUEST_BYTES).await?;
-    let responses = answer(first, |session, v1::ReceiveRequest { open, credit }| async move {
+    let responses = answer(first, |requester, v1::ReceiveRequest { open, credit }| async move {
         let open = open.ok_or_else(|| Error::invalid("the first request must have `open`"))?;
         let later = rest.scan((), |(), request| future::ready(request.ok().map(|it| it.credit)));
-        let deliveries = session
+        let deliveries = requester
             .receive(
                 convert::to_receiving(open)?,
                 stream::iter([credit]).chain(later).map(Credit::More),
@@ -47,8 +47,8 @@ pub(crate) async fn receive(
 #[tonic::async_trait]
 impl messaging_server::Messaging for MessagingService {
     async fn send(&self, request: Request<v1::SendRequest>) -> Answer<v1::SendResponse> {
-        answer(request, |session, request| async move {
-            session.send(convert::to_batch(request)?).await.map(convert::sent)
+        answer(request, |requester, request| async move {
+            requester.send(convert::to_batch(request)?).await.map(convert::sent)
         })
         .await
     }
@@ -57,8 +57,8 @@ impl messaging_server::Messaging for MessagingService {
         &self,
         request: Request<Streaming<v1::SendRequest>>,
     ) -> Answer<BoxStream<'static, Result<v1::SendResponse, Status>>> {
-        answer(request, |session, requests| async move {
-            let sent = session.send_stream(streams::converted(requests, convert::to_batch));
+        answer(request, |requester, requests| async move {
+            let sent = requester.send_stream(streams::converted(requests, convert::to_batch));
             Ok(sent.map_ok(convert::sent).map_err(|Ended(status)| status).boxed())
         })
         .await
@@ -68,9 +68,9 @@ impl messaging_server::Messaging for MessagingService {
         &self,
         request: Request<v1::CancelScheduledRequest>,
     ) -> Answer<v1::CancelScheduledResponse> {
-        answer(request, |session, request| async move {
+        answer(request, |requester, request| async move {
             let entity = (request.entity.parse()?, request.entity_id.map(EntityId));
-            session
+            requester
                 .cancel_scheduled(
                     entity,
                     request.request.map(to_sequence),
@@ -86,33 +86,36 @@ impl messaging_server::Messaging for MessagingService {
         &self,
         request: Request<v1::ReceiveDeferredRequest>,
     ) -> Answer<v1::ReceiveResponse> {
-        answer(request, |session, request| async move {
+        answer(request, |requester, request| async move {
             let v1::ReceiveDeferredRequest { source, request, sequence_numbers, session: lock } =
                 request;
             let (source, request) = (or_default(source)?, request.map(to_sequence));
             let runs =
-                session.receive_deferred(source, request, lock.map(Into::into), sequence_numbers);
+                requester.receive_deferred(source, request, lock.map(Into::into), sequence_numbers);
             Ok(v1::ReceiveResponse { runs: convert::runs(runs.await?)? })
         })
         .await
     }
 
     async fn settle(&self, request: Request<v1::SettleRequest>) -> Answer<v1::SettleResponse> {
-        answer(request, |session, v1::SettleRequest { source, request, settlements }| async move {
-            let (source, settlements) =
-                (or_default(source)?, convert::to_settlements(settlements)?);
-            session
-                .settle(source, request.map(to_sequence), settlements)
-                .await
-                .map(convert::settled)
-        })
+        answer(
+            request,
+            |requester, v1::SettleRequest { source, request, settlements }| async move {
+                let (source, settlements) =
+                    (or_default(source)?, convert::to_settlements(settlements)?);
+                requester
+                    .settle(source, request.map(to_sequence), settlements)
+                    .await
+                    .map(convert::settled)
+            },
+        )
         .await
     }
 
     async fn peek(&self, request: Request<v1::PeekRequest>) -> Answer<v1::PeekResponse> {
-        answer(request, |session, request| async move {
+        answer(request, |requester, request| async move {
             let (source, peek) = convert::to_peek(request)?;
-            let (runs, next_sequence_number) = session.peek(source, peek).await?;
+            let (runs, next_sequence_number) = requester.peek(source, peek).await?;
             Ok(v1::PeekResponse { runs: convert::runs(runs)?, next_sequence_number })
         })
         .await
@@ -122,10 +125,10 @@ impl messaging_server::Messaging for MessagingService {
         &self,
         request: Request<v1::AcceptSessionRequest>,
     ) -> Answer<v1::AcceptSessionResponse> {
-        answer(request, |session, request| async move {
+        answer(request, |requester, request| async move {
             let v1::AcceptSessionRequest { source, session_id, wait, holder, request } = request;
             let which = (session_id, from_duration(wait.unwrap_or_default()));
-            let accepted = session.accept_session(
+            let accepted = requester.accept_session(
                 or_default(source)?,
                 request.map(to_sequence),
                 which,
@@ -137,9 +140,9 @@ impl messaging_server::Messaging for MessagingService {
     }
 
     async fn renew_session(&self, request: Request<v1::SessionRequest>) -> Answer<v1::SessionLock> {
-        answer(request, |session, request| async move {
+        answer(request, |requester, request| async move {
             let (source, lock) = convert::to_session(request)?;
-            session.renew_session(source, lock).await.map(Into::into)
+            requester.renew_session(source, lock).await.map(Into::into)
         })
         .await
     }
@@ -148,9 +151,9 @@ impl messaging_server::Messaging for MessagingService {
         &self,
         request: Request<v1::SessionRequest>,
     ) -> Answer<v1::CloseSessionResponse> {
-        answer(request, |session, request| async move {
+        answer(request, |requester, request| async move {
             let (source, lock) = convert::to_session(request)?;
-            session.close_session(source, lock).await.map(|()| v1::CloseSessionResponse {})
+            requester.close_session(source, lock).await.map(|()| v1::CloseSessionResponse {})
         })
         .await
     }
@@ -159,9 +162,9 @@ impl messaging_server::Messaging for MessagingService {
         &self,
         request: Request<v1::SessionRequest>,
     ) -> Answer<v1::SessionState> {
-        answer(request, |session, request| async move {
+        answer(request, |requester, request| async move {
             let (source, lock) = convert::to_session(request)?;
-            Ok(v1::SessionState { state: session.session_state(source, lock).await? })
+            Ok(v1::SessionState { state: requester.session_state(source, lock).await? })
         })
         .await
     }
@@ -170,12 +173,14 @@ impl messaging_server::Messaging for MessagingService {
         &self,
         request: Request<v1::SetSessionStateRequest>,
     ) -> Answer<v1::SetSessionStateResponse> {
-        answer(request, |session, request| async move {
+        answer(request, |requester, request| async move {
             let v1::SetSessionStateRequest { source, session: lock, state, request } = request;
             let (source, lock) = convert::to_session(v1::SessionRequest { source, session: lock })?;
             let (request, state) =
                 (request.map(to_sequence), (lock, state.and_then(|it| it.state)));
-            session.transact(TransactionRequest::of_session_state(request, source, state)).await?;
+            requester
+                .transact(TransactionRequest::of_session_state(request, source, state))
+                .await?;
             Ok(v1::SetSessionStateResponse {})
         })
         .await
@@ -185,8 +190,8 @@ impl messaging_server::Messaging for MessagingService {
         &self,
         request: Request<v1::TransactRequest>,
     ) -> Answer<v1::TransactResponse> {
-        answer(request, |session, request| async move {
-            session
+        answer(request, |requester, request| async move {
+            requester
                 .transact(convert::to_transaction(request)?)
                 .await
                 .map(|()| v1::TransactResponse {})

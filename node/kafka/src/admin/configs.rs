@@ -10,7 +10,7 @@ use kafka_protocol::messages::{
     IncrementalAlterConfigsRequest, IncrementalAlterConfigsResponse, alter_configs_response,
     incremental_alter_configs_response,
 };
-use tercet_broker::Session;
+use tercet_broker::Requester;
 use tercet_model::HubName;
 
 use super::settings::{FIXED, Settings};
@@ -35,7 +35,7 @@ pub(crate) async fn describe_configs(
 ) -> Result<DescribeConfigsResponse, Hangup> {
     let mut response = DescribeConfigsResponse::default();
     for resource in request.resources {
-        let described = describe(&call.session, &resource).await;
+        let described = describe(&call.requester, &resource).await;
         let (code, message) = Failure::code_and_message(&described);
         let result =
             DescribeConfigsResult::default().with_error_code(code).with_error_message(message);
@@ -48,13 +48,13 @@ pub(crate) async fn describe_configs(
 }
 
 async fn describe(
-    session: &Session,
+    requester: &Requester,
     resource: &DescribeConfigsResource,
 ) -> Result<Vec<DescribeConfigsResourceResult>, Failure> {
     if resource.resource_type == BROKER {
         return Ok(Vec::new());
     }
-    let hub = session.hub(hub_name(resource.resource_type, &resource.resource_name)?).await?;
+    let hub = requester.hub(hub_name(resource.resource_type, &resource.resource_name)?).await?;
     let entry = |name: &'static str, value: &str, source| {
         let entry = DescribeConfigsResourceResult::default().with_name(name.into());
         entry.with_value(Some(text(value))).with_config_source(source)
@@ -76,7 +76,7 @@ pub(crate) async fn replace_configs(
     let mut response = AlterConfigsResponse::default();
     for resource in request.resources {
         let (kind, name) = (resource.resource_type, resource.resource_name);
-        let altered = alter(&call.session, (kind, &name), request.validate_only, |settings| {
+        let altered = alter(&call.requester, (kind, &name), request.validate_only, |settings| {
             *settings = Settings::default();
             resource
                 .configs
@@ -100,7 +100,7 @@ pub(crate) async fn change_configs(
     let mut response = IncrementalAlterConfigsResponse::default();
     for resource in request.resources {
         let (kind, name) = (resource.resource_type, resource.resource_name);
-        let altered = alter(&call.session, (kind, &name), request.validate_only, |settings| {
+        let altered = alter(&call.requester, (kind, &name), request.validate_only, |settings| {
             resource.configs.iter().try_for_each(|config| {
                 match (config.config_operation, config.value.as_deref()) {
                     (SET, value) => settings.set(&config.name, value),
@@ -124,18 +124,18 @@ pub(crate) async fn change_configs(
 }
 
 async fn alter(
-    session: &Session,
+    requester: &Requester,
     (kind, name): (i8, &str),
     is_dry_run: bool,
     edit: impl FnOnce(&mut Settings) -> Result<(), Failure>,
 ) -> Result<(), Failure> {
     let name = hub_name(kind, name)?;
-    session.require_managing(&name)?;
-    let hub = session.hub(name.clone()).await?;
+    requester.require_managing(&name)?;
+    let hub = requester.hub(name.clone()).await?;
     let mut settings = Settings::of(&hub);
     edit(&mut settings)?;
     if !is_dry_run {
-        let updated = session.update_hub(name, settings.update(hub.compaction)).await;
+        let updated = requester.update_hub(name, settings.update(hub.compaction)).await;
         updated.map_err(|error| Failure::new(&error, InvalidConfig))?;
     }
     Ok(())

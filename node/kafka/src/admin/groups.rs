@@ -22,7 +22,7 @@ pub(crate) async fn list_groups(
     request: ListGroupsRequest,
 ) -> Result<ListGroupsResponse, Hangup> {
     let response = ListGroupsResponse::default();
-    let groups = match call.session.kafka_groups().await {
+    let groups = match call.requester.kafka_groups().await {
         Ok(groups) => groups,
         Err(error) if error.kind() == ErrorKind::PermissionDenied => {
             return Ok(response.with_error_code(ResponseError::ClusterAuthorizationFailed.code()));
@@ -49,7 +49,8 @@ pub(crate) async fn describe_groups(
 ) -> Result<DescribeGroupsResponse, Hangup> {
     let mut response = DescribeGroupsResponse::default();
     for id in request.groups.into_iter().unique_by(|id| id.to_ascii_lowercase()) {
-        let described = match async { call.session.kafka_group(&GroupId::new(&id)?).await }.await {
+        let described = match async { call.requester.kafka_group(&GroupId::new(&id)?).await }.await
+        {
             Ok(Some(description)) => described(description),
             Ok(None) => DescribedGroup::default().with_group_state("Dead".into()),
             Err(error) => {
@@ -89,7 +90,7 @@ pub(crate) async fn delete_groups(
 ) -> Result<DeleteGroupsResponse, Hangup> {
     let mut response = DeleteGroupsResponse::default();
     for id in request.groups_names {
-        let deleted = async { call.session.delete_kafka_group(&GroupId::new(&id)?).await }.await;
+        let deleted = async { call.requester.delete_kafka_group(&GroupId::new(&id)?).await }.await;
         response.results.push(
             DeletableGroupResult::default()
                 .with_group_id(id)

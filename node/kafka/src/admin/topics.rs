@@ -12,7 +12,7 @@ use kafka_protocol::messages::{
     CreatePartitionsRequest, CreatePartitionsResponse, CreateTopicsRequest, CreateTopicsResponse,
     DeleteTopicsRequest, DeleteTopicsResponse,
 };
-use tercet_broker::Session;
+use tercet_broker::Requester;
 use tercet_model::limits::{DEFAULT_PARTITIONS, MAX_PARTITIONS};
 use tercet_model::{HubName, HubUpdate};
 
@@ -29,7 +29,7 @@ pub(crate) async fn create_topics(
 ) -> Result<CreateTopicsResponse, Hangup> {
     let mut response = CreateTopicsResponse::default();
     for topic in request.topics {
-        let created = create(&call.session, &topic, request.validate_only).await;
+        let created = create(&call.requester, &topic, request.validate_only).await;
         let ((code, message), result) =
             (Failure::code_and_message(&created), CreatableTopicResult::default());
         let result = result.with_num_partitions(created.map_or(DEFAULT, u32::cast_signed));
@@ -42,7 +42,7 @@ pub(crate) async fn create_topics(
 
 /// Returns the number of partitions. Every replication factor means the cluster's.
 async fn create(
-    session: &Session,
+    requester: &Requester,
     topic: &CreatableTopic,
     is_dry_run: bool,
 ) -> Result<u32, Failure> {
@@ -58,12 +58,12 @@ async fn create(
         .iter()
         .try_for_each(|config| settings.set(&config.name, config.value.as_deref()))?;
     if is_dry_run {
-        session.require_managing(&name)?;
-        if session.hub(name).await.is_ok() {
+        requester.require_managing(&name)?;
+        if requester.hub(name).await.is_ok() {
             return Err(Failure(TopicAlreadyExists, "the hub already exists".to_owned()));
         }
     } else {
-        session
+        requester
             .create_hub(
                 name,
                 HubUpdate { partition_count: Some(count), ..settings.update(None) },
@@ -81,7 +81,7 @@ pub(crate) async fn create_partitions(
     let mut response = CreatePartitionsResponse::default();
     for topic in request.topics {
         let (code, message) =
-            Failure::code_and_message(&grow(&call.session, &topic, request.validate_only).await);
+            Failure::code_and_message(&grow(&call.requester, &topic, request.validate_only).await);
         let result = CreatePartitionsTopicResult::default().with_name(topic.name);
         response.results.push(result.with_error_code(code).with_error_message(message));
     }
@@ -89,14 +89,14 @@ pub(crate) async fn create_partitions(
 }
 
 async fn grow(
-    session: &Session,
+    requester: &Requester,
     topic: &CreatePartitionsTopic,
     is_dry_run: bool,
 ) -> Result<(), Failure> {
     let (name, count) = (topic.name.parse::<HubName>()?, partition_count(topic.count)?);
     require_unassigned(topic.assignments.as_ref().map_or(0, Vec::len))?;
-    session.require_managing(&name)?;
-    let present = session.hub(name.clone()).await?.partition_count;
+    requester.require_managing(&name)?;
+    let present = requester.hub(name.clone()).await?.partition_count;
     if count <= present {
         return Err(Failure(
             InvalidPartitions,
@@ -104,7 +104,7 @@ async fn grow(
         ));
     } else if !is_dry_run {
         let update = HubUpdate { partition_count: Some(count), ..HubUpdate::default() };
-        session
+        requester
             .update_hub(name, update)
             .await
             .map_err(|error| Failure::new(&error, InvalidPartitions))?;
@@ -119,7 +119,7 @@ pub(crate) async fn delete_topics(
     let mut response = DeleteTopicsResponse::default();
     for name in request.topic_names {
         let deleted =
-            async { call.session.delete_hub(name.parse::<HubName>()?.into()).await }.await;
+            async { call.requester.delete_hub(name.parse::<HubName>()?.into()).await }.await;
         let (code, message) = Failure::code_and_message(&deleted.map_err(Failure::from));
         let result = DeletableTopicResult::default().with_name(Some(name));
         response.responses.push(result.with_error_code(code).with_error_message(message));

@@ -31,7 +31,7 @@ pub(crate) async fn join(
     request: JoinGroupRequest,
 ) -> Result<JoinGroupResponse, Hangup> {
     let (version, response) = (call.request.version, JoinGroupResponse::default());
-    let issued = request.member_id.is_empty().then(|| call.session.issue_member_id());
+    let issued = request.member_id.is_empty().then(|| call.requester.issue_member_id());
     if let Some(id) =
         issued.filter(|_| version >= JOIN_WITH_ID_FIRST && request.group_instance_id.is_none())
     {
@@ -42,7 +42,7 @@ pub(crate) async fn join(
     let joined = async {
         let (group, applicant) =
             (group(call, &request.group_id)?, applicant(call, &request, issued)?);
-        Ok((applicant.id, call.session.join_generation(&group, applicant).await?))
+        Ok((applicant.id, call.requester.join_generation(&group, applicant).await?))
     };
     let (id, Generation { group, members }) = match joined.await {
         Ok(joined) => joined,
@@ -113,7 +113,7 @@ pub(crate) async fn sync(
         let allotments = allotments.filter_map(|it| {
             Some((member_id(&it.member_id).ok()?, consumers::allotment(&it.assignment)))
         });
-        call.session.sync_generation(&group, standing, allotments.collect()).await
+        call.requester.sync_generation(&group, standing, allotments.collect()).await
     };
     let outcome = synced.await;
     Ok(SyncGroupResponse::default()
@@ -133,7 +133,7 @@ pub(crate) async fn heartbeat(
             request.group_instance_id.as_ref(),
             request.generation_id,
         )?;
-        call.session.stay_in_generation(&group(call, &request.group_id)?, standing).await
+        call.requester.stay_in_generation(&group(call, &request.group_id)?, standing).await
     };
     Ok(HeartbeatResponse::default().with_error_code(codes::of_outcome(&heard.await)))
 }
@@ -168,7 +168,7 @@ async fn remove(
     instance: Option<&StrBytes>,
 ) -> Result<(), Refusal> {
     let member = (!member.is_empty()).then(|| member_id(member)).transpose()?;
-    call.session.leave_generation(&group(call, id)?, member, instance_name(instance)?).await
+    call.requester.leave_generation(&group(call, id)?, member, instance_name(instance)?).await
 }
 
 fn group(call: &Call, id: &str) -> Result<GroupId, Error> {

@@ -24,7 +24,7 @@ pub(crate) async fn find_coordinator(
 ) -> Result<FindCoordinatorResponse, Hangup> {
     let (layout, response) = (metadata::layout(call)?, FindCoordinatorResponse::default());
     let (code, message) =
-        match GroupId::new(&request.key).and_then(|group| call.session.coordinator_of(&group)) {
+        match GroupId::new(&request.key).and_then(|group| call.requester.coordinator_of(&group)) {
             _ if request.key_type != OF_A_GROUP => (NO_TRANSACTIONS.0, text(NO_TRANSACTIONS.1)),
             Ok(shard) => {
                 let node = layout

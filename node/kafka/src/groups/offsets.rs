@@ -13,7 +13,7 @@ use kafka_protocol::messages::offset_fetch_response::{
 use kafka_protocol::messages::{
     OffsetCommitRequest, OffsetCommitResponse, OffsetFetchRequest, OffsetFetchResponse, TopicName,
 };
-use tercet_broker::Session;
+use tercet_broker::Requester;
 use tercet_broker::kafka::{Commit, GroupId, Refusal};
 use tercet_model::{ErrorKind, HubName, Result};
 
@@ -34,7 +34,7 @@ pub(crate) async fn commit_offsets(
             is_member.then(|| standing(member, request.group_instance_id.as_ref(), generation));
         let (group, commits) =
             (GroupId::new(&request.group_id)?, request.topics.iter().map(commits).collect());
-        call.session.commit_offsets(&group, standing.transpose()?, commits).await
+        call.requester.commit_offsets(&group, standing.transpose()?, commits).await
     };
     let (outcome, mut response) = (committed.await, OffsetCommitResponse::default());
     for (place, topic) in request.topics.into_iter().enumerate() {
@@ -80,7 +80,7 @@ pub(crate) async fn fetch_offsets(
         Vec::from_iter(merged.into_iter().map(|(name, indexes)| (name, Some(indexes))))
     });
     let response = OffsetFetchResponse::default();
-    Ok(match committed(&call.session, &request.group_id, named.clone()).await {
+    Ok(match committed(&call.requester, &request.group_id, named.clone()).await {
         Ok(topics) => response.with_topics(topics),
         Err(error) => {
             // The first version has a code only for each partition.
@@ -104,7 +104,7 @@ type Wanted = (TopicName, Option<BTreeSet<i32>>);
 
 /// Those of the `named` partitions, or else all.
 async fn committed(
-    session: &Session,
+    requester: &Requester,
     group: &str,
     named: Option<Vec<Wanted>>,
 ) -> Result<Vec<OffsetFetchResponseTopic>> {
@@ -112,12 +112,13 @@ async fn committed(
     let wanted = match named {
         Some(named) => named,
         None => {
-            let hubs = session.kafka_group(&group).await?.into_iter().flat_map(|found| found.hubs);
+            let hubs =
+                requester.kafka_group(&group).await?.into_iter().flat_map(|found| found.hubs);
             hubs.map(|hub| (text(hub).into(), None)).collect()
         }
     };
     let hubs = wanted.iter().map(|(name, _)| name.parse().ok()).collect();
-    let committed = session.committed_offsets(&group, hubs).await?;
+    let committed = requester.committed_offsets(&group, hubs).await?;
     for ((name, indexes), mut committed) in wanted.into_iter().zip(committed) {
         let indexes =
             indexes.unwrap_or_else(|| committed.keys().map(|id| id.cast_signed()).collect());

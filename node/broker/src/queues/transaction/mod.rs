@@ -24,7 +24,7 @@ use tokio::time::{Instant, timeout_at};
 use super::sessions::require_main;
 use super::{Items, Queue, require_at_most};
 use crate::access::{Operation, Resource};
-use crate::{GroupRef, HubRef, Session, deadline, unexpected};
+use crate::{GroupRef, HubRef, Requester, deadline, unexpected};
 
 const ARRIVAL_PATIENCE: Duration = REQUEST_TIMEOUT.checked_div(2).unwrap();
 
@@ -98,7 +98,7 @@ impl Draft {
     }
 }
 
-impl Session {
+impl Requester {
     /// Fails if no transaction of this caller's could succeed.
     pub fn require_transactions(&self) -> Result<()> {
         self.require(Operation::Transact, &Resource::cluster())

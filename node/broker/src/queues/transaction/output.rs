@@ -18,9 +18,9 @@ use super::{Draft, TransactionRequest};
 use crate::access::{Operation, Resource};
 use crate::queues::send::{Fanout, Outgoing, chosen_partitions};
 use crate::queues::{Items, Queue};
-use crate::{HubRef, Session, encoding};
+use crate::{HubRef, Requester, encoding};
 
-impl Session {
+impl Requester {
     pub(super) async fn draft_output(
         &self,
         transaction: &TransactionRequest,
