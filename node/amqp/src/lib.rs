@@ -24,7 +24,6 @@ mod link;
 mod links;
 mod management;
 mod outgoing;
-mod retry;
 mod settling;
 mod turns;
 mod websocket;

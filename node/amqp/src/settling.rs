@@ -4,13 +4,12 @@ use std::collections::BTreeMap;
 
 use tercet_amqp_codec::{Item, own_form, to_value};
 use tercet_broker::Requester;
+use tercet_broker::retry::{Numbers, persist};
 use tercet_model::limits::{MAX_SETTLED_MESSAGES, MAX_TRANSACTION_BYTES};
 use tercet_model::{
     Changes, Error, ErrorKind, LockToken, Outcome, Result, Settlement, Source, Timestamp,
     partition_of,
 };
-
-use crate::retry::{Numbers, persist};
 
 /// The properties that a map sets. A null leaves one as it is, as for a reason that is not given.
 pub(crate) fn changes_in(map: Item<'_>) -> Changes {
@@ -92,7 +91,7 @@ impl Settler {
                     }
                 }
             }
-            let (request, Self { requester, source, .. }) = (self.numbers.next(), &*self);
+            let (request, Self { requester, source, .. }) = (self.numbers.issue(), &*self);
             let settled =
                 persist(|| requester.settle(source.clone(), request, settlements.clone())).await;
             let shared = settled.as_ref().map(|it| it.locked_until).map_err(Error::clone);

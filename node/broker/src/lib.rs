@@ -41,6 +41,7 @@ mod produce;
 mod queue_service;
 mod queues;
 mod reads;
+pub mod retry;
 mod route;
 mod status;
 mod system_events;

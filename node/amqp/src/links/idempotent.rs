@@ -7,6 +7,7 @@
 use std::pin::pin;
 
 use tercet_amqp_codec::{Sections, Writer};
+use tercet_broker::retry::persist;
 use tercet_broker::{Outlet, Target};
 use tercet_model::{ErrorKind, ProducerSequence};
 
@@ -14,7 +15,6 @@ use super::sender::{Inlet, answer};
 use crate::fault::{Fault, Result};
 use crate::link::Link;
 use crate::outgoing;
-use crate::retry::persist;
 use crate::wire::{Attach, Delivery, Terms};
 
 pub(super) const CAPABILITY: &str = "com.microsoft:idempotent-producer";

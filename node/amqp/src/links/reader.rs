@@ -6,6 +6,7 @@ use std::time::{Duration, SystemTime};
 use futures::StreamExt;
 use futures::stream::BoxStream;
 use tercet_amqp_codec::Writer;
+use tercet_broker::retry::{Retry, persist};
 use tercet_broker::{Consuming, Delivery, DirectReader, Encoding, PartitionRange, Requester, Run};
 use tercet_model::{Error, GroupName, HubName, PartitionId, Position, Timestamp};
 use tercet_proto::batch;
@@ -14,7 +15,6 @@ use tokio::time::sleep;
 use crate::annotate::{Newest, write_event};
 use crate::fault::{Fault, Result};
 use crate::link::{Link, LinkEnd};
-use crate::retry::{Retry, persist};
 use crate::wire::{Attach, Terms};
 
 const SELECTOR: &str = "apache.org:selector-filter:string";

@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use futures::StreamExt;
 use futures::stream::BoxStream;
+use tercet_broker::retry::Retry;
 use tercet_broker::{Credit, Delivered, Receiver, Receiving, Resumption};
 use tercet_model::{
     Error, ErrorKind, LockId, LockToken, Outcome, PartitionId, SessionLock, Source, partition_of,
@@ -17,7 +18,6 @@ use super::{dispositions, sessions};
 use crate::annotate::Unpacked;
 use crate::fault::{Fault, Result};
 use crate::link::{Input, Link, LinkEnd, Ticket};
-use crate::retry::Retry;
 use crate::settling::Settler;
 use crate::wire::{Attach, Disposition, Terms};
 

@@ -6,6 +6,7 @@
 use std::pin::pin;
 
 use futures::future::join_all;
+use tercet_broker::retry::{Numbers, persist};
 use tercet_broker::{Batch, Encoding, MessageBatch, Outlet, Requester, Target};
 use tercet_model::limits::{
     MAX_BATCH_BYTES, MAX_BATCH_COPIES, MAX_BATCH_MESSAGES, MAX_SQL_RULES, MAX_SUBSCRIPTIONS,
@@ -17,7 +18,6 @@ use crate::address::{Address, HubInlet};
 use crate::fault::{Fault, Result};
 use crate::link::{Link, LinkEnd, Ticket};
 use crate::outgoing::{self, Parcel, Route};
-use crate::retry::{Numbers, persist};
 use crate::wire::{Answer, Attach, Delivery, Terms, Verdict};
 
 /// Batches in one round. Each has another key or partition.
@@ -71,7 +71,7 @@ pub(super) async fn serve(link: &mut Link, attach: &Attach, address: Address) ->
         numbers.resize_with(numbers.len().max(lanes.len()), Numbers::default);
         let stored =
             lanes.into_iter().zip(&mut numbers).map(|(Lane { parcel, deliveries }, numbers)| {
-                let (request, inlet, end) = (numbers.next(), &inlet, &end);
+                let (request, inlet, end) = (numbers.issue(), &inlet, &end);
                 async move {
                     answer(
                         end,

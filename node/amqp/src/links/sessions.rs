@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use tercet_amqp_codec::Writer;
+use tercet_broker::retry::{Numbers, persist};
 use tercet_model::{Error, ErrorKind, SessionLock, Source};
 use tokio::time::{Instant, sleep};
 
 use crate::fault::{Fault, Result};
 use crate::link::{Link, Shared};
-use crate::retry::{Numbers, persist};
 use crate::wire::{Attach, Terms};
 
 const FILTER: &str = "com.microsoft:session-filter";
@@ -79,7 +79,7 @@ pub(super) async fn accept(
     let holder: String = attach.name().chars().filter(|c| !c.is_control()).take(100).collect();
     loop {
         let (request, wait) =
-            (numbers.next(), timeout.saturating_sub(started.elapsed()).min(WAIT_AT_A_TIME));
+            (numbers.issue(), timeout.saturating_sub(started.elapsed()).min(WAIT_AT_A_TIME));
         match persist(|| {
             shared.requester.accept_session(
                 source.clone(),

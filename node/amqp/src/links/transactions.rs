@@ -6,6 +6,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use parking_lot::Mutex;
 use tercet_amqp_codec::Sections;
+use tercet_broker::retry::{Numbers, persist};
 use tercet_broker::{Encoding, SettleStep, Target, TransactionRequest};
 use tercet_model::limits::{MAX_SETTLED_MESSAGES, MAX_TRANSACTION_BYTES};
 use tercet_model::{PartitionId, SessionLock, Settlement, Source};
@@ -13,7 +14,6 @@ use tokio::time::Instant;
 
 use crate::fault::{Fault, Result};
 use crate::link::{Link, LinkEnd};
-use crate::retry::{Numbers, persist};
 use crate::wire::{Answer, LinkId, Terms};
 
 const DECLARE: u64 = 0x31;
@@ -168,7 +168,7 @@ async fn control(
             "the transaction took more than two minutes, and is rolled back",
         ));
     }
-    let work = TransactionRequest { request: numbers.next(), ..work.map_err(rolled_back)? };
+    let work = TransactionRequest { request: numbers.issue(), ..work.map_err(rolled_back)? };
     if work.settles.len() + work.sends.len() + work.produces.len() > 0 {
         let committed =
             persist(|| end.requester().transact(work.clone())).await.map_err(Fault::from);

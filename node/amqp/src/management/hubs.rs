@@ -1,6 +1,7 @@
 //! What Event Hubs' `$management` tells of a hub or a partition.
 
 use tercet_amqp_codec::{Item, Writer};
+use tercet_broker::retry::persist;
 use tercet_model::HubName;
 
 use super::{Reply, present};
@@ -8,7 +9,6 @@ use crate::address;
 use crate::annotate::{Newest, millis};
 use crate::fault::{Fault, Result};
 use crate::link::Shared;
-use crate::retry::persist;
 
 const HUB: &str = "com.microsoft:eventhub";
 const PARTITION: &str = "com.microsoft:partition";

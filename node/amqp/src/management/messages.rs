@@ -3,6 +3,7 @@
 use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 use tercet_amqp_codec::Item;
+use tercet_broker::retry::{Numbers, persist};
 use tercet_broker::{Credit, Delivered, Encoding, MessageBatch, Peek, Receiving, Target};
 use tercet_model::limits::{MAX_BATCH_BYTES, MAX_PAGE_MESSAGES};
 use tercet_model::{
@@ -14,7 +15,6 @@ use super::{Reply, Request};
 use crate::annotate::{Unpacked, millis};
 use crate::fault::{Fault, Result};
 use crate::outgoing::Parcel;
-use crate::retry::{Numbers, persist};
 use crate::settling::{Settler, changes_in, settlements};
 
 /// Azure takes 500, and lately 4,000.
@@ -84,7 +84,7 @@ impl Request<'_> {
         let held = self.session_if_any()?;
         let (mut runs, mut numbers) = (Vec::new(), Numbers::default());
         for wanted in self.numbers_by_partition()? {
-            let request = numbers.next();
+            let request = numbers.issue();
             runs.extend(
                 persist(|| {
                     self.shared.requester.receive_deferred(
@@ -118,7 +118,7 @@ impl Request<'_> {
         self.several("messages", |it| it.get("message").bytes())?
             .into_iter()
             .try_for_each(|it| parcel.push_for(&entity, it))?;
-        let (request, bytes) = (Numbers::default().next(), parcel.into_bytes());
+        let (request, bytes) = (Numbers::default().issue(), parcel.into_bytes());
         let batch = || MessageBatch {
             entity: name.clone(),
             id: None,
@@ -138,7 +138,7 @@ impl Request<'_> {
     pub(super) async fn cancel_scheduled(&self) -> Result<Reply> {
         let (name, mut numbers) = (self.address.name()?, Numbers::default());
         for wanted in self.numbers_by_partition()? {
-            let request = numbers.next();
+            let request = numbers.issue();
             persist(|| {
                 self.shared.requester.cancel_scheduled(
                     (name.clone(), None),

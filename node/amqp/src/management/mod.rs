@@ -6,12 +6,12 @@ mod rules;
 mod sessions;
 
 use tercet_amqp_codec::{Item, Section, Sections, Writer};
+use tercet_broker::retry::persist;
 use tercet_model::Source;
 
 use crate::address::Address;
 use crate::fault::{Fault, Result};
 use crate::link::Shared;
-use crate::retry::persist;
 
 /// What takes requests.
 #[derive(Clone, PartialEq, Eq)]

@@ -1,11 +1,11 @@
 //! The operations on a subscription's rules.
 
 use tercet_amqp_codec::{Item, Writer, to_value};
+use tercet_broker::retry::persist;
 use tercet_model::{Correlation, Field, Filter, Rule, RuleName, Sql};
 
 use super::{Reply, Request};
 use crate::fault::{Fault, Result};
-use crate::retry::persist;
 
 // Azure's, which do differ in their number of digits.
 const RULE: u64 = 0x137_0000_0004;

@@ -3,12 +3,12 @@
 use bytes::Bytes;
 use tercet_amqp_codec::{Item, Writer};
 use tercet_broker::TransactionRequest;
+use tercet_broker::retry::{Numbers, persist};
 use tercet_model::{SessionInfo, SessionLock, Timestamp};
 
 use super::{Reply, Request};
 use crate::annotate::millis;
 use crate::fault::Result;
-use crate::retry::{Numbers, persist};
 
 const MAX_LISTED: usize = 1000;
 /// A time in the year 9999 or later asks for every session.
@@ -57,7 +57,7 @@ impl Request<'_> {
         if let Some(id) = self.transaction {
             self.shared.transactions.settle(id, &self.source, Vec::new(), Some(state))?;
         } else {
-            let (request, source) = (Numbers::default().next(), self.source.clone());
+            let (request, source) = (Numbers::default().issue(), self.source.clone());
             let change = TransactionRequest::of_session_state(request, source, state);
             persist(|| self.shared.requester.transact(change.clone())).await?;
         }

@@ -1,4 +1,4 @@
-//! Rides out a change of leader.
+//! Rides out a change of leader, for protocols whose clients cannot repeat a request exactly.
 
 use std::time::Duration;
 
@@ -11,13 +11,13 @@ const PAUSE: Duration = Duration::from_millis(50);
 
 /// The attempts at one step of progress.
 #[derive(Default)]
-pub(crate) struct Retry {
+pub struct Retry {
     give_up_at: Option<Instant>,
 }
 
 impl Retry {
     /// Waits for the next attempt, or returns the error to give up with.
-    pub(crate) async fn pause(&mut self, error: Error) -> Result<()> {
+    pub async fn pause(&mut self, error: Error) -> Result<()> {
         let wait = error.retry_after().unwrap_or(PAUSE);
         let give_up_at = *self.give_up_at.get_or_insert_with(|| Instant::now() + PATIENCE);
         if !error.kind().is_transient() || Instant::now() + wait >= give_up_at {
@@ -29,7 +29,7 @@ impl Retry {
 }
 
 /// `attempt` must be harmless to repeat.
-pub(crate) async fn persist<T, Attempt: Future<Output = Result<T>>>(
+pub async fn persist<T, Attempt: Future<Output = Result<T>>>(
     attempt: impl Fn() -> Attempt,
 ) -> Result<T> {
     let mut retry = Retry::default();
@@ -42,7 +42,7 @@ pub(crate) async fn persist<T, Attempt: Future<Output = Result<T>>>(
 }
 
 /// Numbers the requests of a caller that makes one at a time, which makes them harmless to repeat.
-pub(crate) struct Numbers(ProducerSequence);
+pub struct Numbers(ProducerSequence);
 
 impl Default for Numbers {
     fn default() -> Self {
@@ -51,7 +51,7 @@ impl Default for Numbers {
 }
 
 impl Numbers {
-    pub(crate) fn next(&mut self) -> Option<ProducerSequence> {
+    pub fn issue(&mut self) -> Option<ProducerSequence> {
         self.0.sequence += 1;
         Some(self.0)
     }
