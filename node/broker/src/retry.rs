@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tercet_model::{Error, ProducerSequence, Result};
+use tercet_model::{Error, ErrorKind, ProducerSequence, Result};
 use tokio::time::{Instant, sleep};
 
 /// From the first failure. With the attempts, well below the minute after which SDKs give up.
@@ -41,6 +41,27 @@ pub async fn persist<T, Attempt: Future<Output = Result<T>>>(
     }
 }
 
+/// To find the thing `gone` after an attempt with an unknown outcome is success.
+pub async fn persist_deletion<Attempt: Future<Output = Result<()>>>(
+    gone: ErrorKind,
+    attempt: impl Fn() -> Attempt,
+) -> Result<()> {
+    let (mut retry, mut in_doubt) = (Retry::default(), false);
+    loop {
+        let Err(error) = attempt().await else { return Ok(()) };
+        if in_doubt && error.kind() == gone {
+            return Ok(());
+        }
+        in_doubt |= leaves_doubt(&error);
+        retry.pause(error).await?;
+    }
+}
+
+/// Whether the attempt may have taken effect all the same.
+pub(crate) fn leaves_doubt(error: &Error) -> bool {
+    matches!(error.kind(), ErrorKind::OutcomeUnknown | ErrorKind::StorageFault)
+}
+
 /// Numbers the requests of a caller that makes one at a time, which makes them harmless to repeat.
 pub struct Numbers(ProducerSequence);
 
@@ -54,5 +75,28 @@ impl Numbers {
     pub fn issue(&mut self) -> Option<ProducerSequence> {
         self.0.sequence += 1;
         Some(self.0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::RefCell;
+    use std::future::ready;
+
+    use super::*;
+
+    async fn deletion_failing_with(kinds: &[ErrorKind]) -> Result<(), ErrorKind> {
+        let kinds = RefCell::new(kinds.iter());
+        let attempt = || ready(Err(Error::new(*kinds.borrow_mut().next().unwrap(), "failed")));
+        persist_deletion(ErrorKind::EntityNotFound, attempt).await.map_err(|error| error.kind())
+    }
+
+    #[tokio::test]
+    async fn what_is_gone_counts_as_deleted_only_if_an_attempt_may_have_deleted_it() {
+        use ErrorKind::{EntityNotFound, OutcomeUnknown, Unavailable};
+        let in_doubt = deletion_failing_with(&[OutcomeUnknown, Unavailable, EntityNotFound]).await;
+        assert_eq!(in_doubt, Ok(()));
+        let refused = deletion_failing_with(&[Unavailable, EntityNotFound]).await;
+        assert_eq!(refused, Err(EntityNotFound));
     }
 }

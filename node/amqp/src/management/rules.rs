@@ -1,8 +1,8 @@
 //! The operations on a subscription's rules.
 
 use tercet_amqp_codec::{Item, Writer, to_value};
-use tercet_broker::retry::persist;
-use tercet_model::{Correlation, Field, Filter, Rule, RuleName, Sql};
+use tercet_broker::retry::{persist, persist_deletion};
+use tercet_model::{Correlation, ErrorKind, Field, Filter, Rule, RuleName, Sql};
 
 use super::{Reply, Request};
 use crate::fault::{Fault, Result};
@@ -60,7 +60,11 @@ impl Request<'_> {
     }
 
     pub(super) async fn remove_rule(&self) -> Result<Reply> {
-        self.shared.requester.delete_rule(self.source.path.clone(), self.rule_name()?).await?;
+        let name = self.rule_name()?;
+        persist_deletion(ErrorKind::EntityNotFound, || {
+            self.shared.requester.delete_rule(self.source.path.clone(), name.clone())
+        })
+        .await?;
         Ok(Reply::empty(200))
     }
 
