@@ -11,7 +11,7 @@ use axum::http::{Extensions, HeaderMap, Method, Uri};
 use bytes::Bytes;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use percent_encoding::percent_decode_str;
-use tercet_broker::{Broker, Origin, Requester};
+use tercet_broker::{Broker, MessageBatch, Origin, Requester};
 use tercet_model::limits::MAX_BATCH_BYTES;
 use tercet_model::{Error, ErrorKind, Result};
 
@@ -45,6 +45,12 @@ impl Request {
             origin,
         };
         (request, body)
+    }
+
+    /// Stores the batch once, also through a change of leader.
+    pub(crate) async fn send(&self, batch: MessageBatch) -> Result<()> {
+        let attempt = |request| self.requester.send(MessageBatch { request, ..batch.clone() });
+        self.broker.exactly_once(attempt).await.map(drop)
     }
 
     /// Without escapes.

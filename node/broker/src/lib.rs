@@ -9,6 +9,7 @@
 //! produce, route, throttle  events on their way in
 //! consume, kafka, groups    events on their way out, and who reads which partition
 //! queues                    all of queues, topics and subscriptions
+//! retry, lending            repeating a request exactly, through a change of leader
 //! encoding                  what is inside a batch
 //! duties, chores            what a shard's leader does unasked, as is `queues::tasks`
 //! ```
@@ -31,6 +32,7 @@ mod duties;
 mod encoding;
 mod groups;
 pub mod kafka;
+mod lending;
 mod lookup;
 mod naming;
 mod nodes;
@@ -88,6 +90,7 @@ use tokio::time::Instant;
 pub use webhooks::{VALIDATION_PATH, Webhooks};
 
 use crate::access::Caller;
+use crate::lending::Lender;
 use crate::queues::{Lines, Routers};
 use crate::reads::FullReads;
 use crate::throttle::Throttle;
@@ -127,6 +130,7 @@ pub struct Broker {
     full_reads: FullReads,
     routers: Routers,
     lines: Lines,
+    lender: Lender,
 }
 
 impl Broker {
@@ -141,6 +145,7 @@ impl Broker {
             full_reads: FullReads::default(),
             routers: Routers::default(),
             lines: Lines::default(),
+            lender: Lender::default(),
         })
     }
 }

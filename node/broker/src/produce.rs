@@ -24,6 +24,7 @@ pub struct Capacity {
 }
 
 /// A batch as it arrived.
+#[derive(Clone)]
 pub struct Batch {
     pub hub: HubRef,
     /// If `None`, the events' keys choose; without keys, the partitions take turns.

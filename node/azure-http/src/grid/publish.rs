@@ -33,17 +33,18 @@ pub(super) async fn serve(request: &Request, entity: EntityName, body: &[u8]) ->
     let done = || Ok(Json(serde_json::json!({})).into_response());
     if let [only] = &batches[..] {
         let batch = MessageBatch { bytes: only.clone(), ..MessageBatch::of(entity.clone(), []) };
-        match request.requester.send(batch).await {
-            Ok(_) => return done(),
+        match request.send(batch).await {
+            Ok(()) => return done(),
             Err(refusal) if events.len() > 1 && MAY_SPLIT.contains(&refusal.kind()) => {}
             Err(error) => return Err(error),
         }
     }
     let sends = batches.into_iter().map(|it| (entity.clone(), Encoding::Native, it)).collect();
-    request
-        .requester
-        .transact(TransactionRequest { sends, ..TransactionRequest::default() })
-        .await?;
+    let whole = TransactionRequest { sends, ..TransactionRequest::default() };
+    let attempt = |number| {
+        request.requester.transact(TransactionRequest { request: number, ..whole.clone() })
+    };
+    request.broker.exactly_once(attempt).await?;
     done()
 }
 

@@ -126,7 +126,7 @@ async fn enqueue(
         }
         message
     });
-    request.requester.send(MessageBatch::of(entity, completed)).await.map(drop)
+    request.send(MessageBatch::of(entity, completed)).await
 }
 
 async fn produce(
@@ -142,7 +142,8 @@ async fn produce(
     }
     let (encoding, bytes) = (Encoding::Native, bytes.into_boxed_slice().into());
     let batch = Batch { hub: hub.into(), partition, producer: None, publisher, encoding, bytes };
-    request.requester.produce(batch).await.map(drop)
+    let attempt = |producer| request.requester.produce(Batch { producer, ..batch.clone() });
+    request.broker.exactly_once(attempt).await.map(drop)
 }
 
 /// An event has no system properties but its key, so the others become user properties.

@@ -44,7 +44,9 @@ pub(super) async fn put(request: &Request, queue: &EntityName, body: &[u8]) -> R
         return Err(invalid_value(request, VISIBILITY_TIMEOUT, flaw));
     }
     let message = Message { time_to_live, ..Message::new(text(body)?) };
-    let stored = request.requester.put_message(queue, message, hidden_for).await?;
+    let attempt =
+        |number| request.requester.put_message(queue, number, message.clone(), hidden_for);
+    let stored = request.broker.exactly_once(attempt).await?;
     Ok(list([stored], Occasion::Put).respond(StatusCode::CREATED, XML))
 }
 

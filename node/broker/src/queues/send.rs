@@ -26,6 +26,7 @@ use crate::{Broker, Requester, computed, deadline, encoding, unexpected};
 const MESSAGES_PER_TURN: usize = 1024;
 
 /// A batch as it arrived.
+#[derive(Clone)]
 pub struct MessageBatch {
     pub entity: EntityName,
     pub id: Option<EntityId>,

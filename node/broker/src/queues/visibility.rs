@@ -7,8 +7,8 @@ use tercet_engine::catalog::entities::Found;
 use tercet_engine::queues::{Action, FIRST_RECEIPT, Peek, PopReceipt};
 use tercet_engine::{Reply, query};
 use tercet_model::{
-    Entity, EntityKind, EntityName, Error, ErrorKind, Message, MessageState, Result,
-    SequenceNumber, SubQueue, Timestamp,
+    Entity, EntityKind, EntityName, Error, ErrorKind, Message, MessageState, ProducerSequence,
+    Result, SequenceNumber, SubQueue, Timestamp,
 };
 use tokio::time::Instant;
 
@@ -34,12 +34,14 @@ impl Requester {
     pub async fn put_message(
         &self,
         name: &EntityName,
+        request: Option<ProducerSequence>,
         message: Message,
         hidden_for: Duration,
     ) -> Result<StorageMessage> {
         let (time_to_live, target, deadline) =
             (message.time_to_live, target(name, None), deadline());
-        let (body, batch) = (message.body.clone(), &MessageBatch::of(name.clone(), [message]));
+        let body = message.body.clone();
+        let batch = &MessageBatch { request, ..MessageBatch::of(name.clone(), [message]) };
         let mut call = self.begin(Operation::Send, Resource::source(&target))?;
         let stored = call.on_entity(&target, deadline, |found| async move {
             require_queue(&found)?;
@@ -49,7 +51,7 @@ impl Requester {
                 time => Action::SendHidden(send, time),
             };
             let reply =
-                queue.commit_with(None, action, Some(batch.bytes.clone()), deadline).await?;
+                queue.commit_with(request, action, Some(batch.bytes.clone()), deadline).await?;
             Ok((sent(reply, 1)?, found.topic.entity))
         });
         let (sent, queue) = stored.await.or_else(|error| call.end(Err(error)))?;

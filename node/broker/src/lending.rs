@@ -1,0 +1,139 @@
+//! Numbers the sends of protocols that have no link or stream to keep a count on.
+//!
+//! A partition remembers each caller for days, so one for each request would grow with the traffic.
+//! A node lends out the same few instead, each to one request at a time. If a borrower goes away, its
+//! command may still be under way. That is stored before the next borrower's, or refused.
+
+use parking_lot::Mutex;
+use tercet_model::{Error, ErrorKind, ProducerSequence, Result};
+
+use crate::Broker;
+use crate::retry::{Numbers, Retry, leaves_doubt};
+
+/// A send that finds so many under way has no number, and only one attempt.
+const MAX_LOANS: usize = 64;
+
+impl Broker {
+    /// Repeats a send through a change of leader. Each `attempt` must carry the number that it is given.
+    pub async fn exactly_once<T, Attempt: Future<Output = Result<T>>>(
+        &self,
+        attempt: impl Fn(Option<ProducerSequence>) -> Attempt,
+    ) -> Result<T> {
+        self.lender.run(attempt).await
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Lender(Mutex<Stock>);
+
+#[derive(Default)]
+struct Stock {
+    /// The last to come back goes out first, so no more are made than are needed at once.
+    idle: Vec<Numbers>,
+    lent: usize,
+}
+
+struct Loan<'a> {
+    lender: &'a Lender,
+    numbers: Option<Numbers>,
+}
+
+impl Lender {
+    fn lend(&self) -> Loan<'_> {
+        let mut stock = self.0.lock();
+        let numbers = (stock.lent < MAX_LOANS).then(|| stock.idle.pop().unwrap_or_default());
+        stock.lent += usize::from(numbers.is_some());
+        Loan { lender: self, numbers }
+    }
+
+    async fn run<T, Attempt: Future<Output = Result<T>>>(
+        &self,
+        attempt: impl Fn(Option<ProducerSequence>) -> Attempt,
+    ) -> Result<T> {
+        let mut loan = self.lend();
+        let request = loan.numbers.as_mut().and_then(Numbers::issue);
+        let (mut retry, mut in_doubt) = (Retry::default(), false);
+        let last = loop {
+            let error = match Box::pin(attempt(request)).await {
+                Err(error) => error,
+                done => return done,
+            };
+            in_doubt |= leaves_doubt(&error);
+            // A client that is throttled is told so at once, and slows down.
+            if request.is_none() || !(in_doubt || error.kind() == ErrorKind::Unavailable) {
+                break error;
+            }
+            if let Err(error) = retry.pause(error).await {
+                break error;
+            }
+        };
+        // A refusal would promise that nothing has been stored.
+        if in_doubt && !leaves_doubt(&last) {
+            let message =
+                format!("the send may have been stored; repeating it failed: {}", last.message());
+            return Err(Error::new(ErrorKind::OutcomeUnknown, message));
+        }
+        Err(last)
+    }
+}
+
+impl Drop for Loan<'_> {
+    fn drop(&mut self) {
+        if let Some(numbers) = self.numbers.take() {
+            let mut stock = self.lender.0.lock();
+            stock.idle.push(numbers);
+            stock.lent -= 1;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::RefCell;
+    use std::future::ready;
+
+    use tercet_model::ErrorKind::{EntityFull, OutcomeUnknown, Throttled, Unavailable};
+
+    use super::*;
+
+    /// Of a send that succeeds after these `failures`: its error, and each attempt's caller and number.
+    async fn send(
+        lender: &Lender,
+        failures: &[ErrorKind],
+    ) -> (Option<ErrorKind>, Vec<Option<(u64, u64)>>) {
+        let attempts = RefCell::new(Vec::new());
+        let attempt = |request: Option<ProducerSequence>| {
+            let failure = failures.get(attempts.borrow().len());
+            attempts.borrow_mut().push(request.map(|it| (it.producer, it.sequence)));
+            ready(failure.map_or(Ok(()), |&kind| Err(Error::new(kind, "failed"))))
+        };
+        let outcome = lender.run(attempt).await;
+        (outcome.err().map(|error| error.kind()), attempts.into_inner())
+    }
+
+    #[tokio::test]
+    async fn a_send_keeps_its_number_and_the_next_has_the_same_caller() {
+        let lender = Lender::default();
+        let (error, attempts) = send(&lender, &[Unavailable, OutcomeUnknown]).await;
+        let (caller, _) = attempts[0].unwrap();
+        assert_eq!((error, attempts), (None, vec![Some((caller, 1)); 3]));
+        assert_eq!(send(&lender, &[]).await, (None, vec![Some((caller, 2))]));
+    }
+
+    #[tokio::test]
+    async fn a_refusal_is_passed_on_unless_an_attempt_may_have_been_stored() {
+        let lender = Lender::default();
+        assert_eq!(send(&lender, &[Throttled]).await.0, Some(Throttled));
+        assert_eq!(send(&lender, &[Unavailable, EntityFull]).await.0, Some(EntityFull));
+        assert_eq!(send(&lender, &[OutcomeUnknown, EntityFull]).await.0, Some(OutcomeUnknown));
+    }
+
+    #[tokio::test]
+    async fn a_send_without_a_number_is_not_repeated() {
+        let lender = Lender::default();
+        let loans: Vec<_> = (0..MAX_LOANS).map(|_| lender.lend()).collect();
+        assert_eq!(send(&lender, &[OutcomeUnknown]).await, (Some(OutcomeUnknown), vec![None]));
+        drop(loans);
+        assert_eq!(send(&lender, &[OutcomeUnknown]).await.0, None);
+    }
+}
