@@ -39,6 +39,7 @@ pub use crate::atom::fuzzing;
 pub use crate::blob::blob_router;
 pub use crate::queue::queue_router;
 use crate::request::{Request, read_body};
+pub use crate::time::{as_limit, parse_iso_duration};
 
 /// SDKs prove their right to an entity's forwarding targets with these.
 const FURTHER_TOKENS: [&str; 2] =

@@ -64,7 +64,7 @@ pub(crate) fn iso_duration(duration: Duration) -> String {
 }
 
 /// jiff reads what follows the days, since it counts fewer of them than .NET does.
-pub(crate) fn parse_iso_duration(text: &str) -> Option<Duration> {
+pub fn parse_iso_duration(text: &str) -> Option<Duration> {
     let text = text.strip_prefix('P')?;
     let (days, rest) = text.split_once('D').unwrap_or(("0", text));
     let days = Duration::from_secs(u64::from(days.parse::<u32>().ok()?) * DAY);
@@ -78,7 +78,8 @@ pub(crate) fn iso_limit(limit: Option<Duration>) -> String {
     limit.and_then(as_limit).map_or_else(|| UNLIMITED.to_owned(), iso_duration)
 }
 
-pub(crate) fn as_limit(duration: Duration) -> Option<Duration> {
+/// `None` for a duration that stands for no limit.
+pub fn as_limit(duration: Duration) -> Option<Duration> {
     Some(duration).filter(|&it| it < LEAST_UNLIMITED)
 }
 

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use jiff::{Span, SpanRelativeTo};
 use serde_json::Value as Json;
+use tercet_azure_http::{as_limit, parse_iso_duration};
 use toml::{Table, Value};
 
 use super::file::{Entry, Manifest};
@@ -18,8 +18,6 @@ use crate::cli::output::Text;
 const DEFAULT_TIME_TO_LIVE: Duration = Duration::from_hours(1);
 const DEFAULT_MAX_DELIVERIES: u32 = 3;
 const DEFAULT_DUPLICATE_WINDOW: Duration = Duration::from_secs(20);
-/// Azure writes "no limit" as the longest time that .NET has, which is just above this.
-const ENDLESS: Duration = Duration::from_hours(10_675_199 * 24);
 
 pub(super) fn read(text: &str) -> Result<Manifest> {
     let json: Json = json5::from_str(text)?;
@@ -84,7 +82,7 @@ fn entity(name: String, entity: &Json) -> Result<Entry> {
         let flag = || text.to_lowercase().parse::<bool>().with_context(in_property);
         let duration = || duration(&text).with_context(in_property);
         let limit =
-            |none: &str| duration().map(|it| if it >= ENDLESS { none.into() } else { time(it) });
+            |none: &str| duration().map(|it| as_limit(it).map_or_else(|| Value::from(none), time));
         let target = || if text.is_empty() { Value::from(false) } else { text.as_str().into() };
         let (setting, value) = match &*property.to_lowercase() {
             "lockduration" => ("lock", time(duration()?)),
@@ -128,11 +126,8 @@ fn entity(name: String, entity: &Json) -> Result<Entry> {
 }
 
 fn duration(iso_8601: &str) -> Result<Duration> {
-    // Longer than the library's spans.
-    if iso_8601.starts_with("P10675199D") {
-        return Ok(ENDLESS);
-    }
-    Ok(iso_8601.parse::<Span>()?.to_duration(SpanRelativeTo::days_are_24_hours())?.try_into()?)
+    parse_iso_duration(iso_8601)
+        .context("a duration is written as in ISO 8601, such as PT5M or P14D")
 }
 
 fn rule(name: String, rule: &Json) -> Result<RuleEntry> {
