@@ -1,9 +1,11 @@
 //! What a link's address names.
 
 use percent_encoding::percent_decode_str;
+use tercet_model::address::{
+    HubPart, is_keyword, split_hub_part, split_sub_queue, split_subscriptions,
+};
 use tercet_model::{
     EntityName, EntityPath, Error, ErrorKind, GroupName, HubName, PartitionId, Source, SubQueue,
-    split_sub_queue,
 };
 
 use crate::fault::{Fault, Result};
@@ -28,13 +30,13 @@ impl Address {
     }
 
     pub(crate) fn is_for_tokens(&self) -> bool {
-        matches!(&self.0[..], [only] if is(only, "$cbs"))
+        matches!(&self.0[..], [only] if is_keyword(only, "$cbs"))
     }
 
     /// The entity that it manages, if it ends in `$management`.
     pub(crate) fn managed(&self) -> Option<Self> {
         let (last, rest) = self.0.split_last()?;
-        is(last, "$management").then(|| Self(rest.to_vec()))
+        is_keyword(last, "$management").then(|| Self(rest.to_vec()))
     }
 
     pub(crate) fn name(&self) -> Result<EntityName> {
@@ -50,37 +52,27 @@ impl Address {
     }
 
     pub(crate) fn hub_inlet(&self) -> Option<HubInlet> {
-        match &self.0[..] {
-            [hub, word, id] if is(word, "partitions") => {
-                Some(HubInlet::Partition(hub.parse().ok()?, id.parse().ok()?))
-            }
-            [hub, word, name] if is(word, "publishers") => {
-                Some(HubInlet::Publisher(hub.parse().ok()?, name.clone()))
-            }
-            _ => None,
-        }
+        let (hub, part) = split_hub_part(self.0.as_slice())?;
+        Some(match part {
+            HubPart::Partition(id) => HubInlet::Partition(hub.parse().ok()?, id.parse().ok()?),
+            HubPart::Publisher(name) => HubInlet::Publisher(hub.parse().ok()?, name.to_owned()),
+        })
     }
 
     pub(crate) fn group_partition(&self) -> Option<Result<(HubName, GroupName, PartitionId)>> {
         let [hub, groups, group, partitions, id] = &self.0[..] else { return None };
         let parse = || Ok((hub.parse()?, group.parse()?, partition(id)?));
-        (is(groups, "consumergroups") && is(partitions, "partitions")).then(parse)
+        (is_keyword(groups, "consumergroups") && is_keyword(partitions, "partitions")).then(parse)
     }
 
     pub(crate) fn source(&self) -> Result<Source> {
         let (parts, sub_queue) = split_sub_queue(self.0.as_slice());
-        let path = match parts {
-            [topic @ .., word, name] if !topic.is_empty() && is(word, "subscriptions") => {
-                EntityPath::parse(&topic.join("/"), Some(name))
-            }
+        let path = match split_subscriptions(parts) {
+            (topic, [_, name]) => EntityPath::parse(&topic.join("/"), Some(name.as_str())),
             _ => EntityPath::parse(&parts.join("/"), None),
         };
         Ok(Source { path: path?, id: None, sub_queue })
     }
-}
-
-fn is(part: &str, word: &str) -> bool {
-    part.eq_ignore_ascii_case(word)
 }
 
 /// Ids are text to the SDKs.

@@ -4,9 +4,12 @@
 //! They are always the part.
 
 use axum::http::Method;
+use tercet_model::address::{
+    HubPart, is_keyword, split_hub_part, split_sub_queue, split_subscriptions,
+};
 use tercet_model::{
     EntityKind, EntityName, EntityPath, Error, GroupName, HubName, LockToken, PartitionId, Result,
-    RuleName, Source, split_sub_queue,
+    RuleName, Source,
 };
 use uuid::Uuid;
 
@@ -53,16 +56,20 @@ impl Address {
         let segments: Vec<_> = path.trim_matches('/').split('/').collect();
         Ok(match &*segments {
             [source @ .., messages, head]
-                if is(messages, "messages") && is(head, "head") && method != Method::GET =>
+                if is_keyword(messages, "messages")
+                    && is_keyword(head, "head")
+                    && method != Method::GET =>
             {
                 Self::Head(parse_source(source)?)
             }
-            [target @ .., messages] if is(messages, "messages") && method == Method::POST => {
+            [target @ .., messages]
+                if is_keyword(messages, "messages") && method == Method::POST =>
+            {
                 Self::Target(parse_target(target)?)
             }
             // The token says which message it is for.
             [source @ .., messages, _, token]
-                if is(messages, "messages") && method != Method::GET =>
+                if is_keyword(messages, "messages") && method != Method::GET =>
             {
                 match Uuid::try_parse(token) {
                     Ok(token) => Self::Locked(parse_source(source)?, token.as_u128().into()),
@@ -77,32 +84,32 @@ impl Address {
     }
 }
 
-fn is(segment: &str, keyword: &str) -> bool {
-    segment.eq_ignore_ascii_case(keyword)
-}
-
 fn parse_subject(segments: &[&str]) -> Result<Subject> {
     Ok(match *segments {
-        [only] if is(only, "$namespaceinfo") => Subject::Namespace,
-        [resources, kind] if is(resources, "$resources") => match &*kind.to_ascii_lowercase() {
-            "queues" => Subject::Entities(EntityKind::Queue, None),
-            "topics" => Subject::Entities(EntityKind::Topic, None),
-            "eventhubs" => Subject::Hubs,
-            _ => return Err(Error::invalid("$Resources has queues, topics and eventhubs")),
-        },
-        [hub, groups, ref rest @ ..] if is(groups, "consumergroups") => match *rest {
+        [only] if is_keyword(only, "$namespaceinfo") => Subject::Namespace,
+        [resources, kind] if is_keyword(resources, "$resources") => {
+            match &*kind.to_ascii_lowercase() {
+                "queues" => Subject::Entities(EntityKind::Queue, None),
+                "topics" => Subject::Entities(EntityKind::Topic, None),
+                "eventhubs" => Subject::Hubs,
+                _ => return Err(Error::invalid("$Resources has queues, topics and eventhubs")),
+            }
+        }
+        [hub, groups, ref rest @ ..] if is_keyword(groups, "consumergroups") => match *rest {
             [] => Subject::Groups(hub.parse()?),
             [group] => Subject::Group(hub.parse()?, group.parse()?),
-            [group, partitions, ref id @ ..] if is(partitions, "partitions") && id.len() <= 1 => {
+            [group, partitions, ref id @ ..]
+                if is_keyword(partitions, "partitions") && id.len() <= 1 =>
+            {
                 let id = id.first().map(|id| number("the partition", id)).transpose()?;
                 Subject::Partitions(hub.parse()?, group.parse()?, id)
             }
             _ => return Err(Error::invalid("a consumer group has only partitions below it")),
         },
-        [hub, revoked] if is(revoked, "revokedpublishers") => {
+        [hub, revoked] if is_keyword(revoked, "revokedpublishers") => {
             Subject::RevokedPublishers(hub.parse()?)
         }
-        [hub, revoked, name] if is(revoked, "revokedpublishers") => {
+        [hub, revoked, name] if is_keyword(revoked, "revokedpublishers") => {
             Subject::RevokedPublisher(hub.parse()?, name.to_owned())
         }
         _ => parse_entity(segments)?,
@@ -110,16 +117,15 @@ fn parse_subject(segments: &[&str]) -> Result<Subject> {
 }
 
 fn parse_entity(segments: &[&str]) -> Result<Subject> {
-    let end = (1..segments.len()).find(|&index| is(segments[index], "subscriptions"));
-    let (name, rest) = segments.split_at(end.unwrap_or(segments.len()));
+    let (name, rest) = split_subscriptions(segments);
     let name = name.join("/");
     let subscription = |own| EntityPath::parse(&name, Some(own));
     Ok(match *rest {
         [] => Subject::Entity(EntityPath::parse(&name, None)?),
         [_] => Subject::Entities(EntityKind::Subscription, Some(name.parse()?)),
         [_, own] => Subject::Entity(subscription(own)?),
-        [_, own, rules] if is(rules, "rules") => Subject::Rules(subscription(own)?),
-        [_, own, rules, rule] if is(rules, "rules") => {
+        [_, own, rules] if is_keyword(rules, "rules") => Subject::Rules(subscription(own)?),
+        [_, own, rules, rule] if is_keyword(rules, "rules") => {
             Subject::Rule(subscription(own)?, rule.parse()?)
         }
         _ => return Err(Error::invalid("a subscription has only rules and messages below it")),
@@ -135,14 +141,12 @@ fn parse_source(segments: &[&str]) -> Result<Source> {
 }
 
 fn parse_target(segments: &[&str]) -> Result<Target> {
-    Ok(match *segments {
-        [hub, partitions, id] if is(partitions, "partitions") => {
+    Ok(match split_hub_part(segments) {
+        Some((hub, HubPart::Partition(id))) => {
             Target::Partition(hub.parse()?, number("the partition", id)?)
         }
-        [hub, publishers, name] if is(publishers, "publishers") => {
-            Target::Publisher(hub.parse()?, name.to_owned())
-        }
-        _ => Target::Named(segments.join("/").parse()?),
+        Some((hub, HubPart::Publisher(name))) => Target::Publisher(hub.parse()?, name.to_owned()),
+        None => Target::Named(segments.join("/").parse()?),
     })
 }
 

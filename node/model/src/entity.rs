@@ -86,20 +86,6 @@ pub enum SubQueue {
     TransferDeadLetters,
 }
 
-/// Takes the sub-queue off the end of an address in Azure, which is given as the `segments` of its path.
-pub fn split_sub_queue<S: AsRef<str>>(segments: &[S]) -> (&[S], SubQueue) {
-    let is = |segment: &S, word: &str| segment.as_ref().eq_ignore_ascii_case(word);
-    match segments {
-        [entity @ .., transfer, dead]
-            if is(transfer, "$transfer") && is(dead, "$deadletterqueue") =>
-        {
-            (entity, SubQueue::TransferDeadLetters)
-        }
-        [entity @ .., dead] if is(dead, "$deadletterqueue") => (entity, SubQueue::DeadLetters),
-        entity => (entity, SubQueue::Main),
-    }
-}
-
 /// Where messages are received or looked at.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Source {

@@ -10,6 +10,7 @@
 //! - The Rust client re-exports many of these types. What is public on them is part of its API.
 
 mod access;
+pub mod address;
 mod capture;
 mod connection;
 mod counts;
@@ -39,7 +40,7 @@ pub use access::{Policy, PolicyPath, PolicyUpdate, Rights, Secret, check_publish
 pub use capture::{Capture, CaptureFormat, CaptureProgress, CaptureWindow};
 pub use connection::{ConnectionString, Credential, DEFAULT_PORT, DEFAULT_TLS_PORT};
 pub use counts::{Counts, MessageState, RedriveProgress, SessionInfo};
-pub use entity::{Entity, EntityKind, EntityPath, Source, SubQueue, split_sub_queue};
+pub use entity::{Entity, EntityKind, EntityPath, Source, SubQueue};
 pub use error::{Error, ErrorKind, Result};
 pub use event_filter::{AdvancedFilter, EventFilter, EventOperator};
 pub use hints::Hints;
