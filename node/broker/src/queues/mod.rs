@@ -4,6 +4,7 @@ mod admin;
 mod bodies;
 mod browse;
 mod line;
+mod prepare;
 mod receive;
 mod routing;
 mod scan;

@@ -12,7 +12,7 @@ use tercet_proto::batch;
 use super::into_hub::as_events;
 use crate::queues::Items;
 use crate::queues::bodies::{self, LoadedRun};
-use crate::queues::send::{Fanout, Outgoing};
+use crate::queues::prepare::{Fanout, Outgoing};
 use crate::{Broker, deadline, encoding};
 
 const PARCELS_AT_ONCE: usize = 64;

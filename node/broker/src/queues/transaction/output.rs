@@ -16,7 +16,7 @@ use tokio::time::Instant;
 
 use super::{Draft, TransactionRequest};
 use crate::access::{Operation, Resource};
-use crate::queues::send::{Fanout, Outgoing, chosen_partitions};
+use crate::queues::prepare::{Fanout, Outgoing, chosen_partitions};
 use crate::queues::{Items, Queue};
 use crate::{HubRef, Requester, encoding};
 
