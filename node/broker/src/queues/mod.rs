@@ -5,6 +5,7 @@ mod bodies;
 mod browse;
 mod line;
 mod prepare;
+mod pump;
 mod receive;
 mod routing;
 mod scan;
