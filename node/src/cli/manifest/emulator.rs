@@ -126,7 +126,7 @@ fn entity(name: String, entity: &Json) -> Result<Entry> {
 }
 
 fn duration(iso_8601: &str) -> Result<Duration> {
-    parse_iso_duration(iso_8601)
+    parse_iso_duration(&iso_8601.trim().to_uppercase())
         .context("a duration is written as in ISO 8601, such as PT5M or P14D")
 }
 
