@@ -23,11 +23,7 @@ pub async fn ingest(
 }
 
 /// Stores `events` through each writer, as fast as it can.
-pub(crate) async fn fill(
-    writers: &mut [impl Writer],
-    body_bytes: usize,
-    events: u64,
-) -> Result<Report> {
+pub async fn fill(writers: &mut [impl Writer], body_bytes: usize, events: u64) -> Result<Report> {
     saturate(writers, body_bytes, events, Duration::MAX).await
 }
 

@@ -10,6 +10,7 @@
 mod bodies;
 mod ingest;
 mod metronome;
+mod packing;
 mod pipeline;
 mod queue;
 mod replay;
@@ -23,10 +24,13 @@ mod trial;
 mod workload;
 
 pub use bodies::Bodies;
-pub use ingest::{ingest, one_at_a_time};
+pub use ingest::{fill, ingest, one_at_a_time};
+pub use packing::Packing;
 pub use queue::{
-    Entry, Ledger, QueueCycle, QueueReceiver, QueueSender, QueueSystem, SettlingReceiver, Window,
+    BatchSender, Entry, Ledger, QueueCycle, QueueReceiver, QueueSender, QueueSystem,
+    SettlingReceiver, Window,
 };
+pub use replay::replay;
 pub use report::{Meter, Report};
 pub use system::{Reader, Start, System, Writer};
 pub use tercet::PartitionWriter;

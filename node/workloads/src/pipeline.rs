@@ -24,7 +24,8 @@ pub(crate) struct Pipeline<'a, W> {
 
 impl<'a, W: Writer> Pipeline<'a, W> {
     pub(crate) fn new(writer: &'a mut W) -> Self {
-        Self { writer, in_flight: VecDeque::with_capacity(W::WINDOW), stored: None }
+        let in_flight = VecDeque::with_capacity(writer.max_in_flight());
+        Self { writer, in_flight, stored: None }
     }
 
     pub(crate) fn is_idle(&self) -> bool {
@@ -33,7 +34,7 @@ impl<'a, W: Writer> Pipeline<'a, W> {
 
     /// Sends batches until the window is full or the bodies run out.
     pub(crate) async fn top_up(&mut self, bodies: &mut Bodies) -> Result<()> {
-        while self.in_flight.len() < W::WINDOW && bodies.has_more() {
+        while self.in_flight.len() < self.writer.max_in_flight() && bodies.has_more() {
             let (started, before) = (Instant::now(), bodies.taken());
             self.writer.send(bodies).await?;
             self.in_flight.push_back(Batch { started, events: bodies.taken() - before });

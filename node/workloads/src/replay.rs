@@ -13,7 +13,7 @@ const LAP_EVENTS: u64 = 1000;
 
 /// Reads `events` from each of the readers that `open` gives, and starts over until `duration` has
 /// passed. Only whole passes are made, and opening the readers is part of each.
-pub(crate) async fn replay<R: Reader>(
+pub async fn replay<R: Reader>(
     open: impl AsyncFn() -> Result<Vec<R>>,
     body_bytes: usize,
     events: u64,

@@ -33,7 +33,7 @@ pub enum Start {
 /// Appends to one partition.
 pub trait Writer {
     /// How many batches may await their acknowledgement.
-    const WINDOW: usize;
+    fn max_in_flight(&self) -> usize;
 
     /// Sends the next of `bodies` as one batch, as many as suit the system, and does not wait for
     /// the acknowledgement.

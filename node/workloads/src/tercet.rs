@@ -1,6 +1,7 @@
 //! Tercet as a system under test, through the client library as any program would use it.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use bytes::Bytes;
@@ -10,7 +11,7 @@ use tercet_client::{
     MaxBytes, Position, Producer, Received,
 };
 
-use crate::{Bodies, Reader, Start, System, Writer};
+use crate::{Bodies, Packing, Reader, Start, System, Writer};
 
 /// The most that encoding adds to an event with a body alone.
 const FRAMING_BYTES: usize = 8;
@@ -34,8 +35,8 @@ impl System for Client {
     }
 
     async fn writer(&self, hub: &str, partition: u32) -> Result<PartitionWriter> {
-        let producer = self.producer(hub).await?;
-        Ok(PartitionWriter { producer, partition, deliveries: VecDeque::new() })
+        let producer = Arc::new(self.producer(hub).await?);
+        Ok(PartitionWriter::new(producer, partition, PartitionWriter::FULL_BATCHES))
     }
 
     async fn reader(&self, hub: &str, partition: u32, start: Start) -> Result<Consumer> {
@@ -50,19 +51,37 @@ impl System for Client {
 
 /// Sends batches of up to 1 MB to one partition.
 pub struct PartitionWriter {
-    producer: Producer,
+    producer: Arc<Producer>,
     partition: u32,
+    packing: Packing,
     deliveries: VecDeque<Delivery>,
 }
 
+impl PartitionWriter {
+    /// What the named workloads use.
+    pub const FULL_BATCHES: Packing = Packing::new(4, u32::MAX);
+
+    pub fn new(producer: Arc<Producer>, partition: u32, packing: Packing) -> Self {
+        Self { producer, partition, packing, deliveries: VecDeque::new() }
+    }
+}
+
 impl Writer for PartitionWriter {
-    const WINDOW: usize = 4;
+    fn max_in_flight(&self) -> usize {
+        self.packing.window.batches as usize
+    }
 
     async fn send(&mut self, bodies: &mut Bodies) -> Result<()> {
         let event_bytes = bodies.body_bytes() + FRAMING_BYTES;
-        let mut batch =
-            EventBatch::with_capacity(event_bytes.saturating_mul(bodies.remaining() as usize));
-        bodies.fill(|body| batch.try_add(&Event::new(body)).expect("a body fits an empty batch"));
+        let packing = self.packing;
+        let max_events = bodies.remaining().min(packing.window.batch_messages.into()) as usize;
+        let mut batch = EventBatch::with_capacity(event_bytes.saturating_mul(max_events));
+        bodies.fill(|body| {
+            batch.len() < max_events
+                && batch
+                    .try_add(&packing.dress(Event::new(body), Event::with_property))
+                    .expect("a body fits an empty batch")
+        });
         self.deliveries.push_back(self.producer.send_to(self.partition, batch).await?);
         Ok(())
     }

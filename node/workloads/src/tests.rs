@@ -78,10 +78,12 @@ struct MemoryWriter {
 }
 
 impl Writer for MemoryWriter {
-    const WINDOW: usize = 3;
+    fn max_in_flight(&self) -> usize {
+        3
+    }
 
     async fn send(&mut self, bodies: &mut Bodies) -> Result<()> {
-        assert!(self.acknowledgements.len() < Self::WINDOW, "the window is overrun");
+        assert!(self.acknowledgements.len() < self.max_in_flight(), "the window is overrun");
         self.log.send_modify(|log| {
             let full = log.len() + BATCH_EVENTS;
             bodies.fill(|body| {

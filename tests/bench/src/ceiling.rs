@@ -74,7 +74,9 @@ impl BareWriter {
 }
 
 impl Writer for BareWriter {
-    const WINDOW: usize = 2;
+    fn max_in_flight(&self) -> usize {
+        2
+    }
 
     async fn send(&mut self, bodies: &mut Bodies) -> Result<()> {
         self.frame.resize(LENGTH_BYTES, 0);

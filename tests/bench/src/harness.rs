@@ -18,7 +18,7 @@ use crate::run::{self, Sample, Schedule};
 use crate::servers::Servers;
 use crate::table::Row;
 use crate::tercet::TercetCluster;
-use crate::{amqp, capture, compaction, failover, kafka, storage_queue, webhooks};
+use crate::{amqp, capture, compaction, failover, kafka, shapes, storage_queue, webhooks};
 
 /// From `statfs(2)`.
 const TMPFS_MAGIC: rustix::fs::FsWord = 0x0102_1994;
@@ -74,6 +74,7 @@ impl Harness {
             Benchmark::Amqp => amqp::measure(self).await,
             Benchmark::Kafka => kafka::measure(self).await,
             Benchmark::Webhooks => webhooks::measure(self).await,
+            Benchmark::Shapes => shapes::measure(self).await,
             Benchmark::Restart => failover::restart(self).await,
             Benchmark::Endurance => self.endurance().await,
             Benchmark::Memory => self.memory().await,

@@ -26,8 +26,10 @@ pub(crate) async fn measure(harness: &Harness) -> Result<Vec<Row>> {
             match contender {
                 Contender::Tercet => {
                     let cluster = harness.tercet().await?;
-                    let run = through_librdkafka(&cluster, workload, schedule);
-                    runs.tercet.push(run::within(schedule.warm_up + schedule.measured, run).await?);
+                    let run = through_librdkafka(&cluster, workload, schedule, &[]);
+                    let sample = run::within(schedule.warm_up + schedule.measured, run).await?;
+                    eprintln!("{workload}, Tercet through librdkafka: {sample}");
+                    runs.tercet.push(sample);
                 }
                 Contender::Nats => {
                     runs.peer
@@ -45,10 +47,12 @@ pub(crate) async fn measure(harness: &Harness) -> Result<Vec<Row>> {
     Ok(rows)
 }
 
-async fn through_librdkafka(
+/// `options` are those of `tests/python/kafka_bench.py`.
+pub(crate) async fn through_librdkafka(
     cluster: &TercetCluster,
     workload: Workload,
     Schedule { warm_up, measured }: Schedule,
+    options: &[&str],
 ) -> Result<Sample> {
     cluster.settle().await;
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
@@ -58,6 +62,7 @@ async fn through_librdkafka(
         .arg(cluster.nodes().dir().join("cluster.json"))
         .arg(workload.to_string())
         .args([warm_up, measured].map(|time| time.as_secs_f64().to_string()))
+        .args(options)
         .stdout(Stdio::piped())
         .kill_on_drop(true)
         .spawn()?;
@@ -67,7 +72,5 @@ async fn through_librdkafka(
 
     next_line().await?;
     let report = async { Ok(serde_json::from_str::<Report>(&next_line().await?)?) };
-    let sample = run::with_cpu_of(cluster, pid, report).await?;
-    eprintln!("{workload}, Tercet through librdkafka: {sample}");
-    Ok(sample)
+    run::with_cpu_of(cluster, pid, report).await
 }

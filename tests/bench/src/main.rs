@@ -17,6 +17,7 @@ mod queues;
 mod rabbitmq;
 mod run;
 mod servers;
+mod shapes;
 mod storage_queue;
 mod table;
 mod tercet;

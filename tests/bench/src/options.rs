@@ -62,6 +62,10 @@ pub(crate) struct Options {
     #[arg(value_parser = clap::value_parser!(u32).range(1..=10_000))]
     pub(crate) queue_percent: u32,
 
+    /// Only the rows of `shapes` whose names contain one of these, separated by commas
+    #[arg(long, value_name = "TEXT", value_delimiter = ',')]
+    pub(crate) shapes: Vec<String>,
+
     /// The tercet program [default: target/release/tercet]
     #[arg(long, value_name = "FILE", default_value = RELEASE_BUILD, hide_default_value = true)]
     pub(crate) tercet: PathBuf,
@@ -104,6 +108,7 @@ pub(crate) enum Benchmark {
     Kafka,
     StorageQueue,
     Webhooks,
+    Shapes,
     Queues(QueueBenchmark),
 }
 
@@ -117,7 +122,7 @@ static ALL_BENCHMARKS: LazyLock<Vec<Benchmark>> = LazyLock::new(|| {
         .chain([Start, Failover, Restart, Endurance, Memory, Capture1k, Capture100, Compaction])
         .chain([Amqp, Kafka])
         .chain(of_queues)
-        .chain([Benchmark::StorageQueue, Benchmark::Webhooks])
+        .chain([Benchmark::StorageQueue, Benchmark::Webhooks, Benchmark::Shapes])
         .collect()
 });
 
@@ -157,6 +162,7 @@ impl ValueEnum for Benchmark {
             Self::Webhooks => {
                 ("webhooks", "Push 100,000 events one by one, and 1,000,000 in batches of 100")
             }
+            Self::Shapes => ("shapes", "Time each interface on shapes that nothing was tuned to"),
             Self::Compaction => ("compaction", "Compact a partition that holds each key twice"),
         };
         Some(PossibleValue::new(name).help(help))

@@ -3,6 +3,7 @@
 use anyhow::{Context, Result};
 use itertools::Itertools;
 use procfs::process::{Process, Status};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::options::Contender;
 
@@ -36,6 +37,12 @@ pub(crate) trait Servers {
         let peak = |pid| memory_bytes(pid, |status| status.vmhwm);
         self.pids().into_iter().map(peak).fold_ok(0, u64::max)
     }
+}
+
+/// Raises this process's limit on open files as far as it goes.
+pub(crate) fn allow_many_connections() -> Result<()> {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    Ok(setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })?)
 }
 
 pub(crate) fn cpu_seconds(pid: u32) -> Result<f64> {

@@ -37,6 +37,11 @@ impl<'a, S: QueueSystem> QueueCycle<'a, S> {
         Self { system, queue, ledger: Ledger::new(BODY_BYTES) }
     }
 
+    /// Makes the bodies this large, instead of 1,024 bytes.
+    pub fn with_body_bytes(self, body_bytes: usize) -> Self {
+        Self { ledger: Ledger::new(body_bytes), ..self }
+    }
+
     /// The name of its queue.
     pub fn queue(&self) -> &str {
         &self.queue
@@ -50,8 +55,17 @@ impl<'a, S: QueueSystem> QueueCycle<'a, S> {
     /// Sends for about `duration`, and one batch a sender at the least. Fails unless each message
     /// is received once, and the queue is left empty.
     pub async fn measure(&self, duration: Duration) -> Result<Report> {
+        self.measure_through(async || self.system.queue_sender(&self.queue).await, duration).await
+    }
+
+    /// The same with the senders that `open` gives, in place of the system's own.
+    pub async fn measure_through<T: QueueSender>(
+        &self,
+        open: impl AsyncFn() -> Result<T>,
+        duration: Duration,
+    ) -> Result<Report> {
         let Self { system, queue, .. } = self;
-        let senders = try_join_all((0..SENDERS).map(|_| system.queue_sender(queue))).await?;
+        let senders = try_join_all((0..SENDERS).map(|_| open())).await?;
         let mut receivers = Vec::new();
         for _ in 0..RECEIVERS {
             receivers.push(system.queue_receiver(queue).await?);
@@ -59,7 +73,7 @@ impl<'a, S: QueueSystem> QueueCycle<'a, S> {
 
         let Window { batches, batch_messages } = senders[0].window();
         let lead = WINDOWS_AHEAD * batches * batch_messages;
-        let (room, meter) = (Semaphore::new(lead as usize), Meter::start(BODY_BYTES));
+        let (room, meter) = (Semaphore::new(lead as usize), Meter::start(self.ledger.body_bytes()));
         let run = Run { ledger: &self.ledger, room, meter };
         let sending = async {
             try_join_all(senders.into_iter().map(|sender| run.send(sender, duration))).await?;

@@ -9,8 +9,10 @@ use bytes::{Buf, BufMut, Bytes, BytesMut};
 
 use crate::bodies::random_bytes;
 
+/// Enough for 12 days of microseconds.
+const FIELD_BYTES: usize = 5;
 /// A body opens with its number and its time. The rest is random.
-const HEADER_BYTES: usize = 2 * size_of::<u64>();
+const HEADER_BYTES: usize = 2 * FIELD_BYTES;
 
 /// Issues bodies, and takes each back once. Its memory follows the span of those that are out.
 pub struct Ledger {
@@ -39,7 +41,7 @@ pub struct Entry {
 }
 
 impl Ledger {
-    /// A ledger of bodies of this size: 16 bytes or more.
+    /// A ledger of bodies of this size: 10 bytes or more.
     pub fn new(body_bytes: usize) -> Self {
         assert!(body_bytes >= HEADER_BYTES, "a body of {body_bytes} bytes cannot be numbered");
         let (buffer, account) = Default::default();
@@ -64,8 +66,8 @@ impl Ledger {
         account.outstanding += 1;
 
         buffer.reserve(self.body_bytes);
-        buffer.put_u64(number);
-        buffer.put_u64(self.opened.elapsed().as_nanos() as u64);
+        buffer.put_uint(number, FIELD_BYTES);
+        buffer.put_uint(self.opened.elapsed().as_micros() as u64, FIELD_BYTES);
         buffer.put_slice(self.filling(number));
         buffer.split().freeze()
     }
@@ -73,7 +75,7 @@ impl Ledger {
     /// Takes a body back. Fails unless it is whole, and was out.
     pub fn redeem(&self, mut body: &[u8]) -> Result<Entry> {
         ensure!(body.len() == self.body_bytes, "a message came back with {} bytes", body.len());
-        let (number, issued_ns) = (body.get_u64(), body.get_u64());
+        let (number, issued_us) = (body.get_uint(FIELD_BYTES), body.get_uint(FIELD_BYTES));
         ensure!(body == self.filling(number), "message {number} came back changed");
 
         let mut account = self.account.borrow_mut();
@@ -86,7 +88,7 @@ impl Ledger {
         while account.is_back.pop_front_if(|is_back| *is_back).is_some() {
             account.first_out += 1;
         }
-        Ok(Entry { number, issued: self.opened + Duration::from_nanos(issued_ns) })
+        Ok(Entry { number, issued: self.opened + Duration::from_micros(issued_us) })
     }
 
     fn filling(&self, number: u64) -> &'static [u8] {

@@ -10,4 +10,4 @@ mod tests;
 pub use cycle::QueueCycle;
 pub use ledger::{Entry, Ledger};
 pub use system::{QueueReceiver, QueueSender, QueueSystem, Window};
-pub use tercet::SettlingReceiver;
+pub use tercet::{BatchSender, SettlingReceiver};

@@ -11,8 +11,9 @@ use tercet_client::{
 };
 
 use super::{QueueReceiver, QueueSender, QueueSystem, Window};
+use crate::Packing;
 
-const WINDOW: Window = Window { batches: 4, batch_messages: 1000 };
+const PACKING: Packing = Packing::new(4, 1000);
 const PREFETCH: u32 = 4000;
 /// The most settlements of one receiver that await their outcome.
 const MAX_UNCONFIRMED: usize = 20_000;
@@ -40,7 +41,7 @@ impl QueueSystem for Client {
     }
 
     async fn queue_sender(&self, queue: &str) -> Result<BatchSender> {
-        Ok(BatchSender { sender: self.sender(queue).await?, deliveries: VecDeque::new() })
+        Ok(BatchSender::new(self.sender(queue).await?, PACKING))
     }
 
     async fn queue_receiver(&self, queue: &str) -> Result<SettlingReceiver> {
@@ -48,21 +49,29 @@ impl QueueSystem for Client {
     }
 }
 
-/// Sends batches of about 1 MB.
+/// Sends batches of up to 1 MB.
 pub struct BatchSender {
     sender: Sender,
+    packing: Packing,
     deliveries: VecDeque<Delivery<Sent>>,
+}
+
+impl BatchSender {
+    pub fn new(sender: Sender, packing: Packing) -> Self {
+        Self { sender, packing, deliveries: VecDeque::new() }
+    }
 }
 
 impl QueueSender for BatchSender {
     fn window(&self) -> Window {
-        WINDOW
+        self.packing.window
     }
 
     async fn send(&mut self, bodies: impl Iterator<Item = Bytes>) -> Result<()> {
         let mut batch = self.sender.batch();
         for body in bodies {
-            ensure!(batch.try_add(&Message::new(body))?, "the bodies do not fit one batch");
+            let message = self.packing.dress(Message::new(body), Message::with_property);
+            ensure!(batch.try_add(&message)?, "the bodies do not fit one batch");
         }
         self.deliveries.push_back(self.sender.send_batch(batch).await?);
         Ok(())

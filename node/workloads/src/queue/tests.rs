@@ -142,7 +142,7 @@ async fn a_message_that_does_not_pass_exactly_once_fails_the_run() {
 
 #[test]
 fn a_ledger_takes_bodies_back_in_any_order_but_only_once() {
-    let ledger = Ledger::new(100);
+    let ledger = Ledger::new(10);
     let bodies = [(); 3].map(|()| ledger.issue());
     for number in [2, 0, 1] {
         assert_eq!(ledger.redeem(&bodies[number]).unwrap().number, number as u64);
@@ -150,6 +150,6 @@ fn a_ledger_takes_bodies_back_in_any_order_but_only_once() {
         assert_eq!(again.to_string(), format!("message {number} was received twice"));
     }
     assert_eq!(ledger.outstanding(), 0);
-    let stranger = Ledger::new(100).redeem(&bodies[0]).unwrap_err();
+    let stranger = Ledger::new(10).redeem(&bodies[0]).unwrap_err();
     assert_eq!(stranger.to_string(), "message 0 was never sent");
 }

@@ -6,6 +6,7 @@ use std::net::SocketAddr;
 
 use anyhow::{Context, Result, bail};
 use bytes::Bytes;
+use itertools::Itertools;
 use tercet_amqp_codec::{Section, Sections, Writer as Encoder};
 use tercet_client::Client;
 use tercet_model::AccessKey;
@@ -14,6 +15,8 @@ use tercet_workloads::{
 };
 
 use super::link::{Incoming, Link, Role};
+use crate::servers::Servers;
+use crate::tercet::TercetCluster;
 
 const BATCH_BYTES: usize = 1_046_528;
 /// The most that two data sections add to a body.
@@ -28,8 +31,11 @@ pub(crate) struct AmqpClient {
 }
 
 impl AmqpClient {
-    pub(super) fn new(admin: Client, key: AccessKey, nodes: Vec<SocketAddr>) -> Self {
-        Self { admin, key, nodes, connections: Cell::new(0) }
+    pub(crate) fn new(cluster: &TercetCluster) -> Result<Self> {
+        let nodes =
+            cluster.nodes().nodes().iter().map(|node| node.address().parse()).try_collect()?;
+        let (admin, key) = (cluster.client().clone(), cluster.nodes().key().clone());
+        Ok(Self { admin, key, nodes, connections: Cell::new(0) })
     }
 
     /// Takes the nodes in turn, as a load balancer would, so most links miss their leader.
@@ -131,7 +137,9 @@ impl BatchSender {
 }
 
 impl Writer for BatchSender {
-    const WINDOW: usize = 4;
+    fn max_in_flight(&self) -> usize {
+        4
+    }
 
     async fn send(&mut self, bodies: &mut Bodies) -> Result<()> {
         self.send_with(|sender| bodies.fill(|body| sender.try_add(body))).await

@@ -53,6 +53,9 @@ pub(super) struct Link {
     batches_sent: u32,
     frames_sent: u32,
     received: u32,
+    frames_received: u32,
+    /// The id and the first frames of a message that takes several.
+    unfinished: Option<(u32, Vec<u8>)>,
 }
 
 impl Link {
@@ -63,7 +66,14 @@ impl Link {
         role: Role<'_>,
     ) -> Result<Self> {
         let wire = Wire::connect(node).await?;
-        let mut link = Self { wire, batches_sent: 0, frames_sent: 0, received: 0 };
+        let mut link = Self {
+            wire,
+            batches_sent: 0,
+            frames_sent: 0,
+            received: 0,
+            frames_received: 0,
+            unfinished: None,
+        };
         let credentials = format!("\0{}\0{}", key.name(), key.secret().expose());
         link.wire.put([b"AMQP\x03\x01\x00\x00"]);
         link.frame(SASL_INIT, &[], |it| _ = it.symbol("PLAIN").binary(credentials.as_bytes()));
@@ -101,10 +111,10 @@ impl Link {
 
     /// Keeps up to `prefetch` messages on their way. It is called before each is taken.
     pub(super) fn ask_for(&mut self, prefetch: u32) {
-        let (received, sent) = (self.received, self.frames_sent);
+        let (received, frames, sent) = (self.received, self.frames_received, self.frames_sent);
         if received.is_multiple_of(prefetch / 4) {
             self.frame(FLOW, &[], |it| {
-                it.uint(received).uint(WINDOW).uint(sent).uint(WINDOW);
+                it.uint(frames).uint(WINDOW).uint(sent).uint(WINDOW);
                 it.uint(0).uint(received).uint(prefetch);
             });
         }
@@ -132,10 +142,11 @@ impl Link {
             let [first, second, third, _, fifth, sixth] = fields.fields();
             match fields.descriptor().number().unwrap_or(0) {
                 TRANSFER => {
-                    ensure!(sixth.flag() != Some(true), "a message takes more than a frame");
-                    self.received += 1;
-                    let id = second.number().unwrap_or_default();
-                    return Ok(Incoming::Message { id, bytes: frame.slice_ref(payload) });
+                    let (id, has_more) =
+                        (second.number().unwrap_or_default(), sixth.flag() == Some(true));
+                    if let Some(message) = self.assemble(id, frame.slice_ref(payload), has_more) {
+                        return Ok(message);
+                    }
                 }
                 DISPOSITION if fifth.descriptor().number() == Some(ACCEPTED) => {
                     let from: u32 = second.number().unwrap_or_default();
@@ -149,6 +160,18 @@ impl Link {
                 _ => {}
             }
         }
+    }
+
+    /// Takes a transfer frame, and returns the message that it ends.
+    fn assemble(&mut self, mut id: u32, mut bytes: Bytes, has_more: bool) -> Option<Incoming> {
+        self.frames_received += 1;
+        if has_more || self.unfinished.is_some() {
+            self.unfinished.get_or_insert((id, Vec::new())).1.extend_from_slice(&bytes);
+            let (first_id, whole) = self.unfinished.take_if(|_| !has_more)?;
+            (id, bytes) = (first_id, Bytes::from(whole));
+        }
+        self.received += 1;
+        Some(Incoming::Message { id, bytes })
     }
 
     fn split_frame(&mut self) -> Option<Bytes> {

@@ -5,15 +5,13 @@ mod link;
 
 use anyhow::Result;
 use futures::{StreamExt, TryStreamExt, stream};
-use itertools::Itertools;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tercet_workloads::{QueueSystem, Workload};
 
-use self::client::AmqpClient;
+pub(crate) use self::client::AmqpClient;
 use crate::figures::{self, Runs, alone};
 use crate::harness::{Harness, sample};
 use crate::options::Contender;
-use crate::servers::Servers;
+use crate::servers::{Servers, allow_many_connections};
 use crate::table::Row;
 use crate::table::Target::{AtMost, RatioAtLeast};
 use crate::tercet::TercetCluster;
@@ -29,11 +27,7 @@ pub(crate) struct OverAmqp {
 
 impl OverAmqp {
     pub(crate) fn new(cluster: TercetCluster) -> Result<Self> {
-        let nodes =
-            cluster.nodes().nodes().iter().map(|node| node.address().parse()).try_collect()?;
-        let client =
-            AmqpClient::new(cluster.client().clone(), cluster.nodes().key().clone(), nodes);
-        Ok(Self { client, cluster })
+        Ok(Self { client: AmqpClient::new(&cluster)?, cluster })
     }
 }
 
@@ -81,8 +75,7 @@ pub(crate) async fn measure(harness: &Harness) -> Result<Vec<Row>> {
 
 /// What they add to the nodes together. Each has signed in, and has a link to a queue.
 async fn idle_connections(servers: &OverAmqp) -> Result<Row> {
-    let maximum = getrlimit(Resource::Nofile).maximum;
-    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })?;
+    allow_many_connections()?;
     servers.settle().await;
     servers.client.create_queue("idle").await?;
     let before = servers.memory_bytes()?;

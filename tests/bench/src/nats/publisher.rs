@@ -49,7 +49,9 @@ impl Publisher {
 }
 
 impl Writer for Publisher {
-    const WINDOW: usize = IN_FLIGHT_MESSAGES / MESSAGES_PER_WRITE;
+    fn max_in_flight(&self) -> usize {
+        IN_FLIGHT_MESSAGES / MESSAGES_PER_WRITE
+    }
 
     async fn send(&mut self, bodies: &mut Bodies) -> Result<()> {
         let line = self.connection.publish_line(&self.subject, bodies.body_bytes());
