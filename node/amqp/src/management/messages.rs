@@ -161,7 +161,7 @@ impl Request<'_> {
                 Err(error) if error.kind() == ErrorKind::PartitionNotFound => break,
                 more => deleted += more?,
             }
-            if deleted == count || requester.is_some() {
+            if deleted == count || session.is_some() {
                 break;
             }
         }
