@@ -215,6 +215,14 @@ def test_malformed_and_oversized_bodies_are_refused(tercet, queue):
     assert texts(queue.peek_messages(32)) == ["a\r\n"]
 
 
+def test_a_mistaken_delete_or_peek_leaves_the_messages_alone(tercet, queue):
+    receipt = queue.send_message("a").pop_receipt
+    assert raw(queue, "DELETE", f"/messages/?popreceipt={receipt}") == (400, "InvalidUri")
+    assert raw(queue, "GET", "/messages?peekonly=1") == (400, "InvalidQueryParameterValue")
+    assert raw(queue, "GET", "/messages?peekOnly=True") == (200, None)
+    assert texts(queue.peek_messages()) == ["a"]
+
+
 def test_a_queues_signature_allows_its_letters_on_its_queue(queue):
     sent = signed(queue, permission="a", expiry=SOON).send_message("a")
     assert texts(signed(queue, permission="r", expiry=SOON).peek_messages()) == ["a"]

@@ -56,6 +56,13 @@ pub(super) async fn get(request: &Request, queue: &EntityName) -> Result<Respons
     Ok(list(messages, Occasion::Get).respond(StatusCode::OK, XML))
 }
 
+/// A value such as `1` is refused, since a get would hide what the caller meant only to look at.
+pub(super) fn only_peeks(request: &Request) -> Result<bool> {
+    let Some(text) = request.parameter("peekonly") else { return Ok(false) };
+    let value = text.to_ascii_lowercase().parse::<bool>();
+    value.map_err(|_| invalid_value(request, "peekonly", "peekonly is true or false"))
+}
+
 pub(super) async fn peek(request: &Request, queue: &EntityName) -> Result<Response> {
     let messages = request.requester.peek_messages(queue, count(request)?).await?;
     Ok(list(messages, Occasion::Peek).respond(StatusCode::OK, XML))

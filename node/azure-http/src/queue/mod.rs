@@ -100,8 +100,6 @@ fn account_in_host(host: &str) -> Option<&str> {
 impl<'a> Operation<'a> {
     fn of(request: &Request, segments: &[&'a str]) -> Result<Self> {
         let component = request.parameter("comp").unwrap_or_default();
-        let only_peeks =
-            request.parameter("peekonly").is_some_and(|it| it.eq_ignore_ascii_case("true"));
         Ok(match (request.method.as_str(), segments, &*component) {
             ("GET", [], "list") => Self::List,
             ("GET", [], "properties") => Self::GetProperties,
@@ -119,8 +117,15 @@ impl<'a> Operation<'a> {
             ("GET" | "HEAD", [queue], "acl") => Self::GetPolicies(name(queue)?),
             ("PUT", [queue], "acl") => Self::SetPolicies(name(queue)?),
             ("POST", [queue, "messages"], "") => Self::Put(name(queue)?),
-            ("GET", [queue, "messages"], "") if only_peeks => Self::Peek(name(queue)?),
+            ("GET", [queue, "messages"], "") if messages::only_peeks(request)? => {
+                Self::Peek(name(queue)?)
+            }
             ("GET", [queue, "messages"], "") => Self::Get(name(queue)?),
+            // SDKs send this for an empty id, and it must not clear the queue.
+            ("DELETE", [_, "messages"], "") if request.parameter("popreceipt").is_some() => {
+                let message = "the request has a popreceipt, but no message's id in its path";
+                return Err(Fault::bad_request("InvalidUri", message));
+            }
             ("DELETE", [queue, "messages"], "") => Self::Clear(name(queue)?),
             ("PUT", [queue, "messages", id], "") => Self::UpdateMessage(name(queue)?, id),
             ("DELETE", [queue, "messages", id], "") => Self::DeleteMessage(name(queue)?, id),
