@@ -243,6 +243,19 @@ def test_a_queues_signature_allows_its_letters_on_its_queue(queue):
         assert refusal(call)[0] == 403
 
 
+def test_a_refusal_says_what_the_signature_lacks(tercet, queue):
+    reader = signed(queue, permission="r", expiry=SOON)
+    of_containers = QueueClient.from_queue_url(queue.url, account_sas(queue, "c"))
+    for call, advice in [
+        (reader.receive_message, "lacks the permission p"),
+        (reader.delete_queue, "one for the account"),
+        (reader.get_queue_access_policy, "the account's key"),
+        (of_containers.peek_messages, "lacks the type o"),
+    ]:
+        with pytest.raises(HttpResponseError, match=advice):
+            call()
+
+
 def test_a_stored_policy_gives_a_signature_its_terms_until_it_is_removed(queue):
     start = SOON - timedelta(days=1)
     queue.set_queue_access_policy({"readers": AccessPolicy("r", SOON, start)})
@@ -320,7 +333,7 @@ def test_the_service_has_stats_and_no_delegation_keys(tercet, service):
 def test_the_account_may_be_in_the_host_and_any_version_is_served(tercet, queue):
     queue.send_message("a")
     url = f"http://{tercet.nodes[0]['queue']}/{queue.queue_name}/messages?{account_sas(queue)}"
-    headers = {"Host": "tercet.queue.example.com", "x-ms-version": "2099-01-01"}
+    headers = {"Host": "tercet.Queue.example.com", "x-ms-version": "2099-01-01"}
     response = requests.get(url, headers=headers, timeout=120)
     assert response.headers["x-ms-version"] == "2099-01-01"
     assert ElementTree.fromstring(response.content).findtext("*/MessageText") == "a"

@@ -94,7 +94,7 @@ async fn serve(request: &Request, body: Body) -> Result<Response> {
 /// That of a host such as `ACCOUNT.queue.example.com`. With any other, the path starts with it.
 fn account_in_host(host: &str) -> Option<&str> {
     let (account, rest) = host.split_once('.')?;
-    rest.starts_with("queue.").then_some(account)
+    rest.split_once('.')?.0.eq_ignore_ascii_case("queue").then_some(account)
 }
 
 impl<'a> Operation<'a> {

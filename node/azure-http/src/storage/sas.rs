@@ -18,6 +18,8 @@ const FIRST_VERSION: &str = "2015-04-05";
 const SIGNS_RESOURCE_TYPE: &str = "2018-11-09";
 const SIGNS_ENCRYPTION_SCOPE: &str = "2020-12-06";
 
+const PERMISSION_MISMATCH: &str = "AuthorizationPermissionMismatch";
+
 const UNSUPPORTED: [(&str, &str); 2] =
     [("skoid", "user delegation keys"), ("ses", "encryption scopes")];
 
@@ -113,18 +115,24 @@ pub(super) fn permissions(
     let resource_type = need.object.map(|_| 'o').or(need.container.map(|_| 'c')).unwrap_or('s');
     let granted = terms.permissions.as_deref().unwrap_or_default();
     let given: String = need.permissions.chars().filter(|&it| granted.contains(it)).collect();
+    let service = &need.service[..1];
     let (code, flaw) = if field("spr") == "https" && !request.origin.is_encrypted {
-        ("AuthorizationProtocolMismatch", "is only for HTTPS")
+        ("AuthorizationProtocolMismatch", "is only for HTTPS".to_owned())
     } else if !field("sip").is_empty()
         && !request.origin.address.is_some_and(|it| is_within(it.ip(), &field("sip")))
     {
-        ("AuthorizationSourceIPMismatch", "is for other client addresses")
-    } else if is_for_account(request) && !field("ss").contains(&need.service[..1]) {
-        ("AuthorizationServiceMismatch", "is for other services")
+        ("AuthorizationSourceIPMismatch", "is for other client addresses".to_owned())
+    } else if is_for_account(request) && !field("ss").contains(service) {
+        ("AuthorizationServiceMismatch", format!("lacks the service {service} in its ss"))
     } else if is_for_account(request) && !field("srt").contains(resource_type) {
-        ("AuthorizationResourceTypeMismatch", "is for other types of resource")
-    } else if given.is_empty() || !(need.is_delegable || is_for_account(request)) {
-        ("AuthorizationPermissionMismatch", "does not permit this")
+        ("AuthorizationResourceTypeMismatch", format!("lacks the type {resource_type} in its srt"))
+    } else if need.permissions.is_empty() {
+        (PERMISSION_MISMATCH, "cannot permit this; use the account's key".to_owned())
+    } else if !(need.is_delegable || is_for_account(request)) {
+        (PERMISSION_MISMATCH, "cannot permit this; use one for the account".to_owned())
+    } else if given.is_empty() {
+        let letters = need.permissions.chars().join(" or ");
+        (PERMISSION_MISMATCH, format!("lacks the permission {letters}"))
     } else {
         return Ok(given);
     };
