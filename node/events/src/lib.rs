@@ -5,7 +5,8 @@
 //!
 //! # Invariants
 //!
-//! - Each value in an event keeps the very text that it came as, so no number loses a digit.
+//! - Each value in an event keeps the very text that it came as, so no number loses a digit. Only
+//!   its time is restated, if receivers could not read it.
 //! - What [`Event::to_json`] writes is one JSON object, whatever a message holds or claims to be.
 
 mod message;

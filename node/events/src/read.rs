@@ -99,6 +99,7 @@ impl Event {
                 ("specversion", "1.0"),
             ),
         };
+        let restated = self.text(time).map(readable_time);
         let is_blank = |name: &&&str| self.text(name).is_none_or(|text| text.is_empty());
         let is_no_text =
             |name: &&&str| self.members.contains_key(**name) && self.text(name).is_none();
@@ -108,14 +109,17 @@ impl Event {
             format!("{name} must be text")
         } else if self.text(version).as_deref() != Some(only) {
             format!("{version} must be {only:?}")
-        } else if !self.text(time).is_none_or(|text| is_time(&text)) {
+        } else if restated == Some(None) {
             format!("{time} must be a time such as 2027-01-02T15:04:05Z")
         } else if self.schema == EventSchema::CloudEvents
             && let Some(flaw) = self.flaw_as_cloud_event()
         {
             flaw
         } else {
-            return Ok(self);
+            return Ok(match restated.flatten() {
+                Some(text) => self.with(time, text),
+                None => self,
+            });
         };
         Err(Error::invalid(flaw))
     }
@@ -145,12 +149,20 @@ fn respelled(name: String) -> String {
     known.find(|it| it.eq_ignore_ascii_case(&name)).map_or(name, str::to_owned)
 }
 
-/// In the form of RFC 3339, which receivers rely on. .NET leaves out the offset if it knows of none.
-fn is_time(text: &str) -> bool {
-    let has_seconds = text.as_bytes().get(16) == Some(&b':');
-    let is_valid =
-        text.parse::<jiff::Timestamp>().is_ok() || text.parse::<jiff::civil::DateTime>().is_ok();
-    is_valid && has_seconds && !text.contains('[')
+/// The text itself if it is plain RFC 3339, and else the same time in UTC. Publishers are laxer than
+/// receivers: .NET may leave out the offset, and one such event fails a whole receive in Python.
+fn readable_time(text: String) -> Option<String> {
+    let bytes = text.as_bytes();
+    if bytes.get(16) != Some(&b':') || text.contains('[') {
+        return None;
+    }
+    let time: jiff::Timestamp = text.parse().or_else(|_| format!("{text}Z").parse()).ok()?;
+    let has_offset = matches!(bytes, [.., b'Z'] | [.., b'+' | b'-', b'0' | b'1', _, b':', _, _]);
+    let is_leap_second = bytes.get(17) == Some(&b'6');
+    let is_plain = has_offset && bytes[10] == b'T' && !is_leap_second && !text.contains(',');
+    let text = if is_plain { text } else { time.to_string() };
+    // Neither .NET nor Python has a year before 1.
+    (!text.starts_with('-') && !text.starts_with("0000")).then_some(text)
 }
 
 pub(crate) fn is_attribute_name(name: &str) -> bool {

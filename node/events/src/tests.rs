@@ -60,6 +60,29 @@ fn the_members_of_event_grids_schema_may_have_capitals() {
 }
 
 #[test]
+fn a_time_is_restated_only_if_it_is_not_plain_rfc_3339() {
+    for (sent, kept) in [
+        ("2027-01-02T15:04:05.1234560Z", "2027-01-02T15:04:05.1234560Z"),
+        ("2027-01-02T15:04:05-08:00", "2027-01-02T15:04:05-08:00"),
+        ("2027-01-02T15:04:05.1234567", "2027-01-02T15:04:05.1234567Z"),
+        ("0001-01-01T00:00:00", "0001-01-01T00:00:00Z"),
+        ("2027-01-02 15:04:05+01:00", "2027-01-02T14:04:05Z"),
+        ("2027-01-02T15:04:05+0100", "2027-01-02T14:04:05Z"),
+        ("2027-01-02T15:04:05+01", "2027-01-02T14:04:05Z"),
+        ("2027-01-02T15:04:05,5Z", "2027-01-02T15:04:05.5Z"),
+        ("2027-01-02T15:04:05z", "2027-01-02T15:04:05Z"),
+        ("2016-12-31T23:59:60Z", "2016-12-31T23:59:59Z"),
+    ] {
+        for (event, schema, name) in [(CLOUD, CloudEvents, "time"), (GRID, EventGrid, "eventTime")]
+        {
+            let json = with(event, &format!(r#""{name}":"{sent}""#));
+            let event = Event::parse(json.as_bytes(), schema, "t").unwrap();
+            assert_eq!(event.text(name).as_deref(), Some(kept), "{sent}");
+        }
+    }
+}
+
+#[test]
 fn an_invalid_event_is_refused_by_its_flaw() {
     for (event, schema, flaw) in [
         ("[]".to_owned(), CloudEvents, "JSON object"),
@@ -69,6 +92,7 @@ fn an_invalid_event_is_refused_by_its_flaw() {
         (with(CLOUD, r#""time":"2027-01-02""#), CloudEvents, "time must be a time"),
         (with(CLOUD, r#""time":"20270102T150405Z""#), CloudEvents, "time must be a time"),
         (with(CLOUD, r#""time":"2027-01-02T15:04:05Z[UTC]""#), CloudEvents, "time must be a time"),
+        (with(CLOUD, r#""time":"0000-01-01T00:00:00Z""#), CloudEvents, "time must be a time"),
         (with(CLOUD, r#""subject":1"#), CloudEvents, "subject must be text"),
         (with(CLOUD, r#""Upper":1"#), CloudEvents, "lower-case"),
         (with(CLOUD, r#""nested":{}"#), CloudEvents, "nested must be"),

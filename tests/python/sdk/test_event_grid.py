@@ -95,6 +95,13 @@ def test_a_byte_order_mark_and_a_final_slash_are_passed_over(topic):
     assert ids(topic.peek("all")) == ["1", "1"]
 
 
+def test_a_time_without_an_offset_does_not_spoil_a_receive(topic):
+    times = ["2027-01-02T15:04:05.0000001", "2027-01-02 16:04:05+0100"]
+    post(topic, [{**EVENT, "time": it} for it in times]).raise_for_status()
+    received = {it.event.time for it in pull(topic.consumer("all"), 2)}
+    assert received == {datetime(2027, 1, 2, 15, 4, 5, tzinfo=UTC)}
+
+
 def test_events_are_released_renewed_and_rejected(topic):
     consumer = topic.consumer("all")
     with ThreadPoolExecutor() as pool:
