@@ -93,6 +93,23 @@ def test_a_byte_order_mark_and_a_final_slash_are_passed_over(topic):
     post(topic, json.dumps([EVENT]).encode("utf-8-sig")).raise_for_status()
     post(topic, [EVENT], url=f"{topic.url}/api/events/").raise_for_status()
     assert ids(topic.peek("all")) == ["1", "1"]
+    locks = tokens(pull(topic.consumer("all"), 1))
+    body = json.dumps({"lockTokens": locks}).encode("utf-8-sig")
+    settled = post(topic, body, url=f"{topic.url}/eventsubscriptions/all:acknowledge")
+    assert settled.json()["succeededLockTokens"] == locks
+
+
+def test_a_wrong_address_or_form_is_told_the_right_one(topic):
+    for response, status, advice in [
+        (post(topic, [EVENT], url=topic.url), 404, "/topics/TOPIC:publish"),
+        (post(topic, [EVENT], url=f"{topic.base}/{topic.name}/api/events"), 404, "/topics/TOPIC/"),
+        (post(topic, [EVENT], url=f"{topic.base}/api/events"), 404, "the host names no topic"),
+        (post(topic, [EVENT], "application/json"), 400, "an array in Event Grid's schema"),
+        (post(topic, [EVENT], SINGLE), 400, "one CloudEvent"),
+        (post(topic, [EVENT], **{"Content-Encoding": "gzip"}), 400, "uncompressed"),
+    ]:
+        assert response.status_code == status
+        assert advice in response.json()["error"]["message"]
 
 
 def test_a_time_without_an_offset_does_not_spoil_a_receive(topic):

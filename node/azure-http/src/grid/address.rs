@@ -1,6 +1,8 @@
 //! What a URL names, in a request or as the resource of a token.
 
-use tercet_model::{EntityPath, Error, Result};
+use std::net::Ipv4Addr;
+
+use tercet_model::{EntityPath, Error, ErrorKind, Result};
 
 /// Where Azure's custom topics take events.
 const EVENTS: &str = "/api/events";
@@ -24,9 +26,8 @@ impl Address {
         let path = path.trim_end_matches('/');
         let (names, verb) = match (path.strip_suffix(EVENTS), path.rsplit_once(':')) {
             (Some(""), _) => {
-                let topic = host.split(['.', ':']).next().unwrap_or_default();
                 return Ok(Self {
-                    path: EntityPath::parse(topic, None)?,
+                    path: EntityPath::parse(topic_in(host)?, None)?,
                     verb: Some("publish".into()),
                 });
             }
@@ -42,6 +43,15 @@ impl Address {
         };
         Ok(Self { path: path?, verb: verb.map(str::to_owned) })
     }
+}
+
+fn topic_in(host: &str) -> Result<&str> {
+    let name = host.split(':').next().unwrap_or_default();
+    if name == "localhost" || name.starts_with('[') || name.parse::<Ipv4Addr>().is_ok() {
+        let message = format!("the host names no topic; use {TOPICS}TOPIC{EVENTS}");
+        return Err(Error::new(ErrorKind::EntityNotFound, message));
+    }
+    Ok(name.split('.').next().unwrap_or_default())
 }
 
 /// The path of Service Bus that a token for this `url` amounts to.

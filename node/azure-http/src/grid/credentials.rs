@@ -10,8 +10,14 @@ use crate::request::Request;
 use crate::time::{parse_iso, timestamp};
 
 const KEY: &str = "aeg-sas-key";
+const TOKEN: &str = "aeg-sas-token";
 /// As .NET and JavaScript write times. Those without an offset are in UTC.
 const US_TIMES: [&str; 2] = ["%m/%d/%Y %I:%M:%S %p %:z", "%m/%d/%Y %H:%M:%S %:z"];
+
+pub(super) fn are_only_grids(request: &Request) -> bool {
+    let has = |name: &str| request.headers.contains_key(name);
+    !has(AUTHORIZATION.as_str()) && (has(KEY) || has(TOKEN) || request.parameter(KEY).is_some())
+}
 
 pub(super) async fn sign_in(request: &Request, topic: &EntityName) -> Result<()> {
     let (requester, authorization) = (&request.requester, request.header(AUTHORIZATION.as_str())?);
@@ -21,9 +27,8 @@ pub(super) async fn sign_in(request: &Request, topic: &EntityName) -> Result<()>
         .or(after("SharedAccessKey "))
         .map(Into::into)
         .or(request.parameter(KEY));
-    let token = request
-        .header("aeg-sas-token")?
-        .or(after(Signature::SCHEME).filter(|it| it.starts_with("r=")));
+    let token =
+        request.header(TOKEN)?.or(after(Signature::SCHEME).filter(|it| it.starts_with("r=")));
     let shown = match (key, token, authorization) {
         (Some(key), ..) => GridCredential::Key(AccessKey::new("", key).secret().clone()),
         (_, Some(token), _) => {

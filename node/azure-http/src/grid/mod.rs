@@ -19,10 +19,15 @@ use crate::request::{Request, read_body_within};
 
 const MAX_BODY_BYTES: usize = 1 << 20;
 
-/// No other API has a `POST` at such an address, and no entity has such a name.
+/// A request that only Event Grid could let in gets its answer too, even at a wrong address.
 pub(crate) fn is_for_grid(request: &Request) -> bool {
     let path = request.path().unwrap_or_default();
-    path == VALIDATION_PATH || request.method == Method::POST && address::is_of_grid(&path)
+    path == VALIDATION_PATH || is_operation(request, &path) || credentials::are_only_grids(request)
+}
+
+/// No other API has a `POST` at such an address, and no entity has such a name.
+fn is_operation(request: &Request, path: &str) -> bool {
+    request.method == Method::POST && address::is_of_grid(path)
 }
 
 pub(crate) async fn serve(request: &Request, body: Body) -> Response {
@@ -41,6 +46,9 @@ async fn answer(request: &Request, body: Body) -> Result<Response> {
         request.broker.confirm_webhook(&request.parameter("token").unwrap_or_default()).await?;
         return Ok("The webhook has been validated.\n".into_response());
     }
+    if !is_operation(request, &path) {
+        return Err(no_operation());
+    }
     let Address { path, verb } = Address::parse(request.host(), &path)?;
     credentials::sign_in(request, &path.name).await?;
     let body = read_body_within(body, MAX_BODY_BYTES).await?;
@@ -48,8 +56,19 @@ async fn answer(request: &Request, body: Body) -> Result<Response> {
         (Some("publish"), None) => publish::serve(request, path.name, &body).await,
         (Some("receive"), Some(_)) => pull::receive(request, path).await,
         (Some(verb), Some(_)) => pull::settle(request, path, verb, &body).await,
-        _ => Err(Error::new(ErrorKind::EntityNotFound, "a topic takes only :publish")),
+        _ => Err(no_operation()),
     }
+}
+
+fn no_operation() -> Error {
+    let message = "Event Grid takes a POST at /topics/TOPIC/api/events, /topics/TOPIC:publish or \
+                   /topics/TOPIC/eventsubscriptions/NAME:VERB";
+    Error::new(ErrorKind::EntityNotFound, message)
+}
+
+/// Windows's tools begin a file with one.
+fn without_byte_order_mark(body: &[u8]) -> &[u8] {
+    body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body)
 }
 
 fn code(status: StatusCode) -> String {

@@ -1,7 +1,7 @@
 //! Publishes events: all of a request's, or none.
 
 use axum::Json;
-use axum::http::header::CONTENT_TYPE;
+use axum::http::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use percent_encoding::percent_decode_str;
@@ -11,6 +11,7 @@ use tercet_model::limits::MAX_BATCH_BYTES;
 use tercet_model::{EntityName, Error, ErrorKind, EventSchema, Result};
 use tercet_proto::messages;
 
+use super::without_byte_order_mark;
 use crate::request::Request;
 
 /// Of the headers that are a CloudEvent's attributes.
@@ -49,6 +50,12 @@ pub(super) async fn serve(request: &Request, entity: EntityName, body: &[u8]) ->
 }
 
 fn read(request: &Request, topic: &str, body: &[u8]) -> Result<Vec<Event>> {
+    let encoding = request.header(CONTENT_ENCODING.as_str())?;
+    if encoding.is_some_and(|it| ["gzip", "deflate", "br", "zstd"].contains(&it)) {
+        return Err(Error::invalid(
+            "Content-Encoding is not supported; send the body uncompressed",
+        ));
+    }
     let content_type = request.header(CONTENT_TYPE.as_str())?;
     let is = |wanted| content_type.is_some_and(|it| is_media_type(it, wanted));
     let mut attributes = Vec::new();
@@ -61,16 +68,23 @@ fn read(request: &Request, topic: &str, body: &[u8]) -> Result<Vec<Event>> {
             attributes.push((name.to_owned(), value.into_owned()));
         }
     }
-    // Windows's tools begin a file with a byte order mark.
-    let json = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
+    let json = without_byte_order_mark(body);
+    // The usual cause is a body of one form under the media type of another.
+    let read_as = |form: &str, error: Error| {
+        let message = format!("{} (by its Content-Type, the body is {form})", error.message());
+        Error::new(error.kind(), message)
+    };
     if is(CLOUD_EVENT) {
-        Ok(vec![Event::parse(json, EventSchema::CloudEvents, topic)?])
+        let event = Event::parse(json, EventSchema::CloudEvents, topic);
+        Ok(vec![event.map_err(|error| read_as("one CloudEvent", error))?])
     } else if is(CLOUD_EVENT_BATCH) {
         Event::parse_batch(json, EventSchema::CloudEvents, topic)
+            .map_err(|error| read_as("an array of CloudEvents", error))
     } else if !attributes.is_empty() {
         Ok(vec![Event::from_binary(attributes, content_type, body)?])
     } else if is(JSON) || content_type.is_none() {
         Event::parse_batch(json, EventSchema::EventGrid, topic)
+            .map_err(|error| read_as("an array in Event Grid's schema", error))
     } else {
         Err(Error::invalid(format!(
             "Content-Type is {JSON}, {CLOUD_EVENT} or {CLOUD_EVENT_BATCH}, unless there are {ATTRIBUTE} headers"

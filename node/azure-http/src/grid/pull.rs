@@ -16,6 +16,7 @@ use tercet_model::{
 };
 use uuid::Uuid;
 
+use super::without_byte_order_mark;
 use crate::messages::next_messages;
 use crate::request::Request;
 
@@ -108,7 +109,8 @@ pub(super) async fn settle(
 }
 
 fn read_tokens(body: &[u8]) -> Result<Vec<String>> {
-    let body = serde_json::from_slice::<BTreeMap<String, Vec<String>>>(body);
+    let body =
+        serde_json::from_slice::<BTreeMap<String, Vec<String>>>(without_byte_order_mark(body));
     let tokens = body.ok().and_then(|mut body| body.remove("lockTokens"));
     tokens.filter(|it| (1..=MAX_EVENTS as usize).contains(&it.len())).ok_or_else(|| {
         Error::invalid(format!(
