@@ -31,6 +31,11 @@ async fn plain_http_sends_receives_and_administers_hubs() {
 }
 
 #[tokio::test]
+async fn sends_puts_and_publishes_are_stored_once_while_leaders_die() {
+    pytest("test_http_survival.py").await.pass_on(&three_nodes().await).await;
+}
+
+#[tokio::test]
 async fn python_keeps_blobs_and_checkpoints() {
     pytest("test_blobs.py").await.pass_on(&three_nodes().await).await;
 }
