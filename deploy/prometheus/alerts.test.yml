@@ -115,6 +115,7 @@ tests:
       - { series: 'tercet_group_lag_seconds{job="t",instance="c",hub="h",group="fine"}', values: 1000+0x15 }
       - { series: 'tercet_capture_stuck{job="t",instance="a",hub="slow"}', values: 1+0x15 }
       - { series: 'tercet_capture_stuck{job="t",instance="c",hub="fine"}', values: 1+0x15 }
+      - { series: 'tercet_webhook_stuck{job="t",instance="a",entity="slow"}', values: 1+0x15 }
       - { series: 'tercet_queue_oldest_message_age_seconds{job="t",instance="a",entity="slow"}', values: 4000+0x15 }
       - { series: 'tercet_queue_oldest_message_age_seconds{job="t",instance="c",entity="fine"}', values: 4000+0x15 }
       - { series: 'tercet_queue_dead_letters{job="t",instance="a",entity="slow"}', values: 0+0x9 1+0x5 }
@@ -125,5 +126,6 @@ tests:
         exp_samples:
           - { labels: '{alertname="TercetGroupBehind",hub="h",group="slow"}', value: 1 }
           - { labels: '{alertname="TercetCaptureStuck",hub="slow"}', value: 1 }
+          - { labels: '{alertname="TercetWebhookStuck",entity="slow"}', value: 1 }
           - { labels: '{alertname="TercetMessagesWaiting",entity="slow"}', value: 1 }
           - { labels: '{alertname="TercetNewDeadLetters",entity="slow"}', value: 1 }

@@ -125,6 +125,13 @@ groups:
         annotations:
           summary: Hub {{ $labels.hub }} cannot write its capture files, and keeps its events until it can.
 
+      - alert: TercetWebhookStuck
+        expr: max by (job, entity) (tercet_webhook_stuck and on (job, instance) tercet_ready == 1) == 1
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: The webhook of {{ $labels.entity }} takes no events. `tercet subscription show` says why.
+
       - alert: TercetGroupBehind
         expr: >-
           max by (job, hub, group) (tercet_group_lag_seconds and on (job, instance) tercet_ready == 1) > 900

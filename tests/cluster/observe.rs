@@ -62,6 +62,9 @@ async fn metrics_tell_what_has_passed_and_what_waits() {
     taken[1].dead_letter("bad", "").await.unwrap();
     run_on(&cluster, "send jobs --delay 1h", "later\n").await;
     assert_fails(&cluster, "hub create orders", "already exists").await;
+    let no_consent = MockServer::start(|_| Router::new()).await;
+    run(&cluster, "topic create news").await;
+    run(&cluster, &format!("subscription create news/hook --webhook {}", no_consent.url)).await;
 
     let series = scrape_with(
         node,
@@ -69,7 +72,7 @@ async fn metrics_tell_what_has_passed_and_what_waits() {
             ("messages_in_total{entity=orders}", 5.0),
             ("messages_in_total{entity=jobs}", 7.0),
             ("messages_out_total{entity=jobs}", 3.0),
-            ("request_duration_seconds_count{operation=create_entity}", 1.0),
+            ("request_duration_seconds_count{operation=create_entity}", 3.0),
             ("request_failures_total{operation=create_hub,kind=ALREADY_EXISTS}", 1.0),
             ("hub_events{hub=orders}", 5.0),
             ("group_lag_events{hub=orders,group=audit}", 3.0),
@@ -79,6 +82,7 @@ async fn metrics_tell_what_has_passed_and_what_waits() {
             ("queue_depth{entity=jobs,kind=queue,state=locked}", 1.0),
             ("queue_depth{entity=jobs,kind=queue,state=scheduled}", 1.0),
             ("queue_dead_letters{entity=jobs,kind=queue}", 1.0),
+            ("webhook_stuck{entity=news/hook,kind=subscription}", 1.0),
             ("replica_leader{shard=0}", 1.0),
             ("replica_current{shard=1}", 1.0),
             ("replica_damaged{shard=1}", 0.0),

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use itertools::Itertools;
 use tercet_broker::{Flow, HubFigures, ReplicaVitals, Survey, Vitals};
-use tercet_model::{Counts, Entity, EntityKind, Lag, Timestamp};
+use tercet_model::{Counts, Entity, EntityKind, Lag, Timestamp, WebhookState};
 
 use crate::Node;
 use crate::page::{Labels, Page};
@@ -212,6 +212,12 @@ impl Page {
             "queue_oldest_message_age_seconds",
             "Scheduled ones and dead letters aside",
             receivable().map(|(labels, it)| (labels, age(it))),
+        );
+        let is_stuck = |it: &Counts| Some(flag(it.webhook.as_ref()?.state >= WebhookState::Paused));
+        self.gauges(
+            "webhook_stuck",
+            "Whether it is paused, or lacks its endpoint's consent",
+            receivable().filter_map(|(labels, it)| Some((labels, is_stuck(it)?))),
         );
         self.gauges(
             "queue_bytes",
