@@ -39,9 +39,13 @@ test("one zone is lost, then another, then the node that serves the page", async
   await sees("Zone 3 is down");
   await zone(3).getByText("Down", { exact: true }).waitFor();
   await zone(2).getByText("Up", { exact: true }).waitFor();
+  await page.locator("code", { hasText: /^tercet node add$/ }).waitFor();
 
   process.kill(cluster.nodes[1].pid, "SIGKILL");
   await sees("Reads and writes are failing");
+  await sees(/No leader for (\d+) of \1 shards/);
+  await zone(1).getByText("Up", { exact: true }).waitFor();
+  assert.equal(await page.getByText("Catching up", { exact: true }).count(), 0);
   process.kill(cluster.nodes[0].pid, "SIGKILL");
   await sees("any other node serves this console too");
   assert.deepEqual(mishaps, []);

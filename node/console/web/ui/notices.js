@@ -26,8 +26,15 @@ export function notice(tone, ...content) {
 export function problem(error) {
   const message = error instanceof Error ? error.message : String(error);
   const advice = error instanceof Failure && ADVICE[error.kind];
-  return notice("bad", sentence(message), advice && ` ${advice}`);
+  return notice("bad", withCommands(sentence(message)), advice && ` ${advice}`);
 }
+
+/**
+ * A node's words, with the commands that it quotes set as code.
+ * @param {string} text
+ */
+export const withCommands = (text) =>
+  text.split(/`(tercet [^`]*)`/).map((part, at) => (at % 2 ? h("code", part) : part));
 
 /**
  * @param {string} title

@@ -39,7 +39,7 @@ export function zoneCards(status, activity) {
  */
 function nodeLines(status, shards, activity) {
   const { id, address } = status.node;
-  const replicas = shards.flatMap((shard) => shard.replicas).filter(({ node }) => node === id);
+  const replicas = replicasOn(id, shards);
   const led = shards.filter(({ leader }) => leader === id).length;
   const [used, free] = [sum(replicas.map((it) => it.diskBytes)), activity?.freeBytes];
   const figures = [
@@ -58,7 +58,7 @@ function nodeLines(status, shards, activity) {
       "div",
       { class: "row apart" },
       h("span", h("strong", `Node ${id}`), " ", muted(address)),
-      nodeState(status, replicas),
+      nodeState(status, shards),
     ),
     status.reachable ? figures : muted("It does not answer."),
   );
@@ -66,15 +66,23 @@ function nodeLines(status, shards, activity) {
 
 /**
  * @param {Api.NodeStatus} status
- * @param {Api.Replica[]} replicas
+ * @param {Api.Shard[]} shards
  */
-function nodeState({ reachable, draining }, replicas) {
+function nodeState({ node, reachable, draining }, shards) {
   if (!reachable) return badge("bad", "Down");
-  if (replicas.some(({ fault }) => fault)) return badge("bad", "Damaged");
-  if (replicas.some(({ state }) => state === "STATE_CATCHING_UP"))
+  if (replicasOn(node.id, shards).some(({ fault }) => fault)) return badge("bad", "Damaged");
+  const withLeader = shards.filter(({ leader }) => leader !== undefined);
+  if (replicasOn(node.id, withLeader).some(({ state }) => state === "STATE_CATCHING_UP"))
     return badge("warn", "Catching up");
   return draining ? badge("warn", "Draining") : badge("good", "Up");
 }
+
+/**
+ * @param {number} id
+ * @param {Api.Shard[]} shards
+ */
+const replicasOn = (id, shards) =>
+  shards.flatMap((shard) => shard.replicas).filter(({ node }) => node === id);
 
 /** @param {Api.Status} status */
 export function shardTable({ nodes, shards }) {
@@ -92,10 +100,11 @@ export function shardTable({ nodes, shards }) {
  * @param {Api.Shard} shard
  * @param {number} node
  */
-function replicaCell({ replicas }, node) {
+function replicaCell({ replicas, leader }, node) {
   const replica = replicas.find((it) => it.node === node);
   if (!replica) return muted("–");
   const { state, applied, diskBytes, fault } = replica;
+  if (state === "STATE_CATCHING_UP" && leader === undefined) return badge("warn", "No leader");
   const behind = Math.max(...replicas.map((it) => Number(it.applied))) - Number(applied);
   const detail =
     state === "STATE_CATCHING_UP" && behind > 0

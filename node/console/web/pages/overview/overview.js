@@ -5,6 +5,7 @@ import { h } from "../../lib/dom.js";
 import { counted, sentence } from "../../lib/format.js";
 import { href } from "../../lib/route.js";
 import { live } from "../../ui/live.js";
+import { withCommands } from "../../ui/notices.js";
 import { page, section } from "../../ui/page.js";
 import { shardTable, zoneCards } from "./nodes.js";
 import { trafficCharts } from "./traffic.js";
@@ -35,14 +36,13 @@ function verdict(status) {
   const problems = status.problems.map(({ summary, advice }) =>
     h(
       "li",
-      h("strong", sentence(summary)),
-      " ",
-      advice && `What to do: ${advice.replace(/\.$/, "")}.`,
+      h("strong", withCommands(sentence(summary))),
+      h("p", advice && withCommands(sentence(advice))),
     ),
   );
   const captures = status.stuckCaptures.map(({ hub, fault }) => {
     const link = h("a", { href: href(["hubs", hub]) }, hub);
-    return h("li", h("strong", "The capture of ", link, " is stuck."), " ", sentence(fault));
+    return h("li", h("strong", "The capture of ", link, " is stuck."), h("p", sentence(fault)));
   });
   return h(
     "section",
