@@ -125,8 +125,21 @@ step("dead letters are grouped by reason, redriven by reason, and purged", async
   await lists([MARKUP]);
   await click("Purge");
   await answer("Purge");
-  await sees("There are no dead letters.");
+  await sees("No dead letters");
+  await page.getByRole("button", { name: "Redrive all" }).waitFor({ state: "hidden" });
   assert.equal(tercet(["receive", "graves", "--count", "2"]), "it's late\nit's late\n");
+  bury("graves", ["stale"]);
+  await lists(["stale"]);
+});
+
+step("a page that fails says why, and can be tried again", async () => {
+  await open("queues/%");
+  await sees("There is no such page");
+  await open("queues/late");
+  await page.getByRole("heading", { name: "Not found" }).waitFor();
+  tercet(["queue", "create", "late"]);
+  await click("Try again");
+  await page.getByRole("heading", { name: "late" }).waitFor();
 });
 
 step("a hub is created, browsed from each kind of start, and followed", async () => {
@@ -177,6 +190,8 @@ step("a group shows its lag and is reset, and a shorter retention asks first", a
   await click("Reset");
   await answer("Reset", { To: "The end" });
   await sees("Lag 0");
+  await open("hubs/orders/groups/cellar");
+  await page.getByRole("heading", { name: "Not found" }).waitFor();
 
   await open("hubs/orders/settings");
   await fill({ "Keep events for": "2" });

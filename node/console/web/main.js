@@ -13,8 +13,7 @@ import { overviewPage } from "./pages/overview/overview.js";
 import { policiesPage } from "./pages/policies.js";
 import { scopePage, signInByLink, signInPage } from "./pages/sign-in.js";
 import { closeDialogs } from "./ui/dialog.js";
-import { problem } from "./ui/notices.js";
-import { noSuchPage } from "./ui/page.js";
+import { failedPage, noSuchPage } from "./ui/page.js";
 import { applyTheme, sidebar } from "./ui/sidebar.js";
 
 const app = /** @type {HTMLElement} */ (document.getElementById("app"));
@@ -53,7 +52,7 @@ async function render(reason) {
   }
   const focused = steadyControls().indexOf(/** @type {HTMLElement} */ (document.activeElement));
   app.querySelector("main")?.setAttribute("inert", "");
-  const content = await chosenPage(signedIn).catch(problem);
+  const content = await chosenPage(signedIn).catch(failedPage);
   if (turn !== turns) return;
 
   const main = h("main", { class: "stack", tabindex: -1 }, content);

@@ -1,8 +1,9 @@
 // The frame that every page has, and the boxes within it.
 
+import { Failure } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { href } from "../lib/route.js";
-import { empty } from "./notices.js";
+import { go, href } from "../lib/route.js";
+import { empty, problem } from "./notices.js";
 
 /** @typedef {[label: string, address: string]} Crumb */
 /** @typedef {{slug: string, label: string, view: () => Content}} Tab */
@@ -40,6 +41,14 @@ export function tabs(path, offered, chosen = "") {
 }
 
 export const noSuchPage = () => empty("There is no such page", "Check the link.");
+
+/** @param {unknown} error */
+export function failedPage(error) {
+  if (error instanceof URIError) return noSuchPage();
+  const isMissing = error instanceof Failure && error.kind.endsWith("NOT_FOUND");
+  const title = isMissing ? "Not found" : "This page cannot be shown";
+  return page({ title, actions: button("Try again", () => go()) }, problem(error));
+}
 
 /**
  * @param {string} title

@@ -7,7 +7,7 @@ import { here } from "../../lib/route.js";
 import { ask } from "../../ui/dialog.js";
 import { code, group, number } from "../../ui/fields.js";
 import { live, refresh } from "../../ui/live.js";
-import { loading, notice, problem, toast } from "../../ui/notices.js";
+import { empty, loading, notice, problem, toast } from "../../ui/notices.js";
 import { button, muted, section } from "../../ui/page.js";
 import { bar, countColumn, table } from "../../ui/table.js";
 import { withCounts } from "./depth.js";
@@ -23,6 +23,9 @@ const SHOWN_REASONS = 20;
 /** @type {Set<Api.Long>} The entities in which a redrive is known to have started, but not ended. */
 const redriving = new Set();
 
+const none = () =>
+  empty("No dead letters", "A message comes here when it has failed too often, or is rejected.");
+
 /** @param {Api.Entity} entity */
 export function deadLettersView(entity) {
   const isTransfer = here().query.get("of") === "transfers";
@@ -30,26 +33,30 @@ export function deadLettersView(entity) {
     entity,
     isTransfer ? "SUB_QUEUE_TRANSFER_DEAD_LETTERS" : "SUB_QUEUE_DEAD_LETTERS",
   );
-  const actions = [
+  const actions = h(
+    "div",
+    { class: "actions" },
     button("Redrive all", () => redrive(entity, source)),
     button("Purge", () => purge(entity, source), "danger"),
-  ];
+  );
   const title = isTransfer ? "Not forwarded, by reason" : "By reason";
   const [counts, list] = [h("div", { class: "stack close" }), h("div", { class: "stack" })];
-  function reload() {
-    show(counts, reasons(entity, source));
-    show(list, messagesIn(entity, source));
+  function reload(/** @type {boolean} */ hasAny) {
+    actions.hidden = !hasAny;
+    show(counts, hasAny ? reasons(entity, source) : none());
+    show(list, hasAny && messagesIn(entity, source));
   }
-  reload();
+  reload(true);
   return [section(title, actions, news(entity, isTransfer, reload), counts), list];
 }
 
 /**
  * @param {Api.Entity} entity
  * @param {boolean} isTransfer
- * @param {() => void} onRedriven
+ * @param {(hasAny: boolean) => void} onChange Hears of the first, of the last, and of a redrive's end.
  */
-function news(entity, isTransfer, onRedriven) {
+function news(entity, isTransfer, onChange) {
+  let hadAny = true;
   const stop = () =>
     call("Entities/StopRedrive", { path: entity.path }).then(refresh, (error) =>
       toast(problem(error)),
@@ -58,7 +65,10 @@ function news(entity, isTransfer, onRedriven) {
     const wasRunning = redriving.has(entity.id);
     const { redrive, deadLetters, transferDeadLetters } = (await withCounts(entity)).counts;
     if (redrive?.running) redriving.add(entity.id);
-    else if (wasRunning && redriving.delete(entity.id)) onRedriven();
+    const hasEnded = wasRunning && !redrive?.running && redriving.delete(entity.id);
+    const hasAny = Number(isTransfer ? transferDeadLetters : deadLetters) > 0;
+    if (hasEnded || hasAny !== hadAny) onChange(hasAny);
+    hadAny = hasAny;
     const others = Number(isTransfer ? deadLetters : transferDeadLetters);
     const address = addressOf(entity, "dead-letters", { of: isTransfer ? "" : "transfers" });
     const link = h(
@@ -116,9 +126,7 @@ function reasons(entity, source) {
     ];
     update(
       part,
-      rows.length > 0
-        ? reasonTable(entity, source, rows.slice(0, SHOWN_REASONS))
-        : muted("There are no dead letters."),
+      rows.length > 0 ? reasonTable(entity, source, rows.slice(0, SHOWN_REASONS)) : none(),
       rows.length > SHOWN_REASONS &&
         muted(`And ${counted(rows.length - SHOWN_REASONS, "rarer reason")}.`),
       from !== null && h("div", { class: "row" }, unfinished),

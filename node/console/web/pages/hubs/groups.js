@@ -72,7 +72,9 @@ export function groupList(hub) {
  * @param {Api.Hub} hub
  * @param {string} group
  */
-export function groupPage(hub, group) {
+export async function groupPage(hub, group) {
+  // One that is missing gets no buttons.
+  await call("Hubs/GetGroupProgress", { hub: hub.name, group });
   const groups = href(["hubs", hub.name, "groups"]);
   const remove = () =>
     confirm(
