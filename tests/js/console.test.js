@@ -95,8 +95,9 @@ step("messages are paged and searched, and JSON keeps its digits", async () => {
     });
   tercet(["send", "hay", "--json"], numbered(60, line));
   await open("queues/hay/messages");
-  await click("More");
+  await page.getByRole("button", { name: "More" }).press("Enter");
   await eventually(async () => (await bodies()).length === 60);
+  assert.match(await page.locator("summary:focus").innerText(), /m-50\./);
 
   await fill({ "Search for": "m-57." });
   await click("Show");
@@ -130,6 +131,24 @@ step("dead letters are grouped by reason, redriven by reason, and purged", async
   assert.equal(tercet(["receive", "graves", "--count", "2"]), "it's late\nit's late\n");
   bury("graves", ["stale"]);
   await lists(["stale"]);
+});
+
+step("a message's link opens it, or says that it has gone", async () => {
+  await open("queues/graves");
+  await click("Send a message");
+  await answer("Send", { Body: "alive" });
+  await page.getByRole("link", { name: "Show it" }).last().click();
+  assert.equal(await page.locator(".item[open] pre").textContent(), "alive");
+  await fill({ "Search for": "0:1" });
+  await click("Show");
+  await sees("Message 0:1 is not here.");
+
+  await fill({ "Search by": "Id or text", "Search for": "stale" });
+  await click("Show");
+  await follow("among the dead letters");
+  await lists(["stale"]);
+  await page.locator(".item summary").click();
+  await page.locator(".item").getByText("Dead letter", { exact: true }).waitFor();
 });
 
 step("a page that fails says why, and can be tried again", async () => {
@@ -167,6 +186,7 @@ step("a hub is created, browsed from each kind of start, and followed", async ()
   await fill({ Partition: "0", From: "An offset", Offset: "68" });
   await click("Show");
   await lists(["a68", "a69"]);
+  assert.equal(await page.locator(".item[open] pre").textContent(), "a68");
   await open("hubs/orders/events?partition=1&from=earliest");
   await lists(all.slice(70));
   const time = await page.locator(".item time").first().getAttribute("datetime");
@@ -286,6 +306,18 @@ step("a session leads to its messages", async () => {
   await open("queues/carts/sessions");
   await follow(`ann/${MARKUP}`);
   await lists(["tea", "milk"]);
+});
+
+step("Enter on Next goes on through a long list", async () => {
+  tercet(
+    ["apply", "-"],
+    numbered(101, (n) => `[[queues]]\nname = "many-${n}"`),
+  );
+  await open("queues?q=many");
+  await page.getByRole("button", { name: "Next" }).press("Enter");
+  await sees("51–100 of 101");
+  await page.keyboard.press("Enter");
+  await sees("101–101 of 101");
 });
 
 step("every page fits a phone", async () => {

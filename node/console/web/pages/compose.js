@@ -8,6 +8,7 @@ import { ask } from "../ui/dialog.js";
 import { code, duration, folded, group, number, text, time } from "../ui/fields.js";
 import { toast } from "../ui/notices.js";
 import { propertyFields } from "../ui/properties.js";
+import { addressOf, kindOf } from "./entities/kinds.js";
 import { partitionChoice } from "./hubs/events.js";
 
 /** @param {Api.Hub} hub */
@@ -37,7 +38,8 @@ export function sendEvent(hub) {
 }
 
 /** @param {Api.Entity} entity A queue, a topic, or one of its subscriptions. */
-export function sendMessage({ path, settings }) {
+export function sendMessage(entity) {
+  const { path, settings } = entity;
   const message = messageFields({ needsSession: settings.sessions });
   async function run() {
     const { numbers } = await call("Messaging/Send", {
@@ -45,7 +47,12 @@ export function sendMessage({ path, settings }) {
       batch: { messages: [message.read()] },
     });
     const number = numbers[0].firstSequenceNumber;
-    toast(number ? `Sent as number ${number}.` : "Discarded as a duplicate of an earlier message.");
+    if (!number) return toast("Discarded as a duplicate of an earlier message.");
+    const address = addressOf(entity, "messages", { by: "number", q: number });
+    toast(
+      `Sent as number ${number}. `,
+      kindOf(entity) === "queue" && h("a", { href: address }, "Show it"),
+    );
   }
   ask(`Send to ${path.name}`, message.element, { verb: "Send", run });
 }

@@ -8,7 +8,7 @@ import { form } from "./dialog.js";
 import { text } from "./fields.js";
 import { polled } from "./live.js";
 import { empty, loading } from "./notices.js";
-import { button, muted } from "./page.js";
+import { muted } from "./page.js";
 import { table } from "./table.js";
 
 const ROWS = 50;
@@ -84,10 +84,14 @@ export function directory({ load, name, columns, none, addressOf, enrich }) {
     }
     const first = (page - 1) * ROWS + 1;
     const range = `${count(first)}–${count(first + shown.length - 1)} of ${count(rows.length)}`;
-    const turns = [
-      page > 1 && button("Previous", () => change({ page: page - 1 })),
-      page < last && button("Next", () => change({ page: page + 1 })),
-    ];
+    // Both are always there, so that the one with the focus stays what it is.
+    const turn = (/** @type {string} */ label, /** @type {number} */ to) =>
+      h(
+        "button",
+        { type: "button", disabled: to < 1 || to > last, onclick: () => change({ page: to }) },
+        label,
+      );
+    const turns = last > 1 && [turn("Previous", page - 1), turn("Next", page + 1)];
     const footer = [muted(range, !isComplete && " so far…"), h("div", { class: "actions" }, turns)];
     update(content, table(columns, shown, heading), h("div", { class: "row" }, footer));
     return shown;

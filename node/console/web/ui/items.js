@@ -19,6 +19,7 @@ import { propertyList } from "./properties.js";
  * @property {[string, Content][]} facts
  * @property {Api.Properties} properties
  * @property {string} address Of a page that starts with it.
+ * @property {boolean} isLinked Whether that is this page, which then opens it.
  */
 
 /** Whole groups of Base64, for 180 bytes. */
@@ -42,7 +43,7 @@ export function line(item) {
   );
   const ontoggle = () => element.childElementCount === 1 && element.append(inside(item));
   /** @type {HTMLDetailsElement} */
-  const element = h("details", { class: "item", ontoggle }, summary);
+  const element = h("details", { class: "item", open: item.isLinked, ontoggle }, summary);
   return element;
 }
 
@@ -87,6 +88,7 @@ export function pagedItems(step, none) {
   async function more() {
     const began = performance.now();
     let [isStopped, added] = [false, 0];
+    const hadFocus = footer.contains(document.activeElement);
     const stop = button("Stop", () => {
       isStopped = true;
     });
@@ -94,7 +96,11 @@ export function pagedItems(step, none) {
     try {
       while (true) {
         const { items, hasMore, progress } = await step();
-        list.append(...items.map(line));
+        const lines = items.map(line);
+        list.append(...lines);
+        // The button that had it is gone.
+        if (hadFocus && document.activeElement === document.body)
+          lines[0]?.querySelector("summary")?.focus({ preventScroll: true });
         while (list.childElementCount > MAX_LINES) list.firstElementChild?.remove();
         show(status, progress);
         if (!hasMore)

@@ -1,14 +1,14 @@
 // "Where is my message?" Nothing here locks or changes one.
 
 import { call } from "../../lib/api.js";
-import { h } from "../../lib/dom.js";
+import { h, show } from "../../lib/dom.js";
 import { counted, seconds, span, words } from "../../lib/format.js";
 import { go, here, href } from "../../lib/route.js";
 import { choice, text } from "../../ui/fields.js";
 import { pagedItems } from "../../ui/items.js";
-import { badge, empty } from "../../ui/notices.js";
+import { badge, empty, notice } from "../../ui/notices.js";
 import { button } from "../../ui/page.js";
-import { sourceOf } from "./kinds.js";
+import { addressOf, kindOf, sourceOf } from "./kinds.js";
 import { purge } from "./purge.js";
 
 const PAGE = 50;
@@ -73,19 +73,52 @@ export function messagesIn(entity, source, actions) {
 
   const states = state.read() ? [STATE + state.read()] : [];
   const step = stepper(source, states, wanted ? { [by]: wanted } : {});
+  const absence = h("div");
+  let sought = by === "number" && wanted;
   const list = pagedItems(
     async () => {
       const { runs, ...rest } = await step();
+      if (sought && runs.length > 0 && BigInt(runs[0].firstSequenceNumber) !== parseNumber(sought))
+        show(absence, notice("warn", `Message ${sought} is not here. These come after it.`));
+      sought = false;
       return {
         ...rest,
         items: runs.flatMap((run) => toItems(run, isMain, (q) => address({ by: "number", q }))),
       };
     },
     wanted || states.length
-      ? empty("No message matches", "It may have been completed, or be among the dead letters.")
+      ? empty("No message matches", elsewhere(entity, isMain, { by, q: wanted }))
       : empty("No messages", "Nothing is waiting here."),
   );
-  return [h("form", { class: "toolbar", onsubmit }, fields, h("button", "Show"), actions), list];
+  return [
+    h("form", { class: "toolbar", onsubmit }, fields, h("button", "Show"), actions),
+    absence,
+    list,
+  ];
+}
+
+/**
+ * @param {Api.Entity} entity
+ * @param {boolean} isMain
+ * @param {{by: string, q: string}} search
+ */
+function elsewhere(entity, isMain, search) {
+  if (kindOf(entity) === "topic") return "It may have gone on to the subscriptions.";
+  const link = (/** @type {string} */ tab, /** @type {string} */ label) =>
+    h("a", { href: addressOf(entity, tab, search.by === "session" ? {} : search) }, label);
+  return isMain
+    ? ["It may have been completed, or be ", link("dead-letters", "among the dead letters"), "."]
+    : ["It may have been purged, or be ", link("messages", "among the other messages"), "."];
+}
+
+/**
+ * In full, or as the list has it for a queue with partitions.
+ * @param {string} text
+ */
+function parseNumber(text) {
+  const [, partition = "0", within] = text.trim().match(/^(?:(\d+):)?(\d+)$/) ?? [];
+  if (!within) throw new Error("write a sequence number as 17, or with its partition as 2:17");
+  return (BigInt(partition) << 48n) + BigInt(within);
 }
 
 /**
@@ -101,7 +134,7 @@ const stateChoice = (state) => [state, words(state, "")];
  * @param {{text?: string, filter?: string, number?: string, session?: string}} wanted
  */
 function stepper(source, states, { text, filter, number, session }) {
-  let [from, lookedAt] = [number?.trim() ?? "0", 0];
+  let [from, lookedAt] = [number ?? "0", 0];
   const peek = (
     /** @type {string} */ fromSequenceNumber,
     /** @type {number} */ maxCount,
@@ -116,8 +149,7 @@ function stepper(source, states, { text, filter, number, session }) {
     });
 
   async function browse() {
-    if (!/^\d+$/.test(from)) throw new Error("a sequence number has only digits");
-    const { runs, nextSequenceNumber } = await peek(from, PAGE);
+    const { runs, nextSequenceNumber } = await peek(`${parseNumber(from)}`, PAGE);
     from = nextSequenceNumber ?? from;
     return { runs, hasMore: nextSequenceNumber !== undefined };
   }
@@ -155,13 +187,13 @@ function toItems(run, isAlive, address) {
     const number = BigInt(run.firstSequenceNumber) + BigInt(at);
     const [partition, within] = [number >> 48n, BigInt.asUintN(48, number)];
     const [state, reason] = [
-      words(run.state, STATE),
+      !isAlive && run.state === `${STATE}ACTIVE` ? "Dead letter" : words(run.state, STATE),
       message.properties.DeadLetterReason?.stringValue,
     ];
     return {
       place: partition ? `${partition}:${within}` : `${within}`,
       time: run.enqueueTime,
-      label: message.messageId ?? message.subject,
+      label: message.messageId ?? message.subject ?? message.sessionId,
       tag: isAlive ? state !== "Active" && badge("warn", state) : reason && badge("bad", reason),
       body: message.body,
       properties: message.properties,
@@ -174,6 +206,7 @@ function toItems(run, isAlive, address) {
         ...systemFacts(message),
       ],
       address: address(`${number}`),
+      isLinked: address(`${number}`) === location.hash,
     };
   });
 }

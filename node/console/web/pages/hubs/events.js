@@ -130,6 +130,7 @@ function follow(hub, only) {
  * @returns {import("../../ui/items.js").Item}
  */
 function toItem(hub, { partition, offset, time, key, body, properties, tombstone }) {
+  const address = href(["hubs", hub.name, "events"], { partition, from: "offset", offset });
   return {
     place: `${partition}:${offset}`,
     time,
@@ -143,6 +144,7 @@ function toItem(hub, { partition, offset, time, key, body, properties, tombstone
       ["Stored", time],
       ["Key", key],
     ],
-    address: href(["hubs", hub.name, "events"], { partition, from: "offset", offset }),
+    address,
+    isLinked: address === location.hash,
   };
 }
