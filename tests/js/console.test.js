@@ -326,9 +326,28 @@ step("every page fits a phone", async () => {
   const ofQueue = ["", "messages", "dead-letters", "settings", "connect"].map(
     (tab) => `queues/hay/${tab}`,
   );
-  for (const path of ["", "hubs", "hubs/orders", "hubs/orders/events", "topics/news", ...ofQueue]) {
+  const ofTopic = ["topics/news", "topics/news/subscriptions/eu/rules"];
+  tercet(["policy", "create", "dashboards", "--rights", "monitor,listen"]);
+  for (const path of [
+    "",
+    "hubs",
+    "hubs/orders",
+    "hubs/orders/events",
+    "policies",
+    ...ofTopic,
+    ...ofQueue,
+  ]) {
     await open(path);
-    await page.locator("main .card").first().waitFor();
+    await page.locator("main :is(.card, .empty)").first().waitFor();
+    await page.locator(".loading").first().waitFor({ state: "detached" });
+    const cutOff = await page
+      .locator("nav a, main button")
+      .evaluateAll((all) =>
+        all
+          .filter((it) => it.getBoundingClientRect().right > innerWidth)
+          .map((it) => it.textContent),
+      );
+    assert.deepEqual(cutOff, [], path);
     assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 360, path);
   }
   await page.setViewportSize(desktop);

@@ -60,9 +60,6 @@ async function render(reason) {
   const title = main.querySelector("h1")?.textContent ?? "Tercet";
   document.title = `${title} · ${signedIn.cluster}`;
   scrollTo(0, 0);
-  main
-    .querySelector(".tabs [aria-current]")
-    ?.scrollIntoView({ block: "nearest", inline: "center" });
   (steadyControls()[focused] ?? main).focus({ preventScroll: true });
 }
 

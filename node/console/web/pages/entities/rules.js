@@ -23,8 +23,12 @@ export function ruleList({ path: subscription }) {
       "Delete",
       () => call("Entities/DeleteRule", { subscription, name }),
     );
+  function tryOut(/** @type {Api.Rule} */ rule) {
+    const [content, action] = trial(() => rule);
+    ask(`Try ${rule.name}`, [inWords(rule), content], action);
+  }
   const actionsFor = (/** @type {Api.Rule} */ rule) => [
-    button("Try", () => ask(`Try ${rule.name}`, ...trial(() => rule)), "quiet"),
+    button("Try", () => tryOut(rule), "quiet"),
     button("Edit", () => edit(subscription, rule), "quiet"),
     button("Delete", () => remove(rule.name), "quiet"),
   ];
@@ -36,13 +40,8 @@ export function ruleList({ path: subscription }) {
       return empty("No rules", "Without one, the subscription takes nothing.");
     return table(
       [
-        { title: "Name", cell: (it) => it.name },
-        { title: "Filter", look: "wide", cell: filterOf },
-        {
-          title: "Action",
-          look: "prose minor",
-          cell: (it) => (it.action ? h("code", it.action.text) : muted("–")),
-        },
+        { title: "Name", look: "prose", cell: (it) => it.name },
+        { title: "Filter and action", look: "wide", cell: inWords },
         { title: "", look: "number", cell: actionsFor },
       ],
       rules,
@@ -64,6 +63,10 @@ export function ruleTrial() {
     h("div", { class: "card settings" }, form(action, [rule.element, content])),
   );
 }
+
+/** @param {Api.Rule} rule */
+const inWords = (rule) =>
+  h("div", filterOf(rule), rule.action && h("p", muted("Then "), h("code", rule.action.text)));
 
 /** @param {Api.Rule} rule */
 function filterOf({ sql, correlation, event }) {

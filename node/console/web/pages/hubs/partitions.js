@@ -84,7 +84,7 @@ function partitionTable(hub, partitions, most) {
       },
       hub.capture !== undefined && {
         title: "Capture",
-        look: "number",
+        look: "number minor",
         cell: ({ capture }) =>
           Number(capture?.lag)
             ? `${count(capture?.lag ?? 0)} behind, ${age(seconds(capture?.lagTime))}`
