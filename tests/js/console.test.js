@@ -1,6 +1,7 @@
 // The console as people use it.
 
 import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
 import { after, test } from "node:test";
 import { launch, newTab, site, user } from "./browser.js";
 import { bury, failingEndpoint, numbered } from "./console-support.js";
@@ -306,6 +307,19 @@ step("a session leads to its messages", async () => {
   await open("queues/carts/sessions");
   await follow(`ann/${MARKUP}`);
   await lists(["tea", "milk"]);
+});
+
+step("the programs under Connect run as they are, with sessions too", async () => {
+  const env = { ...process.env, TERCET_CONNECTION: cluster.connection_string };
+  tercet(["queue", "create", "plain"]);
+  tercet(["queue", "create", "ordered", "--sessions"]);
+  for (const queue of ["plain", "ordered"]) {
+    await open(`queues/${queue}/connect`);
+    await click("JavaScript");
+    const input = await page.locator("pre", { hasText: "import" }).textContent();
+    const options = { env, input, cwd: import.meta.dirname, encoding: "utf8" };
+    assert.equal(execFileSync(process.execPath, ["--input-type=module"], options), "hello\n");
+  }
 });
 
 step("Enter on Next goes on through a long list", async () => {

@@ -51,7 +51,13 @@ export function entitySnippets(entity) {
   const { name, subscription } = entity.path;
   return [
     preamble(),
-    cards(forQueue(name, kindOf(entity) === "topic" ? "SUBSCRIPTION" : subscription)),
+    cards(
+      forQueue(
+        name,
+        kindOf(entity) === "topic" ? "SUBSCRIPTION" : subscription,
+        entity.settings.sessions,
+      ),
+    ),
   ];
 }
 
@@ -71,7 +77,7 @@ function cards(snippets) {
 function preamble() {
   const policies = h("a", { href: href(["policies"]) }, "policy");
   return later(async () => [
-    h("p", "Every client takes the same connection string. Each ", policies, " has two of them."),
+    h("p", "Every client takes a connection string. Copy one from the keys of a ", policies, "."),
     snippet("Shell", `export TERCET_CONNECTION='${await connectionString("NAME", "KEY")}'`),
   ]);
 }
