@@ -309,6 +309,12 @@ step("a session leads to its messages", async () => {
   await lists(["tea", "milk"]);
 });
 
+step("the list counts messages that are set aside", async () => {
+  tercet(["receive", "hay", "--count", "7", "--then", "defer"]);
+  await open("queues?q=hay");
+  await page.getByRole("row", { name: "hay 53 0 0 7 0 0" }).waitFor();
+});
+
 step("the programs under Connect run as they are, with sessions too", async () => {
   const env = { ...process.env, TERCET_CONNECTION: cluster.connection_string };
   tercet(["queue", "create", "plain"]);

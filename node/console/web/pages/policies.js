@@ -9,7 +9,7 @@ import { ask, confirm, inform } from "../ui/dialog.js";
 import { group, text, toggle } from "../ui/fields.js";
 import { later } from "../ui/live.js";
 import { badge, empty } from "../ui/notices.js";
-import { button, page, section } from "../ui/page.js";
+import { button, muted, page, section } from "../ui/page.js";
 import { table } from "../ui/table.js";
 import { connectionString } from "./connect.js";
 
@@ -22,7 +22,9 @@ const RIGHTS = {
 const KEY_BYTES = 32;
 
 export function policiesPage() {
-  return page({ title: "Policies" }, policyList(""));
+  const others =
+    "A hub, queue or topic has its own on its page. The root key is in the nodes' configuration.";
+  return page({ title: "Policies" }, policyList(""), muted(others));
 }
 
 /** @param {string} entity Empty for the cluster. */

@@ -47,9 +47,11 @@ export function entityList(kind, topic) {
         cell: (it) => [h("a", { href: addressOf(it) }, nameOf(it)), entityTags(it)],
       },
       isTopic && countColumn("Subscriptions", (it) => it.subscriptionCount),
-      isTopic && countColumn("Unmatched", (it) => it.counts.unmatched, { look: "minor" }),
+      isTopic && countColumn("Taken by none", (it) => it.counts.unmatched, { look: "minor" }),
       !isTopic && countColumn("Active", (it) => it.counts.active),
       !isTopic && countColumn("Locked", (it) => it.counts.locked, { look: "minor" }),
+      !isTopic && countColumn("Delayed", (it) => it.counts.delayed, { look: "minor" }),
+      !isTopic && countColumn("Deferred", (it) => it.counts.deferred, { look: "minor" }),
       !topic && countColumn("Scheduled", (it) => it.counts.scheduled, { look: "minor" }),
       !isTopic && countColumn("Dead", (it) => deadLettersIn(it.counts), { tone: "bad" }),
       !isTopic && {

@@ -2,7 +2,7 @@
 
 import { call, pages } from "../../lib/api.js";
 import { h } from "../../lib/dom.js";
-import { count, seconds, size, span, sum } from "../../lib/format.js";
+import { count, counted, seconds, size, span, sum } from "../../lib/format.js";
 import { href } from "../../lib/route.js";
 import { directory } from "../../ui/directory.js";
 import { badge, empty } from "../../ui/notices.js";
@@ -44,10 +44,10 @@ export function hubsPage() {
       {
         title: "Events",
         look: "number",
-        cell: ofPartitions((all, { compaction }) => [
-          compaction?.enabled && "≤ ",
-          count(sum(all.map(eventsIn))),
-        ]),
+        cell: ofPartitions((all, { compaction }) => {
+          const events = sum(all.map(eventsIn));
+          return [compaction?.enabled && events > 0 && "≤ ", count(events)];
+        }),
       },
       {
         title: "Size",
@@ -70,7 +70,7 @@ export function hubTags({ capture, compaction, throughput }) {
   const tags = [
     capture && "Capture",
     compaction?.enabled && "Compacted",
-    throughput && "Throttled",
+    throughput && counted(throughput.units, "throughput unit"),
   ];
   return tags.map((tag) => tag && badge("plain", tag));
 }
