@@ -323,7 +323,7 @@ step("the programs under Connect run as they are, with sessions too", async () =
     await open(`queues/${queue}/connect`);
     await click("JavaScript");
     const input = await page.locator("pre", { hasText: "import" }).textContent();
-    const options = { env, input, cwd: import.meta.dirname, encoding: "utf8" };
+    const options = { env, input, cwd: new URL(".", import.meta.url), encoding: "utf8" };
     assert.equal(execFileSync(process.execPath, ["--input-type=module"], options), "hello\n");
   }
 });
