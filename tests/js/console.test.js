@@ -2,6 +2,8 @@
 
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
+import { mkdirSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { after, test } from "node:test";
 import { launch, newTab, site, user } from "./browser.js";
 import { bury, failingEndpoint, numbered } from "./console-support.js";
@@ -326,6 +328,18 @@ step("the programs under Connect run as they are, with sessions too", async () =
     const options = { env, input, cwd: new URL(".", import.meta.url), encoding: "utf8" };
     assert.equal(execFileSync(process.execPath, ["--input-type=module"], options), "hello\n");
   }
+});
+
+step("the overview is not green while a capture is stuck", async () => {
+  const root = join(cluster.nodes[0].data_dir, "..", "capture");
+  mkdirSync(root, { recursive: true });
+  writeFileSync(join(root, "not-a-folder"), "");
+  tercet(["hub", "create", "jammed", "--capture", "not-a-folder", "--capture-interval", "1s"]);
+  tercet(["produce", "jammed"], "tea");
+  await open("");
+  await page.getByRole("heading", { name: "Capture is stuck" }).waitFor();
+  tercet(["hub", "delete", "jammed", "--yes"]);
+  await sees("All is well");
 });
 
 step("Enter on Next goes on through a long list", async () => {

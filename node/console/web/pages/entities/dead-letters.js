@@ -115,7 +115,12 @@ function reasons(entity, source) {
 
   function start() {
     if (lookedAt > 0) draw(false);
-    countOn().catch((error) => show(trouble, problem(error)));
+    show(trouble);
+    countOn().catch((error) => {
+      if (lookedAt > 0) draw(true);
+      else show(part);
+      show(trouble, problem(error));
+    });
   }
 
   function draw(/** @type {boolean} */ isPaused) {

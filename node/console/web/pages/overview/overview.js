@@ -54,12 +54,15 @@ function verdict(status) {
 }
 
 /** @param {Api.Status} status */
-function inWords({ healthy, available, rebalancing, nodes, shards }) {
+function inWords({ healthy, available, rebalancing, nodes, shards, stuckCaptures }) {
   const zones = new Set(nodes.map(({ node }) => node.zone));
   if (healthy) {
     const extent = `${counted(nodes.length, "node")} in ${counted(zones.size, "zone")}`;
     const moving = rebalancing ? " Replicas or leaders are moving to even out the load." : "";
-    return ["good", "All is well", `${extent}. Every replica has caught up.${moving}`];
+    const detail = `${extent}. Every replica has caught up.${moving}`;
+    return stuckCaptures.length > 0
+      ? ["warn", "Capture is stuck", detail]
+      : ["good", "All is well", detail];
   }
   if (!available) {
     const leaderless = shards.filter(({ leader }) => leader === undefined).length;
