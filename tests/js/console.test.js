@@ -194,8 +194,7 @@ step("a hub is created, browsed from each kind of start, and followed", async ()
   await lists(all.slice(70));
   const time = await page.locator(".item time").first().getAttribute("datetime");
   await open(`hubs/orders/events?from=time&time=${time}`);
-  await sees("b9");
-  assert.deepEqual(await bodies(), all.slice(70));
+  await lists(all.slice(70));
 
   await open("hubs/orders/events?from=live");
   await sees("Following");
