@@ -1,6 +1,9 @@
 // The console as people use it.
 
 import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
+import { mkdirSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { after, test } from "node:test";
 import { launch, newTab, site, user } from "./browser.js";
 import { bury, failingEndpoint, numbered } from "./console-support.js";
@@ -95,8 +98,9 @@ step("messages are paged and searched, and JSON keeps its digits", async () => {
     });
   tercet(["send", "hay", "--json"], numbered(60, line));
   await open("queues/hay/messages");
-  await click("More");
+  await page.getByRole("button", { name: "More" }).press("Enter");
   await eventually(async () => (await bodies()).length === 60);
+  assert.match(await page.locator("summary:focus").innerText(), /m-50\./);
 
   await fill({ "Search for": "m-57." });
   await click("Show");
@@ -125,8 +129,39 @@ step("dead letters are grouped by reason, redriven by reason, and purged", async
   await lists([MARKUP]);
   await click("Purge");
   await answer("Purge");
-  await sees("There are no dead letters.");
+  await sees("No dead letters");
+  await page.getByRole("button", { name: "Redrive all" }).waitFor({ state: "hidden" });
   assert.equal(tercet(["receive", "graves", "--count", "2"]), "it's late\nit's late\n");
+  bury("graves", ["stale"]);
+  await lists(["stale"]);
+});
+
+step("a message's link opens it, or says that it has gone", async () => {
+  await open("queues/graves");
+  await click("Send a message");
+  await answer("Send", { Body: "alive" });
+  await page.getByRole("link", { name: "Show it" }).last().click();
+  assert.equal(await page.locator(".item[open] pre").textContent(), "alive");
+  await fill({ "Search for": "0:1" });
+  await click("Show");
+  await sees("Message 0:1 is not here.");
+
+  await fill({ "Search by": "Id or text", "Search for": "stale" });
+  await click("Show");
+  await follow("among the dead letters");
+  await lists(["stale"]);
+  await page.locator(".item summary").click();
+  await page.locator(".item").getByText("Dead letter", { exact: true }).waitFor();
+});
+
+step("a page that fails says why, and can be tried again", async () => {
+  await open("queues/%");
+  await sees("There is no such page");
+  await open("queues/late");
+  await page.getByRole("heading", { name: "Not found" }).waitFor();
+  tercet(["queue", "create", "late"]);
+  await click("Try again");
+  await page.getByRole("heading", { name: "late" }).waitFor();
 });
 
 step("a hub is created, browsed from each kind of start, and followed", async () => {
@@ -154,12 +189,12 @@ step("a hub is created, browsed from each kind of start, and followed", async ()
   await fill({ Partition: "0", From: "An offset", Offset: "68" });
   await click("Show");
   await lists(["a68", "a69"]);
+  assert.equal(await page.locator(".item[open] pre").textContent(), "a68");
   await open("hubs/orders/events?partition=1&from=earliest");
   await lists(all.slice(70));
   const time = await page.locator(".item time").first().getAttribute("datetime");
   await open(`hubs/orders/events?from=time&time=${time}`);
-  await sees("b9");
-  assert.deepEqual(await bodies(), all.slice(70));
+  await lists(all.slice(70));
 
   await open("hubs/orders/events?from=live");
   await sees("Following");
@@ -177,6 +212,8 @@ step("a group shows its lag and is reset, and a shorter retention asks first", a
   await click("Reset");
   await answer("Reset", { To: "The end" });
   await sees("Lag 0");
+  await open("hubs/orders/groups/cellar");
+  await page.getByRole("heading", { name: "Not found" }).waitFor();
 
   await open("hubs/orders/settings");
   await fill({ "Keep events for": "2" });
@@ -273,15 +310,77 @@ step("a session leads to its messages", async () => {
   await lists(["tea", "milk"]);
 });
 
+step("the list counts messages that are set aside", async () => {
+  tercet(["receive", "hay", "--count", "7", "--then", "defer"]);
+  await open("queues?q=hay");
+  await page.getByRole("row", { name: "hay 53 0 0 7 0 0" }).waitFor();
+});
+
+step("the programs under Connect run as they are, with sessions too", async () => {
+  const env = { ...process.env, TERCET_CONNECTION: cluster.connection_string };
+  tercet(["queue", "create", "plain"]);
+  tercet(["queue", "create", "ordered", "--sessions"]);
+  for (const queue of ["plain", "ordered"]) {
+    await open(`queues/${queue}/connect`);
+    await click("JavaScript");
+    const input = await page.locator("pre", { hasText: "import" }).textContent();
+    const options = { env, input, cwd: new URL(".", import.meta.url), encoding: "utf8" };
+    assert.equal(execFileSync(process.execPath, ["--input-type=module"], options), "hello\n");
+  }
+});
+
+step("the overview is not green while a capture is stuck", async () => {
+  const root = join(cluster.nodes[0].data_dir, "..", "capture");
+  mkdirSync(root, { recursive: true });
+  writeFileSync(join(root, "not-a-folder"), "");
+  tercet(["hub", "create", "jammed", "--capture", "not-a-folder", "--capture-interval", "1s"]);
+  tercet(["produce", "jammed"], "tea");
+  await open("");
+  await page.getByRole("heading", { name: "Capture is stuck" }).waitFor();
+  tercet(["hub", "delete", "jammed", "--yes"]);
+  await sees("All is well");
+});
+
+step("Enter on Next goes on through a long list", async () => {
+  tercet(
+    ["apply", "-"],
+    numbered(101, (n) => `[[queues]]\nname = "many-${n}"`),
+  );
+  await open("queues?q=many");
+  await page.getByRole("button", { name: "Next" }).press("Enter");
+  await sees("51–100 of 101");
+  await page.keyboard.press("Enter");
+  await sees("101–101 of 101");
+});
+
 step("every page fits a phone", async () => {
   const desktop = page.viewportSize();
   await page.setViewportSize({ width: 360, height: 740 });
   const ofQueue = ["", "messages", "dead-letters", "settings", "connect"].map(
     (tab) => `queues/hay/${tab}`,
   );
-  for (const path of ["", "hubs", "hubs/orders", "hubs/orders/events", "topics/news", ...ofQueue]) {
+  const ofTopic = ["topics/news", "topics/news/subscriptions/eu/rules"];
+  tercet(["policy", "create", "dashboards", "--rights", "monitor,listen"]);
+  for (const path of [
+    "",
+    "hubs",
+    "hubs/orders",
+    "hubs/orders/events",
+    "policies",
+    ...ofTopic,
+    ...ofQueue,
+  ]) {
     await open(path);
-    await page.locator("main .card").first().waitFor();
+    await page.locator("main :is(.card, .empty)").first().waitFor();
+    await page.locator(".loading").first().waitFor({ state: "detached" });
+    const cutOff = await page
+      .locator("nav a, main button")
+      .evaluateAll((all) =>
+        all
+          .filter((it) => it.getBoundingClientRect().right > innerWidth)
+          .map((it) => it.textContent),
+      );
+    assert.deepEqual(cutOff, [], path);
     assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 360, path);
   }
   await page.setViewportSize(desktop);
