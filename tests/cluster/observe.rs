@@ -4,11 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use axum::Router;
+use axum::http::StatusCode;
 use axum::routing::post;
 use bytes::Bytes;
 use memchr::memmem;
 use rustix::process::Signal;
 use serde_json::Value as Json;
+use tercet_client::{EventSchema, Field, Message, Rule, Settings, Webhook};
 use tercet_tests::{Node, wait_for, wait_until};
 
 use crate::support::*;
@@ -120,6 +122,30 @@ async fn metrics_tell_what_has_passed_and_what_waits() {
     let series = scrape_with(node, &[("entities", 1001.0)]).await;
     assert_eq!(series.keys().filter(|name| name.starts_with("queue_dead_letters{")).count(), 1000);
     assert_eq!(series["queue_dead_letters{entity=jobs,kind=queue}"], 1.0);
+}
+
+#[tokio::test]
+async fn requests_to_webhooks_are_counted_by_their_outcome() {
+    let answer = async |body: Bytes| {
+        let is_bad = memmem::find(&body, b"poison").is_some();
+        let status = if is_bad { StatusCode::BAD_REQUEST } else { StatusCode::OK };
+        (status, [("webhook-allowed-origin", "*")])
+    };
+    let endpoint = MockServer::start(|_| Router::new().fallback(answer)).await;
+    let cluster = one_node().await;
+    let client = connect(&cluster).await;
+    client.create_topic("news", Settings::default()).await.unwrap();
+    let webhook = Webhook { schema: EventSchema::CloudEvents, ..Webhook::new(&endpoint.url) };
+    let settings = Settings { webhook: Some(webhook.into()), ..Settings::default() };
+    client.create_subscription("news", "hook", settings, Rule::default()).await.unwrap();
+
+    let event = |id: &str| Message::new("event").with(Field::MessageId, id.to_owned());
+    send_all(&client, "news", ["one", "two", "poison"].map(event)).await;
+    let expected = [
+        ("request_duration_seconds_count{operation=webhook}", 2.0),
+        ("request_failures_total{operation=webhook,kind=UNAVAILABLE}", 1.0),
+    ];
+    scrape_with(cluster.node(1), &expected).await;
 }
 
 #[tokio::test]

@@ -20,6 +20,14 @@ impl Broker {
         }
     }
 
+    /// The name as it was written when the queue or topic was created, if there is one.
+    pub async fn own_spelling(&self, name: EntityName) -> EntityName {
+        match self.named(&name).await {
+            Ok(Target::Entity(entity)) => entity.path.name,
+            _ => name,
+        }
+    }
+
     pub(crate) async fn named(&self, name: &EntityName) -> Result<Target> {
         if let known @ Ok(_) = self.find_named(name) {
             return known;

@@ -64,6 +64,14 @@ def test_cloud_events_come_back_as_they_were_published(topic):
         assert consumer.receive(max_wait_time=0) == []
 
 
+def test_an_event_names_its_topic_alike_however_the_address_spells_it(topic):
+    event = {"id": "1", "subject": "s", "eventType": "t", "eventTime": "2026-01-02T03:04:05Z"}
+    url = f"{topic.base}/topics/{topic.name.upper()}/api/events"
+    post(topic, [{**event, "data": 1}], "application/json", url).raise_for_status()
+    [message] = topic.peek("all")
+    assert json.loads(message["body"])["topic"] == f"/topics/{topic.name}"
+
+
 def test_an_event_in_event_grids_schema_is_completed_and_pulled_as_a_cloud_event(topic):
     topic.basic().send([grid_event(1, {"a": 1})])
     [message] = topic.peek("all")

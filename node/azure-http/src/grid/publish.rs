@@ -20,6 +20,7 @@ const ATTRIBUTE: &str = "ce-";
 const MAY_SPLIT: [ErrorKind; 2] = [ErrorKind::InvalidArgument, ErrorKind::BatchTooLarge];
 
 pub(super) async fn serve(request: &Request, entity: EntityName, body: &[u8]) -> Result<Response> {
+    let entity = request.broker.own_spelling(entity).await;
     let events = read(request, &Event::source_of(entity.as_str()), body)?;
     // Small events take more room as messages than they did in the request.
     let mut batches = Vec::<Vec<u8>>::new();

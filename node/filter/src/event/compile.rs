@@ -23,6 +23,8 @@ pub(crate) fn compile(filter: &EventFilter) -> Result<Predicate, Cause> {
         return Err(format!(
             "a value in an advanced filter has at most {MAX_VALUE_LEN} characters"
         ));
+    } else if filter.types.iter().any(String::is_empty) {
+        return Err("no event has an empty type; name none to take every type".into());
     }
     let mut terms = Vec::new();
     if !filter.types.is_empty() {

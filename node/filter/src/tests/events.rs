@@ -138,4 +138,6 @@ fn a_mistake_is_refused_by_name() {
         let error = Condition::event(&advanced(words)).unwrap_err();
         assert!(error.message().contains(cause), "{words}: {error}");
     }
+    let nameless = EventFilter { types: vec![String::new()], ..EventFilter::default() };
+    assert!(Condition::event(&nameless).unwrap_err().message().contains("empty type"));
 }

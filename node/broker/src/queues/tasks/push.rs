@@ -9,16 +9,18 @@ use std::time::Duration;
 use tercet_engine::queues::{self, Action, Attempt, Locked, PushStep};
 use tercet_engine::{Effect, Reply};
 use tercet_model::limits::{MAX_BATCH_BYTES, MAX_BATCH_MESSAGES};
-use tercet_model::{Result, SubQueue};
+use tercet_model::{Error, Result, SubQueue};
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use crate::duties::ROUND;
 use crate::queues::Queue;
 use crate::webhooks::{Endpoint, Notification};
 use crate::{Broker, computed, deadline, unexpected};
 
+/// The operation under which metrics count the requests.
+const METER: &str = "webhook";
 /// Requests under way. Each success allows one more, up to the second number.
 const FIRST_WINDOW: usize = 8;
 const MAX_WINDOW: usize = 32;
@@ -122,8 +124,15 @@ impl Broker {
             flights.bytes += size;
             let share = self.options.webhooks.load.add(size);
             flights.requests.spawn(async move {
+                let began = Instant::now();
                 let failure = broker.options.webhooks.notify(&endpoint, notification).await.err();
                 drop(share);
+                match &failure {
+                    None => broker.meters.time(METER, began.elapsed()),
+                    Some(it) => {
+                        broker.meters.count_failure(METER, &Error::unavailable(it.cause.clone()))
+                    }
+                }
                 (Attempt { messages, failure }, size)
             });
         }
