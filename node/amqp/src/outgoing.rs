@@ -16,14 +16,14 @@ const MAX_KEYED_BYTES: usize = 8 * MAX_BATCH_BYTES;
 
 /// Messages that have been checked, and go to one partition together or not at all.
 #[derive(Default)]
-pub(crate) struct Parcel {
+pub(crate) struct Consignment {
     pub route: Route,
     pub count: usize,
     /// A batch of `Encoding::Amqp`.
     pub bytes: Vec<u8>,
 }
 
-/// Parcels with the same one can share a batch.
+/// Consignments with the same one can share a batch.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub(crate) enum Route {
     #[default]
@@ -32,7 +32,7 @@ pub(crate) enum Route {
     Partition(PartitionId),
 }
 
-impl Parcel {
+impl Consignment {
     /// For a hub with `partition_count`. The events get the `publisher`'s name or the envelope's key as
     /// their key.
     pub(crate) fn of_events(
@@ -40,7 +40,7 @@ impl Parcel {
         publisher: Option<&str>,
         partition_count: u32,
     ) -> Result<Self> {
-        let mut parcel = Self::with_room_for(delivery);
+        let mut consignment = Self::with_room_for(delivery);
         let (envelope, messages) = open(delivery)?;
         let shared_key = envelope.annotations.get(PARTITION_KEY).text();
         if publisher.is_some_and(|name| shared_key.is_some_and(|key| key != name)) {
@@ -54,20 +54,20 @@ impl Parcel {
             let sections = Sections::read(message).map_err(Fault::malformed)?;
             let own_key = sections.annotations.get(PARTITION_KEY).text();
             match shared_key.filter(|&key| Some(key) != own_key) {
-                None => parcel.push(message),
-                Some(key) => parcel.push_keyed(&sections, key)?,
+                None => consignment.push(message),
+                Some(key) => consignment.push_keyed(&sections, key)?,
             }
-            match (&parcel.route, shared_key.or(own_key)) {
-                (Route::Any, Some(key)) => parcel.route = Route::Key(key.to_owned()),
+            match (&consignment.route, shared_key.or(own_key)) {
+                (Route::Any, Some(key)) => consignment.route = Route::Key(key.to_owned()),
                 // Events that are sent on still have the keys that they came with. Azure goes by the
                 // envelope alone.
                 (Route::Key(first), Some(key)) if first != key && home(first) != home(key) => {
-                    parcel.route = Route::Partition(rand::random_range(0..partition_count));
+                    consignment.route = Route::Partition(rand::random_range(0..partition_count));
                 }
                 _ => {}
             }
         }
-        parcel.unless_empty()
+        consignment.unless_empty()
     }
 
     fn push_keyed(&mut self, event: &Sections<'_>, key: &str) -> Result<()> {
@@ -84,9 +84,9 @@ impl Parcel {
 
     /// For a queue or topic.
     pub(crate) fn of_messages(delivery: &Delivery, entity: &Entity) -> Result<Self> {
-        let mut parcel = Self::with_room_for(delivery);
-        open(delivery)?.1.try_for_each(|message| parcel.push_for(entity, message))?;
-        parcel.unless_empty()
+        let mut consignment = Self::with_room_for(delivery);
+        open(delivery)?.1.try_for_each(|message| consignment.push_for(entity, message))?;
+        consignment.unless_empty()
     }
 
     /// Checks a message here, so that it cannot fail the others that share its batch.

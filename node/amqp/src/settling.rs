@@ -1,10 +1,11 @@
 //! Settles messages by their lock tokens.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use tercet_amqp_codec::{Item, own_form, to_value};
-use tercet_broker::Requester;
-use tercet_broker::retry::{Numbers, persist};
+use tercet_broker::retry::{Numbers, persist_change};
+use tercet_broker::{Broker, Requester};
 use tercet_model::limits::{MAX_SETTLED_MESSAGES, MAX_TRANSACTION_BYTES};
 use tercet_model::{
     Changes, Error, ErrorKind, LockToken, Outcome, Result, Settlement, Source, Timestamp,
@@ -44,12 +45,28 @@ pub(crate) fn settlements(
 pub(crate) struct Settler {
     pub requester: Requester,
     pub source: Source,
-    numbers: Numbers,
+    numbering: Numbering,
+}
+
+enum Numbering {
+    Own(Numbers),
+    /// A partition remembers each caller for days, which is too much for one request.
+    Lent(Arc<Broker>),
 }
 
 impl Settler {
     pub(crate) fn new(requester: &Requester, source: &Source) -> Self {
-        Self { requester: requester.clone(), source: source.clone(), numbers: Numbers::default() }
+        let numbering = Numbering::Own(Numbers::default());
+        Self { requester: requester.clone(), source: source.clone(), numbering }
+    }
+
+    pub(crate) fn for_one_request(
+        broker: &Arc<Broker>,
+        requester: &Requester,
+        source: &Source,
+    ) -> Self {
+        let numbering = Numbering::Lent(Arc::clone(broker));
+        Self { requester: requester.clone(), source: source.clone(), numbering }
     }
 
     /// Gives all the `tokens` one outcome.
@@ -91,9 +108,16 @@ impl Settler {
                     }
                 }
             }
-            let (request, Self { requester, source, .. }) = (self.numbers.issue(), &*self);
-            let settled =
-                persist(|| requester.settle(source.clone(), request, settlements.clone())).await;
+            let Self { requester, source, numbering } = &mut *self;
+            let (requester, source) = (&*requester, &*source);
+            let settle = |request| requester.settle(source.clone(), request, settlements.clone());
+            let settled = match numbering {
+                Numbering::Own(numbers) => {
+                    let request = numbers.issue();
+                    persist_change(|| settle(request)).await
+                }
+                Numbering::Lent(broker) => broker.exactly_once(settle).await,
+            };
             let shared = settled.as_ref().map(|it| it.locked_until).map_err(Error::clone);
             singles.iter().for_each(|&(at, _)| outcomes[at] = shared.clone());
             for (position, messages) in settled.map(|it| it.lost).unwrap_or_default() {

@@ -5,7 +5,8 @@ use tercet_engine::map::ShardKind;
 use tercet_engine::{Command, Reply, catalog, query};
 use tercet_model::limits::{DEFAULT_PARTITIONS, REQUEST_TIMEOUT};
 use tercet_model::{
-    Hub, HubName, HubUpdate, MaxAge, PartitionInfo, Result, Retention, Switch, Timestamp,
+    Hub, HubName, HubUpdate, MaxAge, PartitionId, PartitionInfo, Result, Retention, Switch,
+    Timestamp,
 };
 
 use crate::access::{Call, Operation, Resource};
@@ -81,6 +82,22 @@ impl Requester {
         let mut hubs = page.await?;
         let next = if hubs.len() > HUBS_PER_PAGE { hubs.pop() } else { None };
         Ok((hubs, next.map(|hub| hub.name)))
+    }
+
+    /// What one of a hub's partitions holds.
+    pub async fn partition(&self, name: HubName, id: PartitionId) -> Result<PartitionInfo> {
+        let (broker, deadline) = (&self.broker, deadline());
+        self.on_hub(
+            (Operation::Describe, Resource::hub(&name)),
+            &name.into(),
+            deadline,
+            |hub| async move {
+                let shard = broker.partition(&hub, id)?.shard;
+                shard.catch_up(deadline).await?;
+                shard.ask(query::partition_info(hub.id, id, shard.now())).await
+            },
+        )
+        .await
     }
 
     pub async fn partitions(&self, name: HubName) -> Result<Vec<PartitionInfo>> {

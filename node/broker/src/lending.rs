@@ -1,4 +1,4 @@
-//! Numbers the sends of protocols that have no link or stream to keep a count on.
+//! Numbers the changes of protocols that have no link or stream to keep a count on.
 //!
 //! A partition remembers each caller for days, so one for each request would grow with the traffic.
 //! A node lends out the same few instead, each to one request at a time. If a borrower goes away, its
@@ -8,13 +8,13 @@ use parking_lot::Mutex;
 use tercet_model::{Error, ErrorKind, ProducerSequence, Result};
 
 use crate::Broker;
-use crate::retry::{Numbers, Retry, leaves_doubt};
+use crate::retry::{Numbers, persist_change_while};
 
-/// A send that finds so many under way has no number, and only one attempt.
+/// A request that finds so many under way has no number, and is not repeated once it is in doubt.
 const MAX_LOANS: usize = 64;
 
 impl Broker {
-    /// Repeats a send through a change of leader. Each `attempt` must carry the number that it is given.
+    /// Repeats a change through a change of leader. Each `attempt` must carry the number that it is given.
     pub async fn exactly_once<T, Attempt: Future<Output = Result<T>>>(
         &self,
         attempt: impl Fn(Option<ProducerSequence>) -> Attempt,
@@ -52,28 +52,12 @@ impl Lender {
     ) -> Result<T> {
         let mut loan = self.lend();
         let request = loan.numbers.as_mut().and_then(Numbers::issue);
-        let (mut retry, mut in_doubt) = (Retry::default(), false);
-        let last = loop {
-            let error = match Box::pin(attempt(request)).await {
-                Err(error) => error,
-                done => return done,
-            };
-            in_doubt |= leaves_doubt(&error);
-            // A client that is throttled is told so at once, and slows down.
-            if request.is_none() || !(in_doubt || error.kind() == ErrorKind::Unavailable) {
-                break error;
-            }
-            if let Err(error) = retry.pause(error).await {
-                break error;
-            }
+        // A client that is throttled is told so at once, and slows down.
+        let goes_on = |error: &Error, in_doubt| match in_doubt {
+            true => request.is_some(),
+            false => error.kind() == ErrorKind::Unavailable,
         };
-        // A refusal would promise that nothing has been stored.
-        if in_doubt && !leaves_doubt(&last) {
-            let message =
-                format!("the send may have been stored; repeating it failed: {}", last.message());
-            return Err(Error::new(ErrorKind::OutcomeUnknown, message));
-        }
-        Err(last)
+        persist_change_while(goes_on, || Box::pin(attempt(request))).await
     }
 }
 
@@ -129,10 +113,11 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn a_send_without_a_number_is_not_repeated() {
+    async fn a_send_without_a_number_is_repeated_only_if_it_was_not_stored() {
         let lender = Lender::default();
         let loans: Vec<_> = (0..MAX_LOANS).map(|_| lender.lend()).collect();
         assert_eq!(send(&lender, &[OutcomeUnknown]).await, (Some(OutcomeUnknown), vec![None]));
+        assert_eq!(send(&lender, &[Unavailable]).await, (None, vec![None; 2]));
         drop(loans);
         assert_eq!(send(&lender, &[OutcomeUnknown]).await.0, None);
     }

@@ -37,8 +37,8 @@ mod lookup;
 mod naming;
 mod nodes;
 mod observe;
-mod outlet;
 mod partition;
+mod permit;
 mod produce;
 mod queue_service;
 mod queues;
@@ -62,7 +62,7 @@ pub use lookup::HubRef;
 pub use observe::{
     Activity, Flow, GroupFigures, HubFigures, Meters, NodeActivity, Survey, Traffic,
 };
-pub use outlet::Outlet;
+pub use permit::SendPermit;
 pub use produce::{Batch, Capacity};
 pub use queues::{
     Advance, Credit, Delivered, EntityPage, MessageBatch, Purge, Receiving, Resumption, Scan,
@@ -85,7 +85,7 @@ pub use tercet_engine::hubs::capture::Fault as CaptureFault;
 pub use tercet_engine::map::{Member, ShardKind};
 pub use tercet_engine::queues::{Peek, PopReceipt, Receiver, Sent, Settled};
 use tercet_model::limits::REQUEST_TIMEOUT;
-use tercet_model::{Error, ErrorKind, Result, Secret};
+use tercet_model::{Error, ErrorKind, Result, Secret, Timestamp};
 use tokio::time::Instant;
 pub use webhooks::{VALIDATION_PATH, Webhooks};
 
@@ -147,6 +147,11 @@ impl Broker {
             lines: Lines::default(),
             lender: Lender::default(),
         })
+    }
+
+    /// The time that the nodes agree on, which this one's clock may not show.
+    pub fn now(&self) -> Timestamp {
+        self.cluster.now()
     }
 }
 

@@ -6,7 +6,7 @@ use tercet_model::{Error, ErrorKind, ProducerSequence, Result};
 use tokio::time::{Instant, sleep};
 
 /// From the first failure. With the attempts, well below the minute after which SDKs give up.
-const PATIENCE: Duration = Duration::from_secs(6);
+pub const PATIENCE: Duration = Duration::from_secs(6);
 const PAUSE: Duration = Duration::from_millis(50);
 
 /// The attempts at one step of progress.
@@ -41,6 +41,39 @@ pub async fn persist<T, Attempt: Future<Output = Result<T>>>(
     }
 }
 
+/// The same for a change that carries a number. It is refused only if no attempt can have made it.
+pub async fn persist_change<T, Attempt: Future<Output = Result<T>>>(
+    attempt: impl Fn() -> Attempt,
+) -> Result<T> {
+    persist_change_while(|_, _| true, attempt).await
+}
+
+/// `goes_on` is given the last error, and whether any attempt may have taken effect.
+pub(crate) async fn persist_change_while<T, Attempt: Future<Output = Result<T>>>(
+    goes_on: impl Fn(&Error, bool) -> bool,
+    attempt: impl Fn() -> Attempt,
+) -> Result<T> {
+    let (mut retry, mut in_doubt) = (Retry::default(), false);
+    let last = loop {
+        let error = match attempt().await {
+            Err(error) => error,
+            done => return done,
+        };
+        in_doubt |= leaves_doubt(&error);
+        if !goes_on(&error, in_doubt) {
+            break error;
+        } else if let Err(error) = retry.pause(error).await {
+            break error;
+        }
+    };
+    // A refusal would promise that nothing has been stored.
+    if in_doubt && !leaves_doubt(&last) {
+        let message = format!("it may have been stored; repeating it failed: {}", last.message());
+        return Err(Error::new(ErrorKind::OutcomeUnknown, message));
+    }
+    Err(last)
+}
+
 /// To find the thing `gone` after an attempt with an unknown outcome is success.
 pub async fn persist_deletion<Attempt: Future<Output = Result<()>>>(
     gone: ErrorKind,
@@ -58,7 +91,7 @@ pub async fn persist_deletion<Attempt: Future<Output = Result<()>>>(
 }
 
 /// Whether the attempt may have taken effect all the same.
-pub(crate) fn leaves_doubt(error: &Error) -> bool {
+fn leaves_doubt(error: &Error) -> bool {
     matches!(error.kind(), ErrorKind::OutcomeUnknown | ErrorKind::StorageFault)
 }
 
@@ -89,6 +122,16 @@ mod tests {
         let kinds = RefCell::new(kinds.iter());
         let attempt = || ready(Err(Error::new(*kinds.borrow_mut().next().unwrap(), "failed")));
         persist_deletion(ErrorKind::EntityNotFound, attempt).await.map_err(|error| error.kind())
+    }
+
+    #[tokio::test]
+    async fn a_change_that_may_have_been_made_is_never_refused() {
+        use ErrorKind::{OutcomeUnknown, PermissionDenied, Unavailable};
+        for (first, told) in [(Unavailable, PermissionDenied), (OutcomeUnknown, OutcomeUnknown)] {
+            let kinds = RefCell::new([first, PermissionDenied].into_iter());
+            let attempt = || ready(Err(Error::new(kinds.borrow_mut().next().unwrap(), "failed")));
+            assert_eq!(persist_change::<(), _>(attempt).await.unwrap_err().kind(), told);
+        }
     }
 
     #[tokio::test]

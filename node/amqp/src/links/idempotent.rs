@@ -8,7 +8,7 @@ use std::pin::pin;
 
 use tercet_amqp_codec::{Sections, Writer};
 use tercet_broker::retry::persist;
-use tercet_broker::{Outlet, Target};
+use tercet_broker::{SendPermit, Target};
 use tercet_model::{ErrorKind, ProducerSequence};
 
 use super::sender::{Inlet, answer};
@@ -51,7 +51,7 @@ pub(super) async fn serve(
     link: &mut Link,
     attach: &Attach,
     inlet: &Inlet,
-    outlet: &Outlet,
+    permit: &SendPermit,
 ) -> Result<()> {
     let (Target::Hub(hub), Some(partition)) = (&inlet.target, inlet.partition) else {
         return Err(Fault::not_allowed("an idempotent producer sends to one partition of a hub"));
@@ -67,7 +67,7 @@ pub(super) async fn serve(
     let (mut producer, terms) = Producer::resume(id, attach, stored().await?)?;
     end.accept(&terms);
 
-    let mut lapse = pin!(outlet.lapse());
+    let mut lapse = pin!(permit.lapse());
     loop {
         let (delivery, _ticket) = tokio::select! {
             lapsed = &mut lapse => return Err(lapsed.into()),
@@ -77,11 +77,11 @@ pub(super) async fn serve(
             },
         };
         let outcome = async {
-            let parcel = inlet.parcel(&delivery)?;
-            let next = producer.after(first_number(&delivery)?, parcel.count as u64)?;
+            let consignment = inlet.consignment(&delivery)?;
+            let next = producer.after(first_number(&delivery)?, consignment.count as u64)?;
             let sequence = u64::from(producer.epoch) << EPOCH_SHIFT | next;
             let request = ProducerSequence { producer: marked_id, sequence, previous: None };
-            match inlet.store(parcel, Some(request)).await {
+            match inlet.store(consignment, Some(request)).await {
                 Err(error) if error.kind() == ErrorKind::OutOfSequence => {
                     producer.learn(stored().await?)?;
                     return Err(producer.out_of_order());

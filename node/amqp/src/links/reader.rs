@@ -50,7 +50,7 @@ pub(super) async fn serve(
         selector.map_or(Ok(Position::Earliest), |it| position(it.text().unwrap_or_default()))?;
     // A time that has not come has no offset yet.
     let (next, not_before) = match start {
-        Position::Time(time) => (Position::Time(time.min(SystemTime::now().into())), time),
+        Position::Time(time) => (Position::Time(time.min(end.shared.broker.now())), time),
         _ => (start, Timestamp(0)),
     };
     let mut reader = Reader {

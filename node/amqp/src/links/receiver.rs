@@ -7,12 +7,13 @@ use std::collections::{BTreeMap, VecDeque};
 
 use futures::StreamExt;
 use futures::stream::BoxStream;
-use tercet_broker::retry::Retry;
+use tercet_broker::retry::{PATIENCE, Retry};
 use tercet_broker::{Credit, Delivered, Receiver, Receiving, Resumption};
 use tercet_model::{
     Error, ErrorKind, LockId, LockToken, Outcome, PartitionId, SessionLock, Source, partition_of,
 };
 use tokio::sync::mpsc;
+use tokio::time::Instant;
 
 use super::{dispositions, sessions};
 use crate::annotate::Unpacked;
@@ -97,6 +98,7 @@ impl Feed<'_> {
     ) -> Result<()> {
         let (end, mut retry) = (self.end, Retry::default());
         let (mut deliveries, mut credits) = self.open(&mut retry).await?;
+        let mut opened = Instant::now();
         end.accept(terms);
         loop {
             while let Some(change) = self.change_of_credit() {
@@ -127,8 +129,13 @@ impl Feed<'_> {
                         runs.into_iter().try_for_each(|run| self.take(run))?;
                     }
                     Err(error) => {
+                        // On a quiet queue, no delivery shows that the last trouble is over.
+                        if opened.elapsed() > PATIENCE {
+                            retry = Retry::default();
+                        }
                         retry.pause(error).await?;
                         (deliveries, credits) = self.open(&mut retry).await?;
+                        opened = Instant::now();
                     }
                 },
             }

@@ -6,8 +6,8 @@
 use std::pin::pin;
 
 use futures::future::join_all;
-use tercet_broker::retry::{Numbers, persist};
-use tercet_broker::{Batch, Encoding, MessageBatch, Outlet, Requester, Target};
+use tercet_broker::retry::{Numbers, persist, persist_change};
+use tercet_broker::{Batch, Encoding, MessageBatch, Requester, SendPermit, Target};
 use tercet_model::limits::{
     MAX_BATCH_BYTES, MAX_BATCH_COPIES, MAX_BATCH_MESSAGES, MAX_SQL_RULES, MAX_SUBSCRIPTIONS,
 };
@@ -17,11 +17,11 @@ use super::idempotent;
 use crate::address::{Address, HubInlet};
 use crate::fault::{Fault, Result};
 use crate::link::{Link, LinkEnd, Ticket};
-use crate::outgoing::{self, Parcel, Route};
+use crate::outgoing::{self, Consignment, Route};
 use crate::wire::{Answer, Attach, Delivery, Terms, Verdict};
 
 /// Batches in one round. Each has another key or partition.
-const LANES: usize = 16;
+const BATCHES_PER_ROUND: usize = 16;
 /// So many make no more copies than a batch may, whatever a topic's rules are.
 const MAX_JOINED_IN_TOPIC: usize = MAX_BATCH_COPIES / (MAX_SUBSCRIPTIONS + MAX_SQL_RULES) as usize;
 
@@ -32,9 +32,10 @@ pub(super) struct Inlet {
     publisher: Option<String>,
 }
 
+/// Deliveries that share a batch.
 #[derive(Default)]
-struct Lane {
-    parcel: Parcel,
+struct Joined {
+    consignment: Consignment,
     deliveries: Vec<(Option<u32>, Ticket)>,
 }
 
@@ -42,17 +43,17 @@ pub(super) async fn serve(link: &mut Link, attach: &Attach, address: Address) ->
     // .NET's "send via" names the real target so. A transaction here reaches any entity anyway.
     let destination = attach.property("com.microsoft:transfer-destination-address").text();
     let (end, address) = (link.end.clone(), destination.map_or(address, Address::parse));
-    let (mut inlet, outlet) = Inlet::open(end.requester(), &address).await?;
+    let (mut inlet, permit) = Inlet::open(end.requester(), &address).await?;
     if attach.desires(idempotent::CAPABILITY) {
-        return idempotent::serve(link, attach, &inlet, &outlet).await;
+        return idempotent::serve(link, attach, &inlet, &permit).await;
     }
     end.accept(&Terms::default());
 
     let (mut lapse, mut numbers, mut held_over) =
-        (pin!(outlet.lapse()), Vec::<Numbers>::new(), None);
+        (pin!(permit.lapse()), Vec::<Numbers>::new(), None);
     loop {
-        let mut lanes = Vec::from_iter(held_over.take());
-        let mut next = match lanes.is_empty() {
+        let mut round = Vec::from_iter(held_over.take());
+        let mut next = match round.is_empty() {
             false => link.waiting_delivery(),
             true => tokio::select! {
                 lapsed = &mut lapse => return Err(lapsed.into()),
@@ -64,22 +65,24 @@ pub(super) async fn serve(link: &mut Link, attach: &Attach, address: Address) ->
         };
         end.shared.broker.refresh(&mut inlet.target);
         while let Some((delivery, ticket)) = next {
-            held_over =
-                inlet.take(&end, delivery, ticket).and_then(|lane| inlet.join(&mut lanes, lane));
+            held_over = inlet
+                .take(&end, delivery, ticket)
+                .and_then(|joined| inlet.join(&mut round, joined));
             next = if held_over.is_some() { None } else { link.waiting_delivery() };
         }
-        numbers.resize_with(numbers.len().max(lanes.len()), Numbers::default);
-        let stored =
-            lanes.into_iter().zip(&mut numbers).map(|(Lane { parcel, deliveries }, numbers)| {
+        numbers.resize_with(numbers.len().max(round.len()), Numbers::default);
+        let stored = round.into_iter().zip(&mut numbers).map(
+            |(Joined { consignment, deliveries }, numbers)| {
                 let (request, inlet, end) = (numbers.issue(), &inlet, &end);
                 async move {
                     answer(
                         end,
                         deliveries.iter().filter_map(|it| it.0),
-                        inlet.store(parcel, request).await.map_err(Fault::from),
+                        inlet.store(consignment, request).await.map_err(Fault::from),
                     )
                 }
-            });
+            },
+        );
         join_all(stored).await.into_iter().collect::<Result<()>>()?;
     }
 }
@@ -99,51 +102,56 @@ pub(super) fn answer(
 }
 
 impl Inlet {
-    async fn open(requester: &Requester, address: &Address) -> Result<(Self, Outlet)> {
+    async fn open(requester: &Requester, address: &Address) -> Result<(Self, SendPermit)> {
         let (hub, partition, publisher) = match address.hub_inlet() {
             Some(HubInlet::Partition(hub, id)) => (Some(hub), Some(id), None),
             Some(HubInlet::Publisher(hub, name)) => (Some(hub), None, Some(name)),
             None => (None, None, None),
         };
-        let through = |outlet: Outlet, partition, publisher| {
-            let (requester, target) = (requester.clone(), outlet.target.clone());
-            (Self { requester, target, partition, publisher }, outlet)
+        let through = |permit: SendPermit, partition, publisher| {
+            let (requester, target) = (requester.clone(), permit.target.clone());
+            (Self { requester, target, partition, publisher }, permit)
         };
         if let Some(hub) = hub {
-            match persist(|| requester.hub_outlet(hub.clone(), partition, publisher.as_deref()))
-                .await
+            match persist(|| {
+                requester.hub_send_permit(hub.clone(), partition, publisher.as_deref())
+            })
+            .await
             {
                 // A queue's name may look like that too.
                 Err(error) if error.kind() == ErrorKind::HubNotFound && address.name().is_ok() => {}
-                outlet => return Ok(through(outlet?, partition, publisher)),
+                permit => return Ok(through(permit?, partition, publisher)),
             }
         }
         let name = address.name()?;
-        Ok(through(persist(|| requester.outlet(name.clone())).await?, None, None))
+        Ok(through(persist(|| requester.send_permit(name.clone())).await?, None, None))
     }
 
-    pub(super) fn parcel(&self, delivery: &Delivery) -> Result<Parcel> {
-        let parcel = match &self.target {
+    pub(super) fn consignment(&self, delivery: &Delivery) -> Result<Consignment> {
+        let consignment = match &self.target {
             Target::Hub(hub) => {
-                Parcel::of_events(delivery, self.publisher.as_deref(), hub.partition_count)?
+                Consignment::of_events(delivery, self.publisher.as_deref(), hub.partition_count)?
             }
-            Target::Entity(entity) => Parcel::of_messages(delivery, entity)?,
+            Target::Entity(entity) => Consignment::of_messages(delivery, entity)?,
         };
-        Ok(Parcel { route: self.partition.map_or(parcel.route, Route::Partition), ..parcel })
+        Ok(Consignment {
+            route: self.partition.map_or(consignment.route, Route::Partition),
+            ..consignment
+        })
     }
 
-    /// Returns a lane for the delivery alone, unless that has been answered here.
-    fn take(&self, end: &LinkEnd, delivery: Delivery, ticket: Ticket) -> Option<Lane> {
-        let answer = match (self.parcel(&delivery), delivery.transaction) {
-            (Ok(parcel), None) => {
-                return Some(Lane { parcel, deliveries: vec![(delivery.id, ticket)] });
+    /// Returns a batch of the delivery alone, unless that has been answered here.
+    fn take(&self, end: &LinkEnd, delivery: Delivery, ticket: Ticket) -> Option<Joined> {
+        let answer = match (self.consignment(&delivery), delivery.transaction) {
+            (Ok(consignment), None) => {
+                return Some(Joined { consignment, deliveries: vec![(delivery.id, ticket)] });
             }
-            (Ok(parcel), Some(id)) => {
+            (Ok(consignment), Some(id)) => {
                 let added = end.shared.transactions.send(
                     &id,
                     &self.target,
                     self.partition,
-                    parcel.into_bytes(),
+                    consignment.into_bytes(),
                 );
                 added.map(|()| Answer::Done(Verdict::Accepted, Some(id)))
             }
@@ -156,8 +164,8 @@ impl Inlet {
         None
     }
 
-    /// Gives the lane back if it must wait for the next round.
-    fn join(&self, lanes: &mut Vec<Lane>, mut next: Lane) -> Option<Lane> {
+    /// Gives `next` back if it must wait for the next round.
+    fn join(&self, round: &mut Vec<Joined>, mut next: Joined) -> Option<Joined> {
         let max_count = match &self.target {
             Target::Entity(it) if it.kind == EntityKind::Topic => MAX_JOINED_IN_TOPIC,
             // Near its quota, it may have room for one and not for two.
@@ -169,15 +177,16 @@ impl Inlet {
             Target::Entity(_) => MAX_BATCH_MESSAGES,
             Target::Hub(_) => usize::MAX,
         };
-        let has_room = lanes.len() < LANES;
-        match lanes.iter_mut().find(|lane| lane.parcel.route == next.parcel.route) {
-            None if has_room => lanes.push(next),
-            Some(Lane { parcel, deliveries })
-                if parcel.count + next.parcel.count <= max_count
-                    && parcel.bytes.len() + next.parcel.bytes.len() <= MAX_BATCH_BYTES =>
+        let has_room = round.len() < BATCHES_PER_ROUND;
+        match round.iter_mut().find(|joined| joined.consignment.route == next.consignment.route) {
+            None if has_room => round.push(next),
+            Some(Joined { consignment, deliveries })
+                if consignment.count + next.consignment.count <= max_count
+                    && consignment.bytes.len() + next.consignment.bytes.len()
+                        <= MAX_BATCH_BYTES =>
             {
-                parcel.count += next.parcel.count;
-                parcel.bytes.append(&mut next.parcel.bytes);
+                consignment.count += next.consignment.count;
+                consignment.bytes.append(&mut next.consignment.bytes);
                 deliveries.append(&mut next.deliveries);
             }
             _ => return Some(next),
@@ -187,15 +196,15 @@ impl Inlet {
 
     pub(super) async fn store(
         &self,
-        parcel: Parcel,
+        consignment: Consignment,
         request: Option<ProducerSequence>,
     ) -> tercet_model::Result<()> {
         let (Self { requester, publisher, .. }, encoding) = (self, Encoding::Amqp);
         match &self.target {
             Target::Hub(hub) => {
                 let partition =
-                    if let Route::Partition(id) = parcel.route { Some(id) } else { None };
-                for (place, bytes) in (0..).zip(outgoing::batches(parcel.into_bytes())?) {
+                    if let Route::Partition(id) = consignment.route { Some(id) } else { None };
+                for (place, bytes) in (0..).zip(outgoing::batches(consignment.into_bytes())?) {
                     let producer =
                         request.map(|it| ProducerSequence { producer: it.producer ^ place, ..it });
                     let batch = || {
@@ -209,16 +218,16 @@ impl Inlet {
                             bytes: bytes.clone(),
                         }
                     };
-                    persist(|| requester.produce(batch())).await?;
+                    persist_change(|| requester.produce(batch())).await?;
                 }
             }
             Target::Entity(entity) => {
-                let bytes = parcel.into_bytes();
+                let bytes = consignment.into_bytes();
                 let batch = || {
                     let (entity, bytes) = (entity.path.name.clone(), bytes.clone());
                     MessageBatch { entity, id: None, request, partition: None, encoding, bytes }
                 };
-                persist(|| requester.send(batch())).await?;
+                persist_change(|| requester.send(batch())).await?;
             }
         }
         Ok(())

@@ -6,7 +6,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use parking_lot::Mutex;
 use tercet_amqp_codec::Sections;
-use tercet_broker::retry::{Numbers, persist};
+use tercet_broker::retry::{Numbers, persist_change};
 use tercet_broker::{Encoding, SettleStep, Target, TransactionRequest};
 use tercet_model::limits::{MAX_SETTLED_MESSAGES, MAX_TRANSACTION_BYTES};
 use tercet_model::{PartitionId, SessionLock, Settlement, Source};
@@ -171,7 +171,7 @@ async fn control(
     let work = TransactionRequest { request: numbers.issue(), ..work.map_err(rolled_back)? };
     if work.settles.len() + work.sends.len() + work.produces.len() > 0 {
         let committed =
-            persist(|| end.requester().transact(work.clone())).await.map_err(Fault::from);
+            persist_change(|| end.requester().transact(work.clone())).await.map_err(Fault::from);
         // An attempt that failed for want of a leader may have been committed.
         committed.map_err(|fault| if fault.is_transient() { fault } else { rolled_back(fault) })?;
     }

@@ -3,7 +3,7 @@
 use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 use tercet_amqp_codec::Item;
-use tercet_broker::retry::{Numbers, persist};
+use tercet_broker::retry::persist;
 use tercet_broker::{Credit, Delivered, Encoding, MessageBatch, Peek, Receiving, Target};
 use tercet_model::limits::{MAX_BATCH_BYTES, MAX_PAGE_MESSAGES};
 use tercet_model::{
@@ -14,7 +14,7 @@ use tercet_model::{
 use super::{Reply, Request};
 use crate::annotate::{Unpacked, millis};
 use crate::fault::{Fault, Result};
-use crate::outgoing::Parcel;
+use crate::outgoing::Consignment;
 use crate::settling::{Settler, changes_in, settlements};
 
 /// Azure takes 500, and lately 4,000.
@@ -82,20 +82,17 @@ impl Request<'_> {
 
     pub(super) async fn receive_deferred(&self) -> Result<Reply> {
         let held = self.session_if_any()?;
-        let (mut runs, mut numbers) = (Vec::new(), Numbers::default());
+        let (requester, mut runs) = (&self.shared.requester, Vec::new());
         for wanted in self.numbers_by_partition()? {
-            let request = numbers.issue();
-            runs.extend(
-                persist(|| {
-                    self.shared.requester.receive_deferred(
-                        self.source.clone(),
-                        request,
-                        held.clone(),
-                        wanted.clone(),
-                    )
-                })
-                .await?,
-            );
+            let receive = |request| {
+                requester.receive_deferred(
+                    self.source.clone(),
+                    request,
+                    held.clone(),
+                    wanted.clone(),
+                )
+            };
+            runs.extend(self.shared.broker.exactly_once(receive).await?);
         }
         if self.body.get("receiver-settle-mode").number() == Some(0) {
             let tokens: Vec<_> = runs.iter().flat_map(Delivered::tokens).collect();
@@ -108,18 +105,18 @@ impl Request<'_> {
 
     pub(super) async fn schedule(&self) -> Result<Reply> {
         let (requester, name) = (&self.shared.requester, self.address.name()?);
-        let Target::Entity(entity) = persist(|| requester.outlet(name.clone())).await?.target
+        let Target::Entity(entity) = persist(|| requester.send_permit(name.clone())).await?.target
         else {
             return Err(Fault::not_allowed(format!(
                 "{name} is a hub, and only queues and topics schedule"
             )));
         };
-        let mut parcel = Parcel::default();
+        let mut consignment = Consignment::default();
         self.several("messages", |it| it.get("message").bytes())?
             .into_iter()
-            .try_for_each(|it| parcel.push_for(&entity, it))?;
-        let (request, bytes) = (Numbers::default().issue(), parcel.into_bytes());
-        let batch = || MessageBatch {
+            .try_for_each(|it| consignment.push_for(&entity, it))?;
+        let bytes = consignment.into_bytes();
+        let batch = |request| MessageBatch {
             entity: name.clone(),
             id: None,
             request,
@@ -127,7 +124,8 @@ impl Request<'_> {
             encoding: Encoding::Amqp,
             bytes: bytes.clone(),
         };
-        let sent = persist(|| requester.send(batch())).await?;
+        let sent =
+            self.shared.broker.exactly_once(|request| requester.send(batch(request))).await?;
         // A duplicate has no number.
         let numbers = sent.numbers.into_iter().flat_map(|(count, first)| {
             (0..u64::from(count)).map(move |at| first.map_or(0, |it| (it + at).cast_signed()))
@@ -136,17 +134,11 @@ impl Request<'_> {
     }
 
     pub(super) async fn cancel_scheduled(&self) -> Result<Reply> {
-        let (name, mut numbers) = (self.address.name()?, Numbers::default());
+        let (requester, name) = (&self.shared.requester, self.address.name()?);
         for wanted in self.numbers_by_partition()? {
-            let request = numbers.issue();
-            persist(|| {
-                self.shared.requester.cancel_scheduled(
-                    (name.clone(), None),
-                    request,
-                    wanted.clone(),
-                )
-            })
-            .await?;
+            let cancel =
+                |request| requester.cancel_scheduled((name.clone(), None), request, wanted.clone());
+            self.shared.broker.exactly_once(cancel).await?;
         }
         Ok(Reply::empty(200))
     }
@@ -198,7 +190,7 @@ impl Request<'_> {
     }
 
     fn settler(&self) -> Settler {
-        Settler::new(&self.shared.requester, &self.source)
+        Settler::for_one_request(&self.shared.broker, &self.shared.requester, &self.source)
     }
 
     fn lock_tokens(&self) -> Result<Vec<LockToken>> {

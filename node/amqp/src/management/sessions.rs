@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use tercet_amqp_codec::{Item, Writer};
 use tercet_broker::TransactionRequest;
-use tercet_broker::retry::{Numbers, persist};
+use tercet_broker::retry::persist;
 use tercet_model::{SessionInfo, SessionLock, Timestamp};
 
 use super::{Reply, Request};
@@ -57,9 +57,13 @@ impl Request<'_> {
         if let Some(id) = self.transaction {
             self.shared.transactions.settle(id, &self.source, Vec::new(), Some(state))?;
         } else {
-            let (request, source) = (Numbers::default().issue(), self.source.clone());
-            let change = TransactionRequest::of_session_state(request, source, state);
-            persist(|| self.shared.requester.transact(change.clone())).await?;
+            let set = |request| {
+                let (source, state) = (self.source.clone(), state.clone());
+                self.shared
+                    .requester
+                    .transact(TransactionRequest::of_session_state(request, source, state))
+            };
+            self.shared.broker.exactly_once(set).await?;
         }
         Ok(Reply::empty(200))
     }

@@ -20,7 +20,7 @@ pub fn converse(input: &[u8]) {
                 wire.drained(link);
             }
             Event::Delivery(link, delivery) => {
-                _ = crate::outgoing::Parcel::of_events(&delivery, None, 4);
+                _ = crate::outgoing::Consignment::of_events(&delivery, None, 4);
                 wire.settle(link, delivery.id, &Answer::ACCEPTED);
             }
             Event::Disposition(..) => {}

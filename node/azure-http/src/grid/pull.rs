@@ -92,6 +92,12 @@ pub(super) async fn settle(
             {
                 None
             }
+            // A status other than 200 would say that nothing has been settled.
+            Err(error) if !succeeded.is_empty() => {
+                let code: &str = error.kind().into();
+                failed.extend(tokens.iter().map(|(text, _)| failure(text, code, error.message())));
+                continue;
+            }
             outcome => Some(outcome?),
         };
         for (position, (text, _)) in (0..).zip(tokens) {

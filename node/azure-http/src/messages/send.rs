@@ -8,6 +8,7 @@ use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use serde_json::{Map, Value as Json};
 use tercet_broker::{Batch, Encoding, MessageBatch};
+use tercet_events::is_media_type;
 use tercet_model::{EntityName, Error, Field, HubName, Message, PartitionId, Result};
 use tercet_proto::{batch, v1};
 
@@ -20,9 +21,7 @@ const BATCH: &str = "application/vnd.microsoft.servicebus.json";
 
 pub(crate) async fn send(request: &Request, target: Target, body: Bytes) -> Result<Response> {
     let content_type = request.header(CONTENT_TYPE.as_str())?;
-    let is_batch = content_type
-        .and_then(|it| it.split(';').next())
-        .is_some_and(|it| it.trim().eq_ignore_ascii_case(BATCH));
+    let is_batch = content_type.is_some_and(|it| is_media_type(it, BATCH));
     let sent = if is_batch { read_batch(&body)? } else { vec![read_single(request, body).await?] };
     match target {
         Target::Partition(hub, id) => produce(request, hub, Some(id), None, sent).await,

@@ -65,7 +65,7 @@ impl Requester {
     }
 
     /// Sends a batch on its way, ahead of any that is submitted later, and returns its outcome.
-    pub async fn submit_messages(
+    async fn submit_messages(
         self,
         batch: MessageBatch,
     ) -> Result<impl Future<Output = Result<Sent>>> {

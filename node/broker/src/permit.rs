@@ -1,19 +1,19 @@
 //! For protocols in which a sender opens a link to a name, and only then sends.
 
 use tercet_engine::query;
-use tercet_model::{EntityName, Error, HubName, PartitionId, PartitionInfo, Result};
+use tercet_model::{EntityName, Error, HubName, PartitionId, Result};
 
 use crate::access::{Call, Operation, Resource};
 use crate::produce::producing;
 use crate::{Requester, Target, deadline};
 
 /// Something that the caller may send to.
-pub struct Outlet {
+pub struct SendPermit {
     pub target: Target,
     call: Call,
 }
 
-impl Outlet {
+impl SendPermit {
     /// Why the caller may no longer send, once that is so.
     pub async fn lapse(&self) -> Error {
         self.call.lapse().await
@@ -22,12 +22,12 @@ impl Outlet {
 
 impl Requester {
     /// To a hub's partition, or as one of its publishers.
-    pub async fn hub_outlet(
+    pub async fn hub_send_permit(
         &self,
         name: HubName,
         partition: Option<PartitionId>,
         publisher: Option<&str>,
-    ) -> Result<Outlet> {
+    ) -> Result<SendPermit> {
         let (broker, call) = (
             &self.broker,
             self.begin(Operation::Produce, producing(&name, partition, publisher)?)?,
@@ -38,30 +38,14 @@ impl Requester {
             publisher.map(|name| broker.require_unrevoked(&hub, name)).transpose()?;
             Ok(hub)
         });
-        Ok(Outlet { target: Target::Hub(hub.await?), call })
+        Ok(SendPermit { target: Target::Hub(hub.await?), call })
     }
 
     /// To the hub, queue or topic with this name.
-    pub async fn outlet(&self, name: EntityName) -> Result<Outlet> {
+    pub async fn send_permit(&self, name: EntityName) -> Result<SendPermit> {
         // The same right and the same path, whichever it turns out to be.
         let call = self.begin(Operation::Send, Resource::named(Some(&name)))?;
-        Ok(Outlet { target: self.broker.named(&name).await?, call })
-    }
-
-    /// What one of a hub's partitions holds.
-    pub async fn partition(&self, name: HubName, id: PartitionId) -> Result<PartitionInfo> {
-        let (broker, deadline) = (&self.broker, deadline());
-        self.on_hub(
-            (Operation::Describe, Resource::hub(&name)),
-            &name.into(),
-            deadline,
-            |hub| async move {
-                let shard = broker.partition(&hub, id)?.shard;
-                shard.catch_up(deadline).await?;
-                shard.ask(query::partition_info(hub.id, id, shard.now())).await
-            },
-        )
-        .await
+        Ok(SendPermit { target: self.broker.named(&name).await?, call })
     }
 
     /// The sequence number of the last batch that a partition remembers of a producer.
