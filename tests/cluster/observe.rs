@@ -119,7 +119,7 @@ async fn metrics_tell_what_has_passed_and_what_waits() {
         let queues = (0..100).map(|n| format!("[[queues]]\nname = 'empty-{hundred}-{n}'\n"));
         run_on(&cluster, "apply -", &String::from_iter(queues)).await;
     }
-    let series = scrape_with(node, &[("entities", 1001.0)]).await;
+    let series = scrape_with(node, &[("entities", 1003.0)]).await;
     assert_eq!(series.keys().filter(|name| name.starts_with("queue_dead_letters{")).count(), 1000);
     assert_eq!(series["queue_dead_letters{entity=jobs,kind=queue}"], 1.0);
 }

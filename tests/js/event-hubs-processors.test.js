@@ -42,7 +42,9 @@ test("two processors share a hub and resume after a restart", async (t) => {
   const first = start(600_000);
   assert.equal(await shares(first), "2");
   const second = start(600_000);
-  await eventually(async () => (await shares(first, second)) === "1,1");
+  // One that loses its partition while it handles events misses the error, and takes it back.
+  await eventually(() => first.partitions.size === 1 && second.partitions.size === 1);
+  assert.equal(await shares(first, second), "1,1");
   assert.deepEqual(among([0, 1], second), []);
   await first.consumer.close();
   await second.consumer.close();

@@ -68,7 +68,7 @@ class Frames:
             assert performative.descriptor != DETACH, performative
 
     def message(self):
-        message = Message()
+        self.decoded.append(message := Message())
         message.decode(self.read(TRANSFER)[1])
         return message
 
