@@ -31,12 +31,13 @@ async fn add_node(cluster: &mut Cluster, id: u32, zone: &str) {
 
 /// Removes a running node, which stops by itself with nothing but the catalog in its folder.
 async fn remove_node(cluster: &mut Cluster, id: u32, options: &str) {
-    let node = cluster.forget_node(id);
     let connection =
         format!("--connection '{}'", connection_to(cluster, cluster.nodes().last().unwrap().id()));
     tercet(&format!("node {connection} drain {id} {options}")).succeeds().await;
-    let shards = || std::fs::read_dir(node.data_dir().join("shards")).unwrap().count();
+    let shards = || std::fs::read_dir(cluster.node(id).data_dir().join("shards")).unwrap().count();
     wait_until("its replicas to be deleted", async || shards() == 1).await;
+    // Only now, so that a failure shows its log.
+    let node = cluster.forget_node(id);
     tercet(&format!("node {connection} remove {id}")).succeeds().await;
     wait_until("the node to stop", async || node.has_ended()).await;
 }
