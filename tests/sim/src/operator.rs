@@ -15,6 +15,7 @@ const RETRY_PAUSE: Duration = Duration::from_millis(500);
 #[derive(Clone, Copy, Debug, IntoStaticStr)]
 pub(crate) enum Change {
     Add(NodeId),
+    Drain(NodeId),
     /// Drains the node first.
     Remove(NodeId),
     Shards(u32),
@@ -29,6 +30,7 @@ pub(crate) async fn make(changes: Vec<Change>, client: Client) {
                 let address = Port::Peer.of(node);
                 insist(|| client.add_node(&address)).await;
             }
+            Change::Drain(node) => insist(|| client.drain_node(node, true)).await,
             Change::Remove(node) => {
                 insist(|| client.drain_node(node, true)).await;
                 insist(|| client.remove_node(node)).await;

@@ -99,21 +99,35 @@ impl Trial {
         }
     }
 
-    /// Every change must be made, and the cluster must become healthy without anyone's help.
+    /// Every change must be made, and the cluster must become healthy and tidy without anyone's help.
     pub(crate) fn expect_health(&mut self) {
         let changes = OptionFuture::from(self.changes.take());
         self.world.run("changing the membership", RECOVERY_BOUND, changes);
         let deadline = os::elapsed() + RECOVERY_BOUND;
         loop {
             let status = self.status();
-            if status.as_ref().is_ok_and(|status| status.healthy && !status.rebalancing) {
+            let hoarders = status.iter().flat_map(|status| self.hoarders(status)).collect_vec();
+            if hoarders.is_empty() && status.as_ref().is_ok_and(|it| it.healthy && !it.rebalancing)
+            {
                 return;
             } else if os::elapsed() > deadline {
                 let problems = status.map(|status| (status.problems, status.shards));
-                self.give_up(format_args!("the cluster stays unhealthy: {problems:?}"));
+                self.give_up(format_args!(
+                    "the cluster stays unhealthy, or nodes {hoarders:?} keep old replicas: {problems:?}"
+                ));
             }
             self.world.wait(POLL_INTERVAL);
         }
+    }
+
+    /// The nodes that store more than the catalog and the replicas that are theirs.
+    fn hoarders(&self, status: &ClusterStatus) -> Vec<NodeId> {
+        let replicas = status.shards.iter().skip(1).flat_map(|shard| &shard.replicas);
+        let held = replicas.counts_by(|replica| NodeId(replica.node));
+        let nodes = status.nodes.iter().filter_map(|it| Some(NodeId(it.node.as_ref()?.id)));
+        let is_hoarder =
+            |node: &NodeId| self.world.stored_replicas(*node) > 1 + held.get(node).unwrap_or(&0);
+        nodes.filter(is_hoarder).collect()
     }
 
     /// Heals what is left, lets the workload end, and checks its history.

@@ -71,13 +71,14 @@ pub(super) fn either(trial: &mut Trial) {
     one_of(&[passing_faults, passing_faults, lasting_faults, changing_membership])(trial);
 }
 
-/// Adds nodes and removes some that they stand in for, so that three zones remain.
+/// Adds nodes, and drains or removes some that they stand in for, so that three zones remain.
 pub(super) fn changing_membership(trial: &mut Trial) {
     let mut changes = Vec::new();
     for _ in 0..rand::random_range(1..=2) {
         let new = trial.world.start_node();
         changes.push(Change::Add(new));
-        changes.extend(one_of(&[None, Some(new), Some(NodeId(new.0 - 3))]).map(Change::Remove));
+        let leaving = one_of(&[None, Some(new), Some(NodeId(new.0 - 3))]);
+        changes.extend(leaving.map(one_of(&[Change::Drain, Change::Remove])));
     }
     if rand::random_ratio(1, 4) {
         changes.insert(rand::random_range(0..=changes.len()), Change::Shards(2));

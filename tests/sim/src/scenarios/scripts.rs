@@ -201,6 +201,8 @@ fn grow_and_shrink(trial: &mut Trial) {
     let [b, c, d] = [(); 3].map(|()| trial.world.start_node());
     trial.change(vec![Add(b), Add(c), Add(d), Shards(2)]);
     trial.expect_health();
+    trial.change(vec![Drain(b)]);
+    trial.expect_health();
     trial.change(vec![Remove(b), Remove(d), Remove(c)]);
 }
 

@@ -53,6 +53,10 @@ impl World {
         self.nodes.keys().copied().collect()
     }
 
+    pub(crate) fn stored_replicas(&self, node: NodeId) -> usize {
+        self.nodes[&node].stored_replicas()
+    }
+
     /// Starts another node, in the next of three zones. It waits to be added to the cluster.
     pub(crate) fn start_node(&mut self) -> NodeId {
         let id = NodeId(self.nodes.len() as u32 + 1);

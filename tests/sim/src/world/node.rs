@@ -131,6 +131,11 @@ impl Node {
         _ = fs::remove_dir_all(self.folder());
     }
 
+    /// Counts those too that are set aside or half deleted.
+    pub(super) fn stored_replicas(&self) -> usize {
+        fs::read_dir(self.folder().join("shards")).map_or(0, Iterator::count)
+    }
+
     fn folder(&self) -> PathBuf {
         format!("node-{}", self.id).into()
     }
