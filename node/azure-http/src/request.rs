@@ -23,6 +23,8 @@ const TIME_FOR_BODY: Duration = Duration::from_mins(1);
 pub(crate) struct Request {
     pub method: Method,
     pub uri: Uri,
+    /// Without escapes, and with names in lower case.
+    pub parameters: Vec<(String, String)>,
     pub headers: HeaderMap,
     pub extensions: Extensions,
     pub origin: Arc<Origin>,
@@ -37,6 +39,7 @@ impl Request {
         let origin: Arc<Origin> = parts.extensions.remove().expect("the gate adds it");
         let request = Self {
             method: parts.method,
+            parameters: parameters(&parts.uri),
             uri: parts.uri,
             headers: parts.headers,
             extensions: parts.extensions,
@@ -64,20 +67,12 @@ impl Request {
         text.transpose().map_err(|_| Error::invalid(format!("the header {name} is not UTF-8")))
     }
 
-    /// With names in lower case. A `+` stays one, as Azure's SDKs take it when they sign.
-    pub(crate) fn parameters(&self) -> impl Iterator<Item = (String, Cow<'_, str>)> {
-        let decode = |text| percent_decode_str(text).decode_utf8_lossy();
-        let pairs = self.uri.query().unwrap_or_default().split('&').filter(|it| !it.is_empty());
-        let pairs = pairs.map(|pair| pair.split_once('=').unwrap_or((pair, "")));
-        pairs.map(move |(name, value)| (decode(name).to_ascii_lowercase(), decode(value)))
-    }
-
-    pub(crate) fn parameter(&self, name: &str) -> Option<Cow<'_, str>> {
-        self.parameters().find(|it| it.0 == name).map(|it| it.1)
+    pub(crate) fn parameter(&self, name: &str) -> Option<&str> {
+        self.parameters.iter().find(|it| it.0 == name).map(|it| it.1.as_str())
     }
 
     pub(crate) fn number<T: FromStr>(&self, parameter: &str) -> Result<Option<T>> {
-        self.parameter(parameter).map(|text| number(parameter, &text)).transpose()
+        self.parameter(parameter).map(|text| number(parameter, text)).transpose()
     }
 
     /// As the client knows this node.
@@ -90,6 +85,14 @@ impl Request {
         let scheme = if self.origin.is_encrypted { "https" } else { "http" };
         format!("{scheme}://{}/{}", self.host(), path.trim_start_matches('/'))
     }
+}
+
+/// A `+` stays one, as Azure's SDKs take it when they sign.
+fn parameters(uri: &Uri) -> Vec<(String, String)> {
+    let decode = |text| percent_decode_str(text).decode_utf8_lossy();
+    let pairs = uri.query().unwrap_or_default().split('&').filter(|it| !it.is_empty());
+    let pairs = pairs.map(|pair| pair.split_once('=').unwrap_or((pair, "")));
+    pairs.map(|(name, value)| (decode(name).to_ascii_lowercase(), decode(value).into())).collect()
 }
 
 pub(crate) async fn read_body(body: Body) -> Result<Bytes> {

@@ -16,7 +16,7 @@ pub(super) async fn serve(
     container: Option<String>,
 ) -> Result<Response> {
     let paging = Paging::of(request)?;
-    let text = |name| paging.text(name).unwrap_or_default().into_owned();
+    let text = |name| paging.text(name).unwrap_or_default().to_owned();
     let listing = Listing {
         container: container.clone(),
         prefix: text("prefix"),

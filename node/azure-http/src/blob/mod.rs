@@ -89,7 +89,7 @@ impl Operation {
             );
             Fault::bad_request("UnsupportedQueryParameter", message)
         };
-        let asked = (request.method.as_str(), &*component);
+        let asked = (request.method.as_str(), component);
         let Some(target) = target else {
             return (asked == ("GET", "list")).then_some(Self::List(None)).ok_or_else(unsupported);
         };

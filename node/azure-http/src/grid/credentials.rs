@@ -22,11 +22,7 @@ pub(super) fn are_only_grids(request: &Request) -> bool {
 pub(super) async fn sign_in(request: &Request, topic: &EntityName) -> Result<()> {
     let (requester, authorization) = (&request.requester, request.header(AUTHORIZATION.as_str())?);
     let after = |scheme| authorization?.strip_prefix(scheme);
-    let key = request
-        .header(KEY)?
-        .or(after("SharedAccessKey "))
-        .map(Into::into)
-        .or(request.parameter(KEY));
+    let key = request.header(KEY)?.or(after("SharedAccessKey ")).or(request.parameter(KEY));
     let token =
         request.header(TOKEN)?.or(after(Signature::SCHEME).filter(|it| it.starts_with("r=")));
     let shown = match (key, token, authorization) {

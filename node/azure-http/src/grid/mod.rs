@@ -43,7 +43,7 @@ pub(crate) async fn serve(request: &Request, body: Body) -> Response {
 async fn answer(request: &Request, body: Body) -> Result<Response> {
     let path = request.path()?;
     if path == VALIDATION_PATH {
-        request.broker.confirm_webhook(&request.parameter("token").unwrap_or_default()).await?;
+        request.broker.confirm_webhook(request.parameter("token").unwrap_or_default()).await?;
         return Ok("The webhook has been validated.\n".into_response());
     }
     if !is_operation(request, &path) {

@@ -154,7 +154,7 @@ fn claim(request: &Request, id: &str) -> Result<(u128, PopReceipt)> {
     let unknown =
         |_| Fault::new(StatusCode::NOT_FOUND, "MessageNotFound", "no message has such an id");
     let id = Uuid::try_parse(id).map_err(unknown)?.as_u128();
-    let bytes = RECEIPT.decode(&*receipt).ok().and_then(|bytes| bytes.try_into().ok());
+    let bytes = RECEIPT.decode(receipt).ok().and_then(|bytes| bytes.try_into().ok());
     match bytes.map(|bytes| LockToken::from(u128::from_be_bytes(bytes))) {
         Some(LockToken { lock, message }) if message == id as u64 => {
             Ok((id, PopReceipt { message, receipt: lock }))
@@ -174,7 +174,7 @@ fn seconds(count: i64) -> Duration {
 fn number(request: &Request, name: &str) -> Result<Option<i64>> {
     let refusal =
         |text: &str| invalid_value(request, name, not_a("whole number", name, text).message());
-    request.parameter(name).map(|text| text.parse().map_err(|_| refusal(&text))).transpose()
+    request.parameter(name).map(|text| text.parse().map_err(|_| refusal(text))).transpose()
 }
 
 fn within(request: &Request, name: &str, range: RangeInclusive<i64>) -> Result<Option<i64>> {

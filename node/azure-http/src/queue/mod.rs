@@ -100,7 +100,7 @@ fn account_in_host(host: &str) -> Option<&str> {
 impl<'a> Operation<'a> {
     fn of(request: &Request, segments: &[&'a str]) -> Result<Self> {
         let component = request.parameter("comp").unwrap_or_default();
-        Ok(match (request.method.as_str(), segments, &*component) {
+        Ok(match (request.method.as_str(), segments, component) {
             ("GET", [], "list") => Self::List,
             ("GET", [], "properties") => Self::GetProperties,
             ("PUT", [], "properties") => Self::SetProperties,

@@ -28,12 +28,12 @@ pub(super) async fn list(request: &Request, service_path: &str) -> Result<Respon
         (paging.text("prefix").unwrap_or_default(), paging.limit.unwrap_or(MAX_RESULTS));
     let mut next = Some(paging.first.clone().unwrap_or_default().max(prefix.to_string()));
     let (mut listed, mut bytes) = (Vec::new(), 0);
-    'pages: while let Some(first) = next.take().filter(|it| it.starts_with(&*prefix)) {
+    'pages: while let Some(first) = next.take().filter(|it| it.starts_with(prefix)) {
         let page = request.requester.entities((EntityKind::Queue, None), false, &first).await?;
         next = page.next;
         for (queue, _) in page.entities {
             let name = queue.path.folded_name();
-            if !name.starts_with(&*prefix) || super::name(&name).is_err() {
+            if !name.starts_with(prefix) || super::name(&name).is_err() {
                 continue;
             } else if listed.len() == limit.min(MAX_RESULTS) || bytes >= PAGE_BYTES {
                 next = Some(name);

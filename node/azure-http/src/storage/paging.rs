@@ -1,6 +1,5 @@
 //! What lists of containers, blobs and queues have in common.
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use axum::http::StatusCode;
@@ -28,7 +27,7 @@ impl<'a> Paging<'a> {
             ));
         }
         if let Some(marker) = paging.text("marker") {
-            let name = MARKER.decode(&*marker).ok().and_then(|it| String::from_utf8(it).ok());
+            let name = MARKER.decode(marker).ok().and_then(|it| String::from_utf8(it).ok());
             let foreign = || Fault::bad_request("InvalidMarker", "the marker is not from a list");
             paging.first = Some(name.ok_or_else(foreign)?);
         }
@@ -36,7 +35,7 @@ impl<'a> Paging<'a> {
     }
 
     /// A parameter, unless it is empty.
-    pub(crate) fn text(&self, name: &str) -> Option<Cow<'a, str>> {
+    pub(crate) fn text(&self, name: &str) -> Option<&'a str> {
         self.request.parameter(name).filter(|it| !it.is_empty())
     }
 

@@ -32,14 +32,14 @@ pub(super) async fn terms(request: &Request, need: &Need<'_>) -> Result<StoredPo
     let field = |name| request.parameter(name).filter(|it| !it.is_empty());
     let time = |name| {
         let unreadable = || Fault::unauthenticated(format!("the signature has no valid {name}"));
-        field(name).map(|text| parse_iso(&text).map(timestamp).ok_or_else(unreadable)).transpose()
+        field(name).map(|text| parse_iso(text).map(timestamp).ok_or_else(unreadable)).transpose()
     };
     let (start, expiry, permissions) = (time("st")?, time("se")?, field("sp").map(String::from));
     let stored = match (field("si"), need.container.and_then(|name| name.parse().ok())) {
         (None, _) => StoredPolicy::default(),
         (Some(id), Some(queue)) if need.service == "queue" && !is_for_account(request) => {
             let unknown = || Fault::unauthenticated("the queue has no access policy of that name");
-            request.broker.stored_policy(&queue, &id).await.ok_or_else(unknown)?
+            request.broker.stored_policy(&queue, id).await.ok_or_else(unknown)?
         }
         _ => return Err(Fault::unauthenticated("stored access policies are not supported here")),
     };
@@ -60,7 +60,7 @@ pub(super) fn signature(
     need: &Need<'_>,
     terms: &StoredPolicy,
 ) -> Result<StorageSignature> {
-    let field = |name| request.parameter(name).unwrap_or_default().into_owned();
+    let field = |name| request.parameter(name).unwrap_or_default().to_owned();
     if let Some((_, what)) = UNSUPPORTED.iter().find(|it| !field(it.0).is_empty()) {
         return Err(Fault::unauthenticated(format!("{what} are not supported")));
     }
@@ -119,7 +119,7 @@ pub(super) fn permissions(
     let (code, flaw) = if field("spr") == "https" && !request.origin.is_encrypted {
         ("AuthorizationProtocolMismatch", "is only for HTTPS".to_owned())
     } else if !field("sip").is_empty()
-        && !request.origin.address.is_some_and(|it| is_within(it.ip(), &field("sip")))
+        && !request.origin.address.is_some_and(|it| is_within(it.ip(), field("sip")))
     {
         ("AuthorizationSourceIPMismatch", "is for other client addresses".to_owned())
     } else if is_for_account(request) && !field("ss").contains(service) {

@@ -67,7 +67,7 @@ fn signed_text(request: &Request, account: &str, dialect: Dialect) -> Result<Str
         _ = writeln!(text, "{name}:{}", request.header(name)?.unwrap_or_default());
     }
     _ = write!(text, "/{account}{}", request.uri.path());
-    for (name, value) in request.parameters().sorted() {
+    for (name, value) in request.parameters.iter().sorted() {
         if dialect == Dialect::Documented || !value.is_empty() {
             _ = write!(text, "\n{name}:{value}");
         }

@@ -178,7 +178,9 @@ impl Replica {
     pub(crate) fn votes(&self) -> bool {
         let server = self.raft.server_metrics();
         let server = server.borrow_watched();
-        self.fault().is_none() && server.membership_config.voter_ids().any(|id| id == self.id)
+        // Every request asks, and `voter_ids` would build a set.
+        let voters = server.membership_config.get_joint_config();
+        self.fault().is_none() && voters.iter().any(|voters| voters.contains(&self.id))
     }
 
     pub(crate) fn require_leader(&self) -> Result<LeaderId> {
