@@ -97,6 +97,18 @@ async fn a_closed_pipe_releases_what_it_did_not_take() {
 }
 
 #[tokio::test]
+async fn head_loses_no_message_that_it_does_not_show() {
+    let cluster = one_node().await;
+    run(&cluster, "queue create jobs --max-deliveries 1").await;
+    run_on(&cluster, "send jobs", &lines(0..20)).await;
+
+    assert_eq!(head_of(&cluster, "receive jobs --count 2", 2).await, lines(0..2));
+    assert_eq!(head_of(&cluster, "receive jobs", 3).await, lines(2..5));
+    let rest = run(&cluster, "receive jobs --wait 0s").await;
+    assert!(rest.ends_with(&lines(5..20)) && lines(2..20).ends_with(&rest), "{rest}");
+}
+
+#[tokio::test]
 async fn locks_outlast_a_slow_reader() {
     for (create, send) in [("", ""), ("--sessions", "--session s")] {
         let cluster = one_node().await;

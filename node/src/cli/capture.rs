@@ -7,6 +7,7 @@ use futures::TryStreamExt;
 use tercet_capture::CapturedEvent;
 
 use super::json::event::StoredEvent;
+use super::lockstep::Lockstep;
 use super::printer::Printer;
 
 #[derive(clap::Subcommand)]
@@ -24,7 +25,7 @@ pub(crate) enum Action {
 }
 
 pub(super) async fn run(Action::Read { location, json }: Action) -> Result<()> {
-    let mut printer = Printer::stdout(json, None);
+    let mut printer = Printer::stdout(json, None, Lockstep::default());
     let mut chunks = pin!(tercet_capture::read(&location));
     let mut next = chunks.try_next().await;
     while let Some(chunk) = next? {

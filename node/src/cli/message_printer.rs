@@ -11,6 +11,7 @@ use tercet_client::{Inbox, StoredMessage, SubQueue};
 use tokio_util::sync::CancellationToken;
 
 use super::json;
+use super::lockstep::Lockstep;
 use super::output::WRITE_FAILURE;
 use super::progress::output_progress;
 
@@ -24,11 +25,17 @@ pub(super) struct MessagePrinter {
     json: bool,
     sub_queue: SubQueue,
     progress: ProgressBar,
+    lockstep: Arc<Lockstep>,
 }
 
 impl MessagePrinter {
-    pub(super) fn new(inbox: &Inbox, json: bool) -> Self {
-        Self { json, sub_queue: inbox.sub_queue(), progress: output_progress() }
+    pub(super) fn new(inbox: &Inbox, json: bool, lockstep: Lockstep) -> Self {
+        Self {
+            json,
+            sub_queue: inbox.sub_queue(),
+            progress: output_progress(),
+            lockstep: Arc::new(lockstep),
+        }
     }
 
     /// Prints and flushes, and returns how many: all, unless `stop` comes first. A blocked standard
@@ -42,8 +49,8 @@ impl MessagePrinter {
         self.progress.inc(lines.text.len() as u64);
         let printed = Arc::new(AtomicUsize::new(0));
         let writing = tokio::task::spawn_blocking({
-            let (printed, stop) = (printed.clone(), stop.clone());
-            move || lines.write(io::stdout(), &printed, &stop)
+            let (lockstep, printed, stop) = (self.lockstep.clone(), printed.clone(), stop.clone());
+            move || lines.write(io::stdout().lock(), &lockstep, &printed, &stop)
         });
         let stuck = async {
             stop.cancelled().await;
@@ -84,16 +91,19 @@ impl Lines {
     fn write(
         &self,
         mut output: impl Write,
+        lockstep: &Lockstep,
         printed: &AtomicUsize,
         stop: &CancellationToken,
     ) -> io::Result<()> {
         let (mut start, mut ends) = (0, &self.ends[..]);
         while !ends.is_empty() && !stop.is_cancelled() {
-            let count = ends.partition_point(|end| end - start <= ATOMIC_WRITE_BYTES).max(1);
+            let room = if lockstep.is_on() { 0 } else { ATOMIC_WRITE_BYTES };
+            let count = ends.partition_point(|end| end - start <= room).max(1);
             let end = ends[count - 1];
             output.write_all(&self.text[start..end])?;
             output.flush()?;
             printed.fetch_add(count, Relaxed);
+            lockstep.await_reader()?;
             (start, ends) = (end, &ends[count..]);
         }
         Ok(())
@@ -109,7 +119,8 @@ mod tests {
         let lines = Lines { text: vec![0; 20_000], ends: vec![10, 4096, 15_000, 15_010, 20_000] };
         let printed_into = |room: usize| {
             let printed = AtomicUsize::new(0);
-            let written = lines.write(&mut vec![0; room][..], &printed, &CancellationToken::new());
+            let (lockstep, stop) = (Lockstep::default(), CancellationToken::new());
+            let written = lines.write(&mut vec![0; room][..], &lockstep, &printed, &stop);
             (printed.into_inner(), written.is_ok())
         };
         let expected = [(0, false), (2, false), (4, false), (5, true)];

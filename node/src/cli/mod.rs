@@ -13,6 +13,7 @@ mod fields;
 mod group;
 mod hub;
 mod json;
+mod lockstep;
 mod manifest;
 mod message_printer;
 mod names;

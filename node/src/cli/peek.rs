@@ -6,6 +6,7 @@ use tercet_client::limits::MAX_PAGE_MESSAGES;
 use tercet_client::{EntityKind, PeekOptions, SequenceNumber};
 use tokio_util::sync::CancellationToken;
 
+use super::lockstep::Lockstep;
 use super::message_printer::MessagePrinter;
 use super::source::{Selection, SelectionArgs};
 use super::{ConnectionArgs, note};
@@ -49,7 +50,7 @@ pub(super) async fn run(args: Args) -> Result<()> {
         let (from, session) = (args.from.unwrap_or(0), args.session.clone());
         let messages = inbox.peek(PeekOptions { from, states, session, limit });
         let mut pages = messages.ready_chunks(MAX_PAGE_MESSAGES as usize);
-        let printer = MessagePrinter::new(&inbox, args.json);
+        let printer = MessagePrinter::new(&inbox, args.json, Lockstep::default());
         while let Some(page) = pages.next().await {
             let printed =
                 printer.print(page.iter().map_while(|it| it.as_ref().ok()), &never).await?;

@@ -12,6 +12,7 @@ use tokio::runtime::Handle;
 use tokio::sync::watch;
 
 use super::json::event::{self, StoredEvent};
+use super::lockstep::Lockstep;
 use super::note;
 use super::output::WRITE_FAILURE;
 use super::progress::output_progress;
@@ -30,11 +31,12 @@ pub(super) struct Printer<W> {
     unflushed: Offsets,
     flushed: watch::Sender<Offsets>,
     progress: ProgressBar,
+    lockstep: Lockstep,
 }
 
 impl Printer<Stdout> {
-    pub(super) fn stdout(json: bool, count: Option<u64>) -> Self {
-        Self::new(io::stdout(), json, count, output_progress())
+    pub(super) fn stdout(json: bool, count: Option<u64>, lockstep: Lockstep) -> Self {
+        Self { lockstep, ..Self::new(io::stdout(), json, count, output_progress()) }
     }
 }
 
@@ -48,6 +50,7 @@ impl<W: Write> Printer<W> {
             unflushed: Offsets::new(),
             flushed: watch::Sender::default(),
             progress,
+            lockstep: Lockstep::default(),
         }
     }
 
@@ -124,7 +127,7 @@ impl<W: Write> Printer<W> {
             if let Some(partition) = stored.partition {
                 self.unflushed.insert(partition, stored.offset.saturating_add(1));
             }
-            if self.lines.len() >= FLUSH_BYTES {
+            if self.lines.len() >= FLUSH_BYTES || self.lockstep.is_on() {
                 self.flush()?;
             }
         }
@@ -145,6 +148,7 @@ impl<W: Write> Printer<W> {
             return Ok(());
         }
         let written = self.output.write_all(&self.lines).and_then(|()| self.output.flush());
+        let written = written.and_then(|()| self.lockstep.await_reader());
         self.progress.inc(self.lines.len() as u64);
         // Also after a failure, so that a later run does not take these for its own.
         self.lines.clear();

@@ -98,6 +98,13 @@ pub(crate) async fn run_on(cluster: &Cluster, words: &str, input: &str) -> Strin
     tercet(words).on(cluster).succeeds_on(input).await
 }
 
+/// What `tercet WORDS | head -n LINES` prints.
+pub(crate) async fn head_of(cluster: &Cluster, words: &str, lines: u32) -> String {
+    let mut shell = Program::new("sh");
+    shell.0.arg("-c").arg(format!("\"$0\" {words} | head -n {lines}"));
+    shell.path(binary()).on(cluster).succeeds().await
+}
+
 /// The one object that a command prints.
 pub(crate) async fn run_json(cluster: &Cluster, words: &str) -> serde_json::Value {
     run(cluster, &format!("{words} --json")).await.parse().unwrap()

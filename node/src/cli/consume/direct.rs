@@ -11,6 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::checkpoints::Checkpoints;
 use super::{Args, UNFINISHED};
+use crate::cli::lockstep::Lockstep;
 use crate::cli::note;
 use crate::cli::printer::Printer;
 use crate::interrupt::stop_on_interrupt;
@@ -32,7 +33,8 @@ pub(super) async fn run(client: &Client, args: &Args) -> Result<()> {
 
     // A group that was told where to start keeps that place even if nothing is printed.
     let start = args.from.map(|_| consumer.start_offsets().clone()).unwrap_or_default();
-    let printer = Printer::stdout(args.json, args.count);
+    let lockstep = if args.group.is_some() { Lockstep::with_stdout() } else { Lockstep::default() };
+    let printer = Printer::stdout(args.json, args.count, lockstep);
     let printed = printer.watch_from(start);
     let stop = CancellationToken::new();
     let batches = consumer.take_until(stop.clone().cancelled_owned());

@@ -10,6 +10,7 @@ use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use super::{Args, SAVE_INTERVAL, UNFINISHED};
+use crate::cli::lockstep::Lockstep;
 use crate::cli::printer::Printer;
 use crate::cli::process_name;
 use crate::interrupt::stop_on_interrupt;
@@ -26,7 +27,7 @@ pub(super) async fn run(client: &Client, args: &Args, group: &str) -> Result<()>
         ..ProcessorOptions::default()
     };
     let processor = client.processor(&args.hub, group, options).await?;
-    let printer = Printer::stdout(args.json, args.count);
+    let printer = Printer::stdout(args.json, args.count, Lockstep::with_stdout());
     if printer.is_done() {
         return Ok(());
     }

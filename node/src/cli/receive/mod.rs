@@ -17,6 +17,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::handler::Handler;
 use self::taker::Taker;
+use super::lockstep::Lockstep;
 use super::message_printer::MessagePrinter;
 use super::source::SourceArgs;
 use super::{ConnectionArgs, names, process_name};
@@ -128,7 +129,8 @@ pub(super) async fn run(args: Args) -> Result<()> {
     let client = args.connection.connect().await?;
     let inbox = args.source.open(&client, names::SOURCES).await?.named(&process_name());
 
-    let (printer, stop) = (MessagePrinter::new(&inbox, args.json), CancellationToken::new());
+    let (printer, stop) =
+        (MessagePrinter::new(&inbox, args.json, Lockstep::with_stdout()), CancellationToken::new());
     let take = async |_| {
         let handler = Handler::new(&client, &printer, outcome, properties.clone(), &stop);
         let taker = Taker { args: &args, client: &client, inbox: &inbox, stop: &stop, handler };
