@@ -163,6 +163,16 @@ async fn a_group_is_made_on_first_use_and_goes_on_after_what_it_printed() {
 }
 
 #[tokio::test]
+async fn head_moves_no_checkpoint_past_what_it_shows() {
+    let cluster = one_node().await;
+    TestHub::create(&cluster, "orders", 1).await;
+    run_on(&cluster, "produce orders", "a\nb\nc\nd\n").await;
+
+    assert_eq!(head_of(&cluster, "consume orders --group billing", 2).await, "a\nb\n");
+    assert_eq!(run(&cluster, "consume orders --group billing").await, "c\nd\n");
+}
+
+#[tokio::test]
 async fn whatever_destroys_data_needs_consent() {
     let cluster = one_node().await;
     let run = async |words: &str| tercet(words).on(&cluster).succeeds().await;
@@ -202,6 +212,9 @@ async fn a_failure_is_one_line_that_names_the_cause() {
     let file = cluster.dir().join("input.txt");
     fs::write(&file, format!("fits\n{}\nnever sent\n", "x".repeat(2 * MIB))).unwrap();
     assert_mentions(&tercet("produce orders").path(&file).on(&cluster).fails().await, "line 2");
+    fs::write(&file, b"\xff\xfea\0\r\0\n\0").unwrap();
+    assert_mentions(&tercet("produce orders").path(&file).on(&cluster).fails().await, "UTF-16");
+    assert_mentions(&tercet("export").path(&file).on(&cluster).fails().await, "replaces the file");
     assert_eq!(hub.partitions().await[0].end_offset, 1);
 
     let wrong_key = cluster.connection_string().replace("SharedAccessKey=", "SharedAccessKey=x");

@@ -71,7 +71,12 @@ impl FromStr for ConnectionString {
             let lacks = || Error::invalid(format!("the connection string lacks {name}=…"));
             optional(name).ok_or_else(lacks)
         };
-        required("Endpoint")?;
+        optional("Endpoint").ok_or_else(|| {
+            Error::invalid(
+                "the connection string lacks Endpoint=…; it looks like \
+                 Endpoint=sb://HOST:PORT;SharedAccessKeyName=NAME;SharedAccessKey=KEY",
+            )
+        })?;
         let plain_text = values("UseDevelopmentEmulator").any(|it| it.eq_ignore_ascii_case("true"));
         let default_port = if plain_text { DEFAULT_PORT } else { DEFAULT_TLS_PORT };
         let endpoints = values("Endpoint").flat_map(|list| list.split(','));

@@ -11,7 +11,9 @@ pub(super) const UNLIMITED: &str = "unlimited";
 /// How they say that a feature is not in use.
 pub(super) const OFF: &str = "off";
 
+/// Takes no bare number, which Azure would read as megabytes.
 pub(super) fn size(text: &str) -> Result<u64> {
+    anyhow::ensure!(text.trim().parse::<f64>().is_err(), "give it a unit, such as B, MB or GiB");
     Ok(text.parse::<ByteSize>().map_err(Error::msg)?.as_u64())
 }
 

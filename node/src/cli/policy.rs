@@ -176,15 +176,21 @@ fn print_with_keys(policy: &Policy, own: &ConnectionString, format: Format) -> R
         secondary_key: &'a str,
         connection_string: String,
         secondary_connection_string: String,
+        azure_connection_string: String,
     }
 
     let record = PolicyRecord::of(policy);
     let keys @ [primary_key, secondary_key] =
         [&policy.primary_key, &policy.secondary_key].map(Secret::expose);
-    let [primary, secondary] = keys.map(|key| {
+    let mut strings = keys.map(|key| {
         let credential = Credential::Key(AccessKey::new(&record.name, key));
-        ConnectionString { credential, entity: record.entity.clone(), ..own.clone() }.to_string()
+        ConnectionString { credential, entity: record.entity.clone(), ..own.clone() }
     });
+    let [primary, secondary] = strings.each_ref().map(ToString::to_string);
+    // Azure's SDKs take one endpoint, and know no `CaFile`.
+    strings[0].endpoints.truncate(1);
+    strings[0].ca_file = None;
+    let for_azure = strings[0].to_string();
     if format.json {
         let (connection_string, secondary_connection_string) = (primary, secondary);
         return print_json(&WithKeys {
@@ -193,6 +199,7 @@ fn print_with_keys(policy: &Policy, own: &ConnectionString, format: Format) -> R
             secondary_key,
             connection_string,
             secondary_connection_string,
+            azure_connection_string: for_azure,
         });
     }
     let rights = record.rights.join(",");
@@ -203,5 +210,6 @@ fn print_with_keys(policy: &Policy, own: &ConnectionString, format: Format) -> R
         ("primary", &primary),
         ("secondary", &secondary),
     ];
-    print_rows(rows.into_iter().map(|(title, value)| format!("{title}\t{value}")))
+    let other_form = (for_azure != primary).then_some(("Azure's SDKs", &*for_azure));
+    print_rows(rows.into_iter().chain(other_form).map(|(title, value)| format!("{title}\t{value}")))
 }

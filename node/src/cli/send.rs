@@ -6,7 +6,9 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow};
 use bytes::Bytes;
 use tercet_client::limits::MAX_PRIORITY;
-use tercet_client::{BufferedSender, Error, ErrorKind, Field, Message, Timestamp, Unacknowledged};
+use tercet_client::{
+    BufferedSender, EntityKind, Error, ErrorKind, Field, Message, Timestamp, Unacknowledged,
+};
 
 use super::feed::{Input, Sink};
 use super::fields::FieldArgs;
@@ -76,7 +78,8 @@ pub(super) async fn run(args: Args) -> Result<()> {
     let target = names::entity(&client, &args.target, names::TARGETS).await?;
     let sender = client.buffered_sender(target.path.name.as_str()).await?;
     let first_due = args.delay.map(|delay| (client.now() + delay, Instant::now()));
-    input.feed(Messages { args, sender, given, first_due }).await
+    let is_unheard = target.kind == EntityKind::Topic && target.subscription_count == 0;
+    input.feed(Messages { args, sender, given, first_due, is_unheard }).await
 }
 
 struct Messages {
@@ -86,6 +89,8 @@ struct Messages {
     given: Message,
     /// When a line that was read at that instant would be due. Later ones are never due sooner.
     first_due: Option<(Timestamp, Instant)>,
+    /// The target is a topic without subscriptions.
+    is_unheard: bool,
 }
 
 impl Messages {
@@ -145,6 +150,9 @@ impl Sink for Messages {
     }
 
     fn remark(&self) -> Option<String> {
+        if self.is_unheard {
+            return Some("the topic has no subscription to take them".into());
+        }
         let duplicates = self.sender.duplicates();
         (duplicates > 0).then(|| format!("{} discarded", counted(duplicates, "duplicate")))
     }

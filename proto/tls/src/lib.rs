@@ -108,7 +108,7 @@ fn explained(error: io::Error) -> io::Error {
     use io::ErrorKind::{ConnectionReset, UnexpectedEof};
     let advice = match error.get_ref().and_then(|cause| cause.downcast_ref()) {
         Some(rustls::Error::InvalidCertificate(CertificateError::UnknownIssuer)) => {
-            "; name the file of the authority that signed the node's certificate"
+            "; name the file of the authority that signed the node's certificate, as CaFile=… in the connection string"
         }
         None if matches!(error.kind(), ConnectionReset | UnexpectedEof) => {
             "; the node has no certificate, or denies this address"

@@ -113,6 +113,17 @@ async fn each_command_works_with_the_least_right_on_one_entity() {
 }
 
 #[tokio::test]
+async fn a_policy_has_a_string_with_one_endpoint_for_azures_sdks() {
+    let cluster = one_node().await;
+    let endpoint = format!("Endpoint=sb://{};", cluster.node(1).address());
+    let both = format!("{endpoint}{}", cluster.connection_string());
+    let policy = tercet("policy create app --rights send --json").at(both).succeeds().await;
+    let policy: serde_json::Value = policy.parse().unwrap();
+    assert_mentions(policy["connection_string"].as_str().unwrap(), ",sb://");
+    assert_mentions(policy["azure_connection_string"].as_str().unwrap(), &endpoint);
+}
+
+#[tokio::test]
 async fn a_policy_survives_a_restart_and_a_backup_but_not_its_entity() {
     let cluster = one_node().await;
     let mut owned = Vec::new();

@@ -137,6 +137,19 @@ async fn nothing_is_lost_unasked_and_a_file_with_a_mistake_changes_nothing() {
 }
 
 #[tokio::test]
+async fn rules_replace_the_one_that_takes_every_message() {
+    let cluster = one_node().await;
+    let file =
+        |keys| format!("topics = [{{ name = 't', subscriptions = [{{ name = 's'{keys} }}] }}]");
+    run_on(&cluster, "apply -", &file("")).await;
+
+    let filtered = file(", rules = [{ name = 'eu', filter = 'a = 1' }]");
+    assert_mentions(&tercet("apply -").on(&cluster).fails_on(&filtered).await, "--yes");
+    run_on(&cluster, "apply - --yes", &filtered).await;
+    assert_eq!(columns(&cluster, "rule list t/s", &["name"]).await, json!([["eu"]]));
+}
+
+#[tokio::test]
 async fn the_files_and_the_key_of_microsofts_emulators_work() {
     let cluster = Cluster::start_with(binary(), scratch_root(), 1, &["--emulator"]).await;
     let connection =

@@ -80,7 +80,7 @@ impl Catalog<'_> {
         if let Some(row) = keys::entity(None, &name.folded()).get(self.table)? {
             return Err(Error::new(
                 ErrorKind::AlreadyExists,
-                format!("{} has that name", row.entity),
+                format!("{} has that name; choose another", row.entity),
             ));
         }
         if self.totals.hubs >= MAX_HUBS {

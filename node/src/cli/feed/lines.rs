@@ -65,9 +65,17 @@ pub(super) fn split(mut chunk: &[u8]) -> impl Iterator<Item = &[u8]> {
     })
 }
 
+/// As Windows PowerShell writes it: a byte order mark, and a zero byte beside each `\n`.
+pub(super) fn is_utf16(first_chunk: &[u8]) -> bool {
+    matches!(first_chunk, [0xff, 0xfe, ..] | [0xfe, 0xff, ..]) && first_chunk.contains(&0)
+}
+
 /// What an editor may have put into the first line without its user's knowing.
 pub(super) fn invisible_marks(first_chunk: &[u8]) -> Option<&'static str> {
     let line = split(first_chunk).next()?;
+    if line.len() == first_chunk.len() && line.contains(&b'\r') {
+        return Some("\\r without \\n, which ends no line");
+    }
     match (line.starts_with("\u{feff}".as_bytes()), line.ends_with(b"\r")) {
         (true, true) => Some("a byte order mark and Windows line endings"),
         (true, false) => Some("a byte order mark"),
@@ -106,6 +114,7 @@ mod tests {
         assert_eq!(invisible_marks(b"a\r\nb\r\n"), Some("Windows line endings"));
         assert_eq!(invisible_marks("\u{feff}a\n".as_bytes()), Some("a byte order mark"));
         assert_eq!(invisible_marks(b"a\rb\n"), None);
+        assert_eq!(invisible_marks(b"a\rb\r"), Some("\\r without \\n, which ends no line"));
     }
 
     #[test]

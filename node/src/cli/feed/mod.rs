@@ -8,7 +8,7 @@ use std::io::{self, IsTerminal, Read};
 use std::path::Path;
 use std::time::Instant;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use bytes::Bytes;
 use indicatif::ProgressBar;
 use tercet_client::limits::MAX_BATCH_BYTES;
@@ -62,7 +62,9 @@ impl Input {
             let progress = if typed { ProgressBar::hidden() } else { progress_bar(None) };
             return Ok(Self { reader: Box::new(io::stdin()), progress, json });
         };
-        let file = File::open(path).with_context(|| format!("cannot open {}", path.display()))?;
+        let file = File::open(path).map_err(|error| {
+            anyhow!("cannot open the file {}: {error}; to send text, pipe it in", path.display())
+        })?;
         let metadata = file.metadata()?;
         let progress = progress_bar(metadata.is_file().then_some(metadata.len()));
         Ok(Self { reader: Box::new(file), progress, json })
@@ -122,6 +124,10 @@ impl<S: Sink> Feeder<S> {
             };
             let Some(chunk) = chunk else { return Ok(()) };
             let chunk = chunk.with_context(|| self.next_line())?;
+            ensure!(
+                self.lines > 0 || !lines::is_utf16(&chunk),
+                "the input is UTF-16, which cannot be cut into lines; save it as UTF-8"
+            );
             if self.lines == 0
                 && !json
                 && let Some(marks) = lines::invisible_marks(&chunk)

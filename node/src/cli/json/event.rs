@@ -137,7 +137,7 @@ mod tests {
     fn a_bad_line_is_refused_with_its_flaw() {
         let flaw = |line: &str| format!("{:#}", read(line.as_bytes()).unwrap_err());
         assert!(flaw(r#"["a"]"#).contains("expected a JSON object"));
-        assert!(flaw(r#"{"body": "a""#).ends_with("at column 12"));
+        assert!(flaw(r#"{"body": "a""#).contains("at column 12; put each object on one line"));
         assert!(flaw(r#"{"body": "a", "id": 1}"#).contains("unknown field `id`"));
         assert!(flaw(r#"{"key": "a"}"#).contains("needs one of"));
         assert!(flaw(r#"{"body_base64": "!"}"#).contains("bad body_base64"));

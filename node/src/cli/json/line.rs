@@ -8,6 +8,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value as Json;
+use serde_json::error::Category;
 use tercet_client::limits::MAX_PRIORITY;
 use tercet_client::{Field, Message};
 
@@ -79,14 +80,22 @@ fn to_milliseconds(seconds: f64) -> Result<Duration> {
     Ok(Duration::from_millis(time.as_millis().try_into()?))
 }
 
+fn explain(error: serde_json::Error) -> anyhow::Error {
+    // The caller knows the line's real number.
+    let flaw = error.to_string().replace(" at line 1 column ", " at column ");
+    match error.classify() {
+        Category::Eof => anyhow!("{flaw}; put each object on one line, as `jq -c` does"),
+        Category::Data => anyhow!("{flaw}; to send each line as a body, leave out --json"),
+        Category::Io | Category::Syntax => anyhow!(flaw),
+    }
+}
+
 /// `None` if the line is blank.
 pub(super) fn read(line: &[u8]) -> Result<Option<Line>> {
     let line = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line);
     let Some(&first) = line.trim_ascii_start().first() else { return Ok(None) };
     ensure!(first == b'{', r#"expected a JSON object in UTF-8, such as {{"body": "text"}}"#);
-    // The caller knows the line's real number.
-    let object: Object = serde_json::from_slice(line)
-        .map_err(|error| anyhow!(error.to_string().replace(" at line 1 column ", " at column ")))?;
+    let object: Object = serde_json::from_slice(line).map_err(explain)?;
 
     let body = match (object.body, object.body_base64) {
         (Some(text), None) => text.map(String::into_bytes),

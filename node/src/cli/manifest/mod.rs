@@ -11,7 +11,7 @@ mod step;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 
@@ -53,10 +53,15 @@ pub(crate) struct ExportArgs {
     #[arg(long)]
     with_keys: bool,
     #[command(flatten)]
+    confirmation: Confirmation,
+    #[command(flatten)]
     connection: ConnectionArgs,
 }
 
 pub(super) async fn export(args: ExportArgs) -> Result<()> {
+    if let Some(path) = args.file.as_ref().filter(|path| path.is_file()) {
+        args.confirmation.ask(&format!("replaces the file {}", path.display()))?;
+    }
     let present = Present::read(&args.connection.connect().await?).await?;
     let text = toml::to_string(&present.to_manifest(args.with_keys))?;
     match args.file {
@@ -118,6 +123,10 @@ fn read(path: &Path) -> Result<Manifest> {
     if text.trim_start().starts_with(['{', '/']) {
         emulator::read(text)
     } else {
-        parse_toml(text, &[])
+        parse_toml(text, &[]).map_err(|flaw| {
+            anyhow!(
+                "{flaw:#}; the file is TOML, with a [[hubs]], [[queues]] or [[topics]] for each"
+            )
+        })
     }
 }

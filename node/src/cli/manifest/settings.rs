@@ -188,5 +188,5 @@ fn size(bytes: u64) -> Value {
     let spellings = [ByteSize(bytes).display().iec(), ByteSize(bytes).display().si()]
         .map(|it| format!("{it:.0}"));
     let exact = spellings.into_iter().find(|text| text.parse() == Ok(ByteSize(bytes)));
-    exact.unwrap_or_else(|| bytes.to_string()).into()
+    exact.unwrap_or_else(|| format!("{bytes} B")).into()
 }

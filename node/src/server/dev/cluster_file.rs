@@ -89,8 +89,11 @@ impl ClusterFile {
              {console}\
              To use it from any folder:\n\n  \
              export TERCET_CONNECTION={connection}\n\n\
+             Azure's SDKs take one endpoint:\n\n  \
+             {for_azure}\n\n\
              Ctrl-C stops it.\n",
             nodes = nodes.collect::<String>(),
+            for_azure = self.connection_string,
             console = console.collect::<String>(),
             connection = shell_words::quote(&self.full_connection.to_string()),
         )

@@ -72,7 +72,8 @@ impl Entities<'_> {
         } else if topic.is_none()
             && keys::hubs().and(path.name.folded()).get(self.cx.table)?.is_some()
         {
-            return Err(Error::new(ErrorKind::AlreadyExists, format!("hub {path} has that name")));
+            let message = format!("hub {path} has that name; choose another");
+            return Err(Error::new(ErrorKind::AlreadyExists, message));
         } else if self.totals.entities >= MAX_ENTITIES {
             let message = format!("the cluster has {MAX_ENTITIES} entities, which is the limit");
             return Err(Error::new(ErrorKind::LimitReached, message));
@@ -158,9 +159,13 @@ impl Entities<'_> {
             let message = format!("{entity} has been updated since it was read; read it again");
             return Err(Error::new(ErrorKind::Conflict, message));
         } else if settings.partition_count != entity.settings.partition_count {
-            return Err(Error::invalid(format!("the partitions of {entity} cannot change")));
+            return Err(Error::invalid(format!(
+                "the partitions of {entity} cannot change; create another"
+            )));
         } else if settings.sessions != entity.settings.sessions {
-            return Err(Error::invalid(format!("whether {entity} has sessions cannot change")));
+            return Err(Error::invalid(format!(
+                "whether {entity} has sessions cannot change; create another"
+            )));
         }
         self.stop_idle_timer(found.row());
         let entity = &mut found.row_mut().entity;

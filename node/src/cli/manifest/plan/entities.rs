@@ -137,6 +137,10 @@ impl Plan {
         }
         for rule in old.iter().filter(|it| !named.contains(&it.name.folded())) {
             self.delete(subject(rule), Change::DeleteRule(path.clone(), rule.name.clone()));
+            // Kept, it would take every message, whatever the file's rules say.
+            if *rule == Rule::default() {
+                self.steps.extend(self.deletions.pop());
+            }
         }
         Ok(())
     }

@@ -48,7 +48,7 @@ impl Plan {
         };
         ensure!(
             (least..=MAX_PARTITIONS).contains(&count),
-            "it can have {least} to {MAX_PARTITIONS} partitions"
+            "it can have {least} to {MAX_PARTITIONS} partitions, and never fewer than it has"
         );
 
         let groups = old.map_or(&[][..], |it| &it.groups);
