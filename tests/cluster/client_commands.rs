@@ -69,7 +69,6 @@ async fn a_bad_setting_is_refused_by_name() {
     for (words, cause) in [
         ("hub create bad --capture a --capture-interval 10ms", "interval"),
         ("hub create bad --capture a --capture-size 1B", "size"),
-        ("hub create bad --retention-size 1024", "give it a unit"),
         ("hub create bad --capture a --capture-pattern {Year}", "pattern"),
         ("hub create bad --capture ../outside", "target holds '..'"),
         ("hub create bad --capture-format parquet", "--capture"),

@@ -86,6 +86,7 @@ async fn nothing_is_lost_unasked_and_a_file_with_a_mistake_changes_nothing() {
         ("queues = [{ name = 'eu/jobs', sessions = false }]", "sessions cannot change"),
         ("hubs = [{ name = 'orders', partitions = 1 }]", "2 to 1024 partitions"),
         ("hubs = [{ name = 'orders', retention = '1h' }]", "--yes"),
+        ("hubs = [{ name = 'a', retention_size = 1024 }]", "give it a unit"),
         (
             "hubs = [{ name = 'a', policies = [{ name = 'p', rights = ['read'] }] }]",
             "no right \"read\"",
