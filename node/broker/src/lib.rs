@@ -56,7 +56,7 @@ use std::sync::atomic::AtomicU64;
 pub use crate::naming::Target;
 pub use access::{GridCredential, Issuer, IssuerConfig, NewPolicy, StorageSignature};
 pub use consume::{Consuming, Delivery, DirectReader, PartitionRange};
-pub use encoding::Run;
+pub use encoding::EventRun;
 pub use groups::{GroupProgress, GroupRef, NewMember, Progress};
 pub use lookup::HubRef;
 pub use observe::{

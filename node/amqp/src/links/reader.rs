@@ -7,7 +7,9 @@ use futures::StreamExt;
 use futures::stream::BoxStream;
 use tercet_amqp_codec::Writer;
 use tercet_broker::retry::{Retry, persist};
-use tercet_broker::{Consuming, Delivery, DirectReader, Encoding, PartitionRange, Requester, Run};
+use tercet_broker::{
+    Consuming, Delivery, DirectReader, Encoding, EventRun, PartitionRange, Requester,
+};
 use tercet_model::{Error, GroupName, HubName, PartitionId, Position, Timestamp};
 use tercet_proto::batch;
 use tokio::time::sleep;
@@ -35,7 +37,7 @@ struct Reader {
     wants_metrics: bool,
     newest: Option<(Newest, Timestamp)>,
     is_at_end: bool,
-    runs: VecDeque<Run>,
+    runs: VecDeque<EventRun>,
 }
 
 pub(super) async fn serve(
@@ -153,7 +155,7 @@ impl Reader {
     fn send(&mut self, end: &LinkEnd) -> Result<()> {
         let (mut credit, mut event) = (end.demand().credit, Vec::new());
         while credit > 0
-            && let Some(Run { offsets, enqueued, bytes, .. }) = self.runs.front_mut()
+            && let Some(EventRun { offsets, enqueued, bytes, .. }) = self.runs.front_mut()
         {
             if let Some(offset) = offsets.next() {
                 event.clear();

@@ -12,7 +12,7 @@ use tokio::time::sleep;
 
 use super::require_lead;
 use crate::duties::ROUND;
-use crate::encoding::{LoadedBatch, Run};
+use crate::encoding::{EventRun, LoadedBatch};
 use crate::partition::Partition;
 use crate::{Broker, deadline};
 
@@ -128,8 +128,8 @@ async fn native(batches: Vec<LoadedBatch>) -> Result<Vec<Batch>> {
     for batch in batches {
         runs.extend(batch.into_runs(0..Offset::MAX).await?);
     }
-    let convert = |run: Run| {
-        let Run { offsets, enqueued, bytes, .. } = run.into_encoding(Encoding::Native)?;
+    let convert = |run: EventRun| {
+        let EventRun { offsets, enqueued, bytes, .. } = run.into_encoding(Encoding::Native)?;
         Ok(Batch { first_offset: offsets.start, enqueued, events: bytes })
     };
     runs.into_iter().map(convert).collect()

@@ -7,7 +7,7 @@ use tercet_model::{Offset, Result};
 use tokio::sync::watch;
 
 use super::Delivery;
-use crate::Run;
+use crate::EventRun;
 use crate::partition::Partition;
 use crate::reads::Allowance;
 
@@ -55,7 +55,7 @@ impl Cursor {
                 let runs = batch.into_runs(start..delivery.next_offset).await?.into_iter();
                 delivery
                     .runs
-                    .extend(runs.map(|run| Run { bytes: allowance.cover(run.bytes), ..run }));
+                    .extend(runs.map(|run| EventRun { bytes: allowance.cover(run.bytes), ..run }));
             }
             Ok(delivery)
         })

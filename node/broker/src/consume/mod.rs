@@ -18,7 +18,7 @@ use self::cursor::Cursor;
 use self::stream::Reading;
 use crate::access::{Operation, Resource};
 use crate::groups::Seat;
-use crate::{Broker, HubRef, Requester, Run, deadline, each_in_turn};
+use crate::{Broker, EventRun, HubRef, Requester, deadline, each_in_turn};
 
 /// How far a reader's clock may be ahead when it asks to start now.
 const MAX_CLOCK_LEAD: Duration = Duration::from_secs(5);
@@ -61,7 +61,7 @@ pub struct Delivery {
     pub partition: PartitionId,
     /// What retention removed before it was read. Usually empty.
     pub gap: Range<Offset>,
-    pub runs: Vec<Run>,
+    pub runs: Vec<EventRun>,
     /// Where reading goes on.
     pub next_offset: Offset,
     /// The end of the partition.

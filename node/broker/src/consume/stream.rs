@@ -16,7 +16,7 @@ use tokio::time::Instant;
 use super::{Cursor, Delivery, PartitionRange};
 use crate::groups::Seat;
 use crate::observe::{Flow, Passage};
-use crate::{Broker, HubRef, Run, deadline};
+use crate::{Broker, EventRun, HubRef, deadline};
 
 /// Reads that overlap the delivery before them keep the disk and the network busy together.
 const READS_PER_STREAM: usize = 3;
@@ -98,7 +98,7 @@ impl Reading {
         let began = Instant::now();
         delivery.partition_count = self.hub.partition_count;
         *last = delivery.emptied();
-        for Run { offsets, encoding, bytes, .. } in &delivery.runs {
+        for EventRun { offsets, encoding, bytes, .. } in &delivery.runs {
             let (entity, count) = (self.hub.name.as_str(), offsets.end - offsets.start);
             self.broker.observe(&Passage {
                 flow: Flow::Out,

@@ -50,14 +50,14 @@ pub(crate) struct LoadedBatch {
 }
 
 /// Events at consecutive offsets: a batch as it was produced, or a part of one.
-pub struct Run {
+pub struct EventRun {
     pub offsets: Range<Offset>,
     pub enqueued: Timestamp,
     pub encoding: Encoding,
     pub bytes: Bytes,
 }
 
-impl Run {
+impl EventRun {
     /// The same events, in the form that a reader's protocol has.
     pub fn into_encoding(self, wanted: Encoding) -> Result<Self> {
         let native = match self.encoding {
@@ -99,7 +99,7 @@ impl LoadedBatch {
     }
 
     /// Those of its events that are `wanted`. Kafka's records come as native events.
-    pub(crate) async fn into_runs(self, wanted: Range<Offset>) -> Result<Vec<Run>> {
+    pub(crate) async fn into_runs(self, wanted: Range<Offset>) -> Result<Vec<EventRun>> {
         kafka::opening(self.row.expanded_len.is_some(), move || {
             let mut runs = Vec::new();
             match self.row.encoding {
@@ -111,7 +111,7 @@ impl LoadedBatch {
     }
 
     /// Adds those of its events that are `wanted` to `runs`.
-    pub(super) fn split_into(self, wanted: &Range<Offset>, runs: &mut Vec<Run>) -> Result<()> {
+    pub(super) fn split_into(self, wanted: &Range<Offset>, runs: &mut Vec<EventRun>) -> Result<()> {
         let Self { row, mut bytes } = self;
         let BatchRow { enqueued, encoding, .. } = row;
         let within = |limits: Range<Offset>| {
@@ -129,7 +129,7 @@ impl LoadedBatch {
             let events = offsets.end - offsets.start;
             left -= events;
             let len = if left == 0 { bytes.len() } else { batch::slice(&bytes, 0, events)?.len() };
-            runs.push(Run { offsets, enqueued, encoding, bytes: bytes.split_to(len) });
+            runs.push(EventRun { offsets, enqueued, encoding, bytes: bytes.split_to(len) });
         }
         Ok(())
     }
@@ -206,7 +206,7 @@ mod tests {
             stored.split_into(&wanted, &mut runs).unwrap();
 
             let mut read = Vec::new();
-            for Run { offsets, mut bytes, .. } in runs {
+            for EventRun { offsets, mut bytes, .. } in runs {
                 for offset in offsets {
                     prop_assert_eq!(batch::pop(&mut bytes).unwrap().body, offset.to_string());
                     read.push(offset);

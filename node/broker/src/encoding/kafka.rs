@@ -16,7 +16,7 @@ use tercet_proto::batch::{self, EventView, ValueView};
 use tercet_proto::v1::Event;
 use tokio::sync::Semaphore;
 
-use super::{LoadedBatch, Run};
+use super::{EventRun, LoadedBatch};
 use crate::computed;
 
 /// The property that holds a key which is not text. Azure has that name for every key.
@@ -102,7 +102,7 @@ impl<'a> Opened<'a> {
     }
 
     /// The `wanted` records as native events, in runs that are no larger than a batch unless one event is.
-    pub(super) fn native_runs(&self, wanted: &Range<Offset>) -> Result<Vec<Run>> {
+    pub(super) fn native_runs(&self, wanted: &Range<Offset>) -> Result<Vec<EventRun>> {
         let mut runs = Vec::<(Range<Offset>, Vec<u8>)>::new();
         for record in self.records() {
             let (offset, record) = record?;
@@ -121,7 +121,7 @@ impl<'a> Opened<'a> {
         let (enqueued, encoding) = (self.row.enqueued, Encoding::Native);
         Ok(runs
             .into_iter()
-            .map(|(offsets, bytes)| Run { offsets, enqueued, encoding, bytes: bytes.into() })
+            .map(|(offsets, bytes)| EventRun { offsets, enqueued, encoding, bytes: bytes.into() })
             .collect())
     }
 
@@ -226,7 +226,7 @@ fn convert(stored: LoadedBatch, wanted: &Range<Offset>) -> Result<Bytes> {
     let (mut builder, mut runs) = (Builder::new(enqueued, span - 1), Vec::new());
     stored.split_into(wanted, &mut runs)?;
     for run in runs {
-        let Run { offsets, bytes, .. } = run.into_encoding(Encoding::Native)?;
+        let EventRun { offsets, bytes, .. } = run.into_encoding(Encoding::Native)?;
         let (mut event, mut rest) = (EventView::default(), &bytes[..]);
         for offset in offsets {
             event.pop_from(&mut rest)?;

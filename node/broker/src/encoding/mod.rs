@@ -7,7 +7,7 @@ mod events;
 pub(crate) mod kafka;
 mod messages;
 
-pub use self::events::Run;
+pub use self::events::EventRun;
 pub(crate) use self::events::{LoadedBatch, split_events, validate};
 pub(crate) use self::messages::{
     accept_messages, convert_messages, in_message, messages, revise_messages,

@@ -1,8 +1,8 @@
 //! The messages of the `Hubs` service, to and from the broker's values.
 
 use tercet_broker::{
-    Batch, Capacity, Consuming, Delivery, DirectReader, Encoding, GroupMember, GroupProgress,
-    PartitionRange, Progress, Requester, Run,
+    Batch, Capacity, Consuming, Delivery, DirectReader, Encoding, EventRun, GroupMember,
+    GroupProgress, PartitionRange, Progress, Requester,
 };
 use tercet_model::{Group, Hub, HubUpdate, NodeId, Receipt, Result};
 use tercet_proto::{to_duration, to_timestamp, v1};
@@ -118,8 +118,8 @@ pub(super) fn receipt((receipt, capacity): (Receipt, Capacity)) -> v1::ProduceRe
 pub(super) fn delivery(node: NodeId, delivery: Delivery) -> Result<v1::ConsumeResponse> {
     let Delivery { hub, partition_count, partition, gap, runs, next_offset, end_offset, epoch } =
         delivery;
-    let batch = |run: Run| {
-        let Run { offsets, enqueued, bytes, .. } = run.into_encoding(Encoding::Native)?;
+    let batch = |run: EventRun| {
+        let EventRun { offsets, enqueued, bytes, .. } = run.into_encoding(Encoding::Native)?;
         Ok(v1::StoredBatch {
             first_offset: offsets.start,
             event_count: (offsets.end - offsets.start) as u32,
