@@ -25,13 +25,16 @@ impl Checkpointer {
     }
 
     pub(super) fn begin(&self, partition: PartitionId, epoch: Option<u64>) {
-        self.epochs.lock().extend(epoch.map(|epoch| (partition, epoch)));
+        if let Some(epoch) = epoch {
+            // A stream that resumes after a reset is told the new epoch, but reads from the old place.
+            self.epochs.lock().entry(partition).or_insert(epoch);
+        }
     }
 
     /// Records, by partition, the offset that the group reads next.
     ///
     /// Fails with [`NotOwner`](crate::ErrorKind::NotOwner) if a member owns a partition, and for
-    /// good once another reader with an owner level has taken one.
+    /// good once another reader with an owner level has taken one, or the group has been reset.
     pub async fn save(
         &self,
         next_offsets: impl IntoIterator<Item = (PartitionId, Offset)>,

@@ -31,13 +31,13 @@ class Cluster:
         self.address = settings["Endpoint"].removeprefix("sb://").rstrip("/")
         self.key_name, self.key = settings["SharedAccessKeyName"], settings["SharedAccessKey"]
 
-    def tercet(self, *words, input=""):
-        """Runs the `tercet` program on the cluster, and returns what it prints."""
+    def tercet(self, *words, input="", fails=False):
+        """Runs the `tercet` program on the cluster, and returns what it prints, or why it fails."""
         command = [self.nodes[0]["command"][0], *map(str, words)]
         env = {**os.environ, "TERCET_CONNECTION": self.connection_string}
         ended = subprocess.run(command, env=env, input=input, text=True, capture_output=True)
-        assert ended.returncode == 0, ended.stderr
-        return ended.stdout
+        assert ended.returncode == int(fails), ended.stderr
+        return ended.stderr if fails else ended.stdout
 
     def records(self, *words):
         """The objects that a command prints with `--json`."""

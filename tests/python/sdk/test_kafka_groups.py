@@ -85,6 +85,17 @@ def test_committed_offsets_are_the_checkpoints_of_the_hubs_group(cluster, hub):
             reader.commit(offsets=[TopicPartition(hub, 0, 3)], asynchronous=False)
 
 
+def test_a_group_is_reset_only_once_its_members_have_stopped(cluster, hub):
+    reset = ["group", "reset", hub, hub, "--to", "earliest", "--yes"]
+    with Member(cluster, hub, hub) as member:
+        fill(cluster, hub, 0)
+        eventually(lambda: len(member.records) == 8)
+        eventually(lambda: cluster.records("group", "list", hub)[1:])
+        assert "stop them first" in cluster.tercet(*reset, fails=True)
+    cluster.tercet(*reset)
+    assert shown(cluster, hub)["lag"] == 8
+
+
 def test_a_group_is_listed_described_and_deleted_once_it_is_empty(cluster, hub):
     admin, group = AdminClient(settings(cluster)), f"any text: {hub}"
 

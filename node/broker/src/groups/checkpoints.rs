@@ -39,6 +39,7 @@ impl Requester {
         let (broker, partitions, deadline) = (&self.broker, &partitions, deadline());
         broker.refresh_catalog().await;
         self.on_group(Operation::ResetGroup, &group, deadline, |hub, group| async move {
+            broker.require_no_kafka_members(&hub, &group.settings.name).await?;
             let all = (0..hub.partition_count).filter(|_| partitions.is_empty());
             let ids = all.chain(partitions.iter().copied()).collect();
             let next_offsets = broker.resolve_all(&hub, ids, position, deadline).await?;

@@ -1,7 +1,8 @@
-//! Shows the members of a Kafka group among those of the hub's group that holds its offsets.
+//! The members of a Kafka group, as seen from the hub's group that holds its offsets.
 
+use tercet_engine::kafka::{Member, Papers};
 use tercet_engine::query;
-use tercet_model::{Hub, HubName, Result};
+use tercet_model::{Error, ErrorKind, GroupName, Hub, HubName, Result};
 
 use crate::{Broker, GroupMember, GroupProgress};
 
@@ -11,16 +12,9 @@ impl Broker {
         hub: &Hub,
         progress: &mut GroupProgress,
     ) -> Result<()> {
-        let name = &progress.group.name;
-        let found =
-            self.coordinator(name)?.glance(query::kafka_group(name.clone())).await.flatten();
-        for (member, papers) in found.into_iter().flat_map(|found| found.members) {
-            let is_this_hub = |name: &HubName| name.folded() == hub.name.folded();
-            if !papers.hubs.iter().any(is_this_hub) {
-                continue;
-            }
+        for (member, papers) in self.kafka_members(hub, &progress.group.name).await? {
             let id = member.id.number;
-            let owned = papers.allotment.partitions.iter().filter(|(name, _)| is_this_hub(name));
+            let owned = papers.allotment.partitions.iter().filter(|(name, _)| names(name, hub));
             for &partition in owned.flat_map(|(_, partitions)| partitions) {
                 if let Some(partition) = progress.partitions.get_mut(partition as usize) {
                     partition.owner.get_or_insert(id);
@@ -38,4 +32,30 @@ impl Broker {
         }
         Ok(())
     }
+
+    /// For a reset, of which Kafka's protocol cannot tell them.
+    pub(crate) async fn require_no_kafka_members(
+        &self,
+        hub: &Hub,
+        group: &GroupName,
+    ) -> Result<()> {
+        if self.kafka_members(hub, group).await?.is_empty() {
+            return Ok(());
+        }
+        let message = format!(
+            "Kafka consumers of group {group} are reading hub {}, and would undo a reset; stop them first",
+            hub.name
+        );
+        Err(Error::new(ErrorKind::NotOwner, message))
+    }
+
+    async fn kafka_members(&self, hub: &Hub, group: &GroupName) -> Result<Vec<(Member, Papers)>> {
+        let found = self.coordinator(group)?.glance(query::kafka_group(group.clone())).await;
+        let members = found.flatten().into_iter().flat_map(|found| found.members);
+        Ok(members.filter(|(_, papers)| papers.hubs.iter().any(|name| names(name, hub))).collect())
+    }
+}
+
+fn names(name: &HubName, hub: &Hub) -> bool {
+    name.folded() == hub.name.folded()
 }

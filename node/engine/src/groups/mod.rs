@@ -8,7 +8,7 @@
 //!
 //! - A partition has at most one owner. While it has one, only that one's epoch moves its checkpoint.
 //! - Without an owner, a partition's direct readers share an epoch. It is 0 at first, and ends when
-//!   another reader with an owner level takes the partition.
+//!   another reader with an owner level takes the partition, or the partition is reset.
 //! - Any other epoch is the index of the entry that began it, so it is never used twice, not even by a later
 //!   group of the same name.
 
@@ -64,7 +64,7 @@ pub enum Action {
         #[n(1)]
         epochs: Vec<Option<u64>>,
     },
-    /// Moves checkpoints whoever owns the partitions, and gives the owners a new epoch.
+    /// Moves checkpoints whoever owns the partitions, and ends the epochs of owners and direct readers.
     #[n(1)]
     Reset(#[n(0)] Vec<(PartitionId, Offset)>),
     #[n(2)]

@@ -42,12 +42,12 @@ pub struct Seats {
     pub owner_level: Option<i64>,
 }
 
-/// The last time that a reader with an owner level took a partition. It outlasts the reader, since
-/// those that were evicted may checkpoint at any later time.
+/// The last time that a reader with an owner level took a partition, or that it was reset. It outlasts
+/// the readers, since they may checkpoint at any later time.
 #[derive(Encode, Decode)]
 pub(crate) struct Takeover {
     #[n(0)]
-    reader: u64,
+    reader: Option<u64>,
     #[n(1)]
     epoch: u64,
 }
@@ -124,10 +124,10 @@ impl Change<'_> {
             let mut readers = seats(self.table, group, partition)?.readers;
             if let Some(level) = owner_level {
                 readers.drain(..).try_for_each(|other| self.evict(other, level, partition))?;
-                let takeover = keys::takeover(group, partition);
+                let last = keys::takeover(group, partition).get(self.table)?;
                 // A reader that resumes keeps its epoch.
-                if takeover.get(self.table)?.is_none_or(|last| last.reader != id) {
-                    takeover.put(self.table, &Takeover { reader: id, epoch: self.stamp.index });
+                if last.is_none_or(|last| last.reader != Some(id)) {
+                    self.begin_reader_epoch(partition, Some(id));
                 }
             }
             readers.push(id);
@@ -136,6 +136,11 @@ impl Change<'_> {
         let reader = Reader { stream, partitions, renewed: now, evicted_by: None };
         keys::reader(group, id).put(self.table, &reader);
         Ok(())
+    }
+
+    pub(super) fn begin_reader_epoch(&mut self, partition: PartitionId, reader: Option<u64>) {
+        let takeover = Takeover { reader, epoch: self.stamp.index };
+        keys::takeover(self.group, partition).put(self.table, &takeover);
     }
 
     fn evict(&mut self, id: u64, level: i64, partition: PartitionId) -> Result<()> {

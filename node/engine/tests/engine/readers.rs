@@ -96,3 +96,16 @@ fn an_evicted_reader_never_checkpoints_again_but_one_that_resumes_does() {
         shard.act(2, checkpoint(partition, 10, epoch)).unwrap();
     }
 }
+
+#[test]
+fn a_reader_cannot_undo_a_reset() {
+    let mut shard = Replica::with_partition(FOR_EVER);
+    for level in [None, Some(1)] {
+        shard.act(2, attach(1, &[0, 1], level)).unwrap();
+        let [reset, other] = [0, 1].map(|id| groups::reader_epoch(&shard, GROUP, id).ok());
+        shard.act(2, Action::Reset(vec![(0, 3)])).unwrap();
+        assert_eq!(shard.refuses(checkpoint(0, 9, reset)), ErrorKind::NotOwner);
+        shard.act(2, checkpoint(1, 9, other)).unwrap();
+        assert_eq!(groups::checkpoint(&shard, GROUP, 0), Ok(Some(3)));
+    }
+}
