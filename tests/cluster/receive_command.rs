@@ -1,5 +1,6 @@
 //! `tercet receive`, which must lose nothing whatever happens around it.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::time::Duration;
 
@@ -100,12 +101,15 @@ async fn a_closed_pipe_releases_what_it_did_not_take() {
 async fn head_loses_no_message_that_it_does_not_show() {
     let cluster = one_node().await;
     run(&cluster, "queue create jobs --max-deliveries 1").await;
-    run_on(&cluster, "send jobs", &lines(0..20)).await;
+    run_on(&cluster, "send jobs", &lines(0..9000)).await;
 
     assert_eq!(head_of(&cluster, "receive jobs --count 2", 2).await, lines(0..2));
     assert_eq!(head_of(&cluster, "receive jobs", 3).await, lines(2..5));
+    let many = head_of(&cluster, "receive jobs", 2997).await;
+    assert_eq!(many.lines().count(), 2997);
     let rest = run(&cluster, "receive jobs --wait 0s").await;
-    assert!(rest.ends_with(&lines(5..20)) && lines(2..20).ends_with(&rest), "{rest}");
+    let shown = lines(2..5) + &many + &rest;
+    assert!(BTreeSet::from_iter(shown.lines()).into_iter().eq(lines(2..9000).lines()));
 }
 
 #[tokio::test]

@@ -1,47 +1,45 @@
-//! Hands a pipe its first lines one by one.
+//! Finds out whether the reader of a pipe has used the lines that it was given.
 //!
-//! A reader such as `head` takes all that the pipe holds, and discards what it does not want. Those
-//! lines would count as delivered. With one line in the pipe at a time, it takes only what it uses.
+//! A reader such as `head` takes all that the pipe holds, and discards what it does not want. So the
+//! last line of a round goes in alone, once the pipe is empty. A reader that comes back for it has
+//! used the others.
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{FileType, fstat};
 use rustix::io::{ioctl_fionread, retry_on_intr};
 
-/// Each costs two switches between processes.
-const LINES: u32 = 1000;
 /// A reader may wait for the command to end before it reads.
 const PATIENCE: Duration = Duration::from_secs(2);
 /// A quick reader is done long before the shortest sleep is.
 const SPIN: Duration = Duration::from_micros(200);
-const PAUSE: Timespec = Timespec { tv_sec: 0, tv_nsec: 1_000_000 };
+const PAUSE: Timespec = Timespec { tv_sec: 0, tv_nsec: 200_000 };
 
 /// By default it is off.
 #[derive(Default)]
 pub(super) struct Lockstep {
-    lines_left: AtomicU32,
+    is_on: AtomicBool,
 }
 
 impl Lockstep {
     /// For output that uses up what it prints.
     pub(super) fn with_stdout() -> Self {
         let kind = fstat(io::stdout()).map(|it| FileType::from_raw_mode(it.st_mode));
-        Self { lines_left: if kind == Ok(FileType::Fifo) { LINES } else { 0 }.into() }
+        Self { is_on: (kind == Ok(FileType::Fifo)).into() }
     }
 
     pub(super) fn is_on(&self) -> bool {
-        self.lines_left.load(Relaxed) > 0
+        self.is_on.load(Relaxed)
     }
 
-    /// Waits until the line that was just flushed has been read. Fails if the reader leaves without it.
+    /// Waits until what has been flushed has been read. Fails if the reader leaves without it.
     pub(super) fn await_reader(&self) -> io::Result<()> {
-        let counted = self.lines_left.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1));
-        if counted.is_ok() && !is_emptied_in_time(io::stdout().as_fd())? {
-            self.lines_left.store(0, Relaxed);
+        if self.is_on() && !is_emptied_in_time(io::stdout().as_fd())? {
+            self.is_on.store(false, Relaxed);
         }
         Ok(())
     }
@@ -49,10 +47,14 @@ impl Lockstep {
 
 fn is_emptied_in_time(pipe: BorrowedFd<'_>) -> io::Result<bool> {
     let (started, mut is_closed) = (Instant::now(), false);
-    while ioctl_fionread(pipe)? > 0 {
+    // Other writers may keep the pipe filled, so only a new low counts as progress.
+    let (mut lowest, mut since) = (u64::MAX, started);
+    while let unread @ 1.. = ioctl_fionread(pipe)? {
         if is_closed {
             return Err(io::ErrorKind::BrokenPipe.into());
-        } else if started.elapsed() > PATIENCE {
+        } else if unread < lowest {
+            (lowest, since) = (unread, Instant::now());
+        } else if since.elapsed() > PATIENCE {
             return Ok(false);
         }
         std::thread::yield_now();

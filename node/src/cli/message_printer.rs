@@ -97,14 +97,16 @@ impl Lines {
     ) -> io::Result<()> {
         let (mut start, mut ends) = (0, &self.ends[..]);
         while !ends.is_empty() && !stop.is_cancelled() {
-            let room = if lockstep.is_on() { 0 } else { ATOMIC_WRITE_BYTES };
-            let count = ends.partition_point(|end| end - start <= room).max(1);
+            let count = ends.partition_point(|end| end - start <= ATOMIC_WRITE_BYTES);
+            let count = count.min(ends.len() - usize::from(lockstep.is_on())).max(1);
             let end = ends[count - 1];
             output.write_all(&self.text[start..end])?;
             output.flush()?;
             printed.fetch_add(count, Relaxed);
-            lockstep.await_reader()?;
             (start, ends) = (end, &ends[count..]);
+            if ends.len() <= 1 {
+                lockstep.await_reader()?;
+            }
         }
         Ok(())
     }

@@ -127,7 +127,7 @@ impl<W: Write> Printer<W> {
             if let Some(partition) = stored.partition {
                 self.unflushed.insert(partition, stored.offset.saturating_add(1));
             }
-            if self.lines.len() >= FLUSH_BYTES || self.lockstep.is_on() {
+            if self.lines.len() >= FLUSH_BYTES {
                 self.flush()?;
             }
         }
@@ -147,8 +147,13 @@ impl<W: Write> Printer<W> {
         if self.lines.is_empty() && self.unflushed.is_empty() {
             return Ok(());
         }
-        let written = self.output.write_all(&self.lines).and_then(|()| self.output.flush());
-        let written = written.and_then(|()| self.lockstep.await_reader());
+        let line_end = self.lines.iter().rev().skip(1).position(|&byte| byte == b'\n');
+        let last_line = line_end.map_or(0, |back| self.lines.len() - 1 - back);
+        let written = <[_; 2]>::from(self.lines.split_at(last_line)).iter().try_for_each(|part| {
+            self.output.write_all(part)?;
+            self.output.flush()?;
+            self.lockstep.await_reader()
+        });
         self.progress.inc(self.lines.len() as u64);
         // Also after a failure, so that a later run does not take these for its own.
         self.lines.clear();
