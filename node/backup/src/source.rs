@@ -27,19 +27,16 @@ pub trait Progress {
     fn resume(&self, cause: &Error);
 }
 
-/// Gives a new node the shards in which it is to vote. With `keeps_events`, no hub limits their age.
-/// The node refuses to start unless this succeeds.
+/// Gives a new node the shards in which it is to vote. It refuses to start unless this succeeds.
 pub async fn restore(
     source: &impl Source,
     folder: NewFolder,
-    keeps_events: bool,
     progress: &impl Progress,
 ) -> Result<()> {
     let contents = source.contents();
     let origin = Origin {
         shards: contents.shards.len() as u32 / 2,
         first_shards: contents.first_shards,
-        keeps_events,
         fingerprint: contents.fingerprint(),
     };
     let map = folder.begin(&origin)?;
@@ -52,7 +49,7 @@ pub async fn restore(
             (replica, next) = tokio::try_join!(folder.add(replica, chunk), chunks.try_next())?;
             progress.advance(bytes);
         }
-        folder.complete(replica, (of(id).term, of(id).index), &origin, &map).await
+        folder.complete(replica, (of(id).term, of(id).index), &map).await
     };
     each_shard(shards, restore_shard).await?;
     folder.finish()

@@ -91,9 +91,13 @@ pub(crate) fn cluster_throughput() -> Key<Option<Throughput>> {
     Key::tagged(20)
 }
 
+pub(crate) fn all_entities() -> Key<EntityRow> {
+    Key::tagged(21)
+}
+
 /// The subscriptions of a topic, or else the queues and topics.
 pub(crate) fn entities(topic: Option<EntityId>) -> Key<EntityRow> {
-    Key::tagged(21).and(topic.map_or(0, |id| id.0).to_be_bytes())
+    all_entities().and(topic.map_or(0, |id| id.0).to_be_bytes())
 }
 
 pub(crate) fn entity(topic: Option<EntityId>, folded_name: &str) -> Key<EntityRow> {

@@ -101,3 +101,10 @@ pub fn apply(
     }?;
     Ok(Reply::Done)
 }
+
+/// Prepares the rows of a backup for a new cluster, which would otherwise find its events too old
+/// and its entities idle, and delete them at once.
+pub fn mark_restored(table: &mut dyn TableMut) -> Result<()> {
+    hubs::mark_restored(table)?;
+    catalog::entities::mark_restored(table)
+}

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 use std::process::Command;
+use std::time::{Duration, Instant};
 
 use tercet_client::Position;
 use tercet_tests::{Dev, wait_until};
@@ -93,11 +94,11 @@ async fn a_backup_goes_to_s3_and_comes_back() {
 }
 
 #[tokio::test]
-async fn events_past_their_retention_go_unless_they_are_kept() {
+async fn events_past_their_retention_are_kept_for_that_time_again() {
     let cluster = one_node().await;
     let hub = TestHub::create(&cluster, "orders", 1).await;
     // The events expire only once they are in a backup, however slow the machine.
-    let mut retention = 1;
+    let mut retention = 2;
     let place = loop {
         run(&cluster, &format!("hub update orders --retention {retention}s --yes")).await;
         let end = hub.produce(0, 0..3).await.first_offset + 3;
@@ -110,15 +111,12 @@ async fn events_past_their_retention_go_unless_they_are_kept() {
     let is_empty = |it: &tercet_proto::v1::Partition| it.first_offset == it.end_offset;
     hub.wait_for_retention(is_empty).await;
 
-    let cluster = restored(&place, cluster).await;
-    hub.via(cluster.node(1)).wait_for_retention(is_empty).await;
-
     let cluster = emptied(cluster);
-    restore(&place, cluster.node(1)).path("--keep-events").succeeds().await;
+    restore(&place, cluster.node(1)).succeeds().await;
+    let started = Instant::now();
     cluster.restart_all().await;
-    // Changing a hub enforces its retention.
-    run(&cluster, "hub update orders --partitions 2").await;
-    assert!(!is_empty(&hub.via(cluster.node(1)).partitions().await[0]));
+    hub.via(cluster.node(1)).wait_for_retention(is_empty).await;
+    assert!(started.elapsed() >= Duration::from_secs(retention));
 }
 
 #[tokio::test]

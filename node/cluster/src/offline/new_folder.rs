@@ -8,9 +8,8 @@ use std::io;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use tercet_engine::map::Presence;
-use tercet_engine::map::{self, FULL_COPIES, Map, Phase};
-use tercet_engine::{encode, hubs};
+use tercet_engine::map::{self, FULL_COPIES, Map, Phase, Presence};
+use tercet_engine::{encode, mark_restored};
 use tercet_model::{Error, ErrorKind, Result, ShardId};
 use tercet_store::{
     Applied, Chunk, Disk, IncomingSnapshot, LocalDisk, LogId, Options, Store, Vote, checksum,
@@ -33,8 +32,6 @@ pub struct Origin {
     /// For hubs, and also for queues and topics.
     pub shards: u32,
     pub first_shards: u32,
-    /// Lifts every hub's limit on the age of its events.
-    pub keeps_events: bool,
     /// The same only for the same data.
     pub fingerprint: Vec<u8>,
 }
@@ -81,10 +78,9 @@ impl NewFolder {
         map.shards.iter_mut().for_each(|placement| placement.phase = Phase::Moving);
         map.version = 1;
         // Nodes that are restored apart must agree on it, and only if they hold the same.
-        let Origin { keeps_events, fingerprint, .. } = origin;
         map.lineage = match map.nodes.len() {
             1 => rand::random(),
-            _ => checksum(&encode(&(&map, keeps_events, fingerprint))).into(),
+            _ => checksum(&encode(&(&map, &origin.fingerprint))).into(),
         };
         self.lay_out(&map).map_err(|error| self.unwritable(&error)).map(|()| map)
     }
@@ -119,18 +115,17 @@ impl NewFolder {
         &self,
         NewReplica { shard, store, incoming }: NewReplica,
         (term, index): (u64, u64),
-        origin: &Origin,
         map: &Map,
     ) -> Result<()> {
         let last = LogId { term, leader: NOBODY, index: index + INDEX_GAP };
-        let (keeps_events, map) = (origin.keeps_events, map.clone());
+        let map = map.clone();
         let complete = blocking(move || {
             incoming.install(Applied { last: Some(last), membership: Bytes::new() })?;
             let adapt = change(&store, |table| {
                 if shard == ShardId::CATALOG {
                     map::overwrite(table, &map);
                 }
-                if keeps_events { hubs::lift_age_limits(table) } else { Ok(()) }
+                mark_restored(table)
             });
             adapt.map_err(io::Error::other)?;
             store.checkpoint()?;

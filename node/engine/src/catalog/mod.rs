@@ -17,7 +17,7 @@ use tercet_model::{
 
 pub(crate) use self::change::apply;
 pub use self::command::{Command, Features};
-pub(crate) use self::offline::{Counters, intend, lift_age_limits, overrule_hub};
+pub(crate) use self::offline::{Counters, intend, overrule_hub};
 use crate::context::Context;
 use crate::table::{Table, TableMut};
 use crate::{Intent, Reply, keys};

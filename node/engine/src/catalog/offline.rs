@@ -1,6 +1,6 @@
 //! Changes to the catalog that no command makes, for a cluster that is being restored.
 
-use tercet_model::{Hub, HubName, MaxAge, Result, ShardId};
+use tercet_model::{Hub, HubName, Result, ShardId};
 
 use super::hub_row;
 use crate::hubs::Settings;
@@ -58,18 +58,4 @@ pub(crate) fn overrule_hub(
     row.hub.capture = capture.map(|(_, capture)| capture);
     keys::hub(name).put(table, &row);
     Ok(row.hub)
-}
-
-pub(crate) fn lift_age_limits(table: &mut dyn TableMut) -> Result<()> {
-    for (key, mut row) in keys::hubs().scan(table).collect::<Result<Vec<_>>>()? {
-        row.hub.retention.max_age = MaxAge::UNLIMITED;
-        key.put(table, &row);
-    }
-    for (key, mut row) in keys::all_intents().scan(table).collect::<Result<Vec<_>>>()? {
-        if let (_, Intent::ConfigureHub { retention, .. }) = &mut row {
-            retention.max_age = MaxAge::UNLIMITED;
-            key.put(table, &row);
-        }
-    }
-    Ok(())
 }

@@ -26,8 +26,7 @@ pub use self::chores::Chore;
 use self::compaction::CompactionRow;
 pub(crate) use self::intents::{Settings, configure, delete};
 pub use self::kafka::{KAFKA_SEQUENCES, KafkaBatch, first_stamped_since};
-pub use self::offline::lift_age_limits;
-pub(crate) use self::offline::{drop_batches, held};
+pub(crate) use self::offline::{drop_batches, held, mark_restored};
 pub use self::producers::has_stored;
 pub(crate) use self::producers::{ProducerRow, on_producer_due};
 pub use self::read::{ReadPlan, lag, offsets, partition_info, plan_read, resolve};
@@ -69,6 +68,9 @@ pub(crate) struct PartitionRow {
     /// That of the last batch that was added.
     #[n(11)]
     latest_stamp: Option<Timestamp>,
+    /// When the cluster that it was restored into first saw it. Earlier events age from then on.
+    #[n(12)]
+    restored: Option<Timestamp>,
 }
 
 /// Succeeds on the hub's first shard while the hub exists.
@@ -91,6 +93,7 @@ impl PartitionRow {
             compaction: None,
             has_losses: false,
             latest_stamp: None,
+            restored: None,
         }
     }
 

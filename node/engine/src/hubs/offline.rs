@@ -3,11 +3,11 @@
 use std::ops::Range;
 
 use itertools::Itertools;
-use tercet_model::{HubId, MaxAge, Offset, PartitionId, Result};
+use tercet_model::{HubId, Offset, PartitionId, Result, Timestamp};
 
 use super::Settings;
+use crate::keys;
 use crate::table::{Table, TableMut};
-use crate::{catalog, keys};
 
 /// Each hub, with its partitions on this shard and their settings.
 pub(crate) fn held(table: &dyn Table) -> Result<Vec<(HubId, Vec<PartitionId>, Settings)>> {
@@ -29,14 +29,16 @@ pub(crate) fn held(table: &dyn Table) -> Result<Vec<(HubId, Vec<PartitionId>, Se
     Ok(hubs)
 }
 
-/// Has every hub keep its events however old they are. Must be done on each shard and the catalog.
-pub fn lift_age_limits(table: &mut dyn TableMut) -> Result<()> {
-    // A timer that is set finds nothing to remove.
+/// Has the events age anew from the next tick.
+pub(crate) fn mark_restored(table: &mut dyn TableMut) -> Result<()> {
+    let clock = crate::clock(table)?;
     for (_, mut partition) in keys::all_partitions().scan(table).collect::<Result<Vec<_>>>()? {
-        partition.retention.max_age = MaxAge::UNLIMITED;
+        // Replicas are restored apart and must agree, so only a command can tell them the time.
+        partition.restored = Some(Timestamp(u64::MAX));
+        partition.set_timer(table, Some(clock));
         partition.save(table);
     }
-    catalog::lift_age_limits(table)
+    Ok(())
 }
 
 type Dropped = ((HubId, PartitionId), Range<Offset>);

@@ -26,6 +26,7 @@ impl PartitionRow {
         now: Timestamp,
         budget: &mut Budget,
     ) -> Result<()> {
+        self.restored = self.restored.min(Some(now));
         let (mut removed, mut bytes, mut due) = (Vec::new(), self.bytes, None);
         for batch in self.batches_from(table, self.first_offset) {
             let batch = batch?;
@@ -76,7 +77,8 @@ impl PartitionRow {
     }
 
     fn expiry(&self, batch: &BatchRow) -> Option<Timestamp> {
-        self.retention.max_age.get().map(|age| batch.enqueued + age)
+        let since = batch.enqueued.max(self.restored.unwrap_or_default());
+        self.retention.max_age.get().map(|age| since + age)
     }
 }
 

@@ -103,6 +103,23 @@ fn a_large_backlog_expires_over_several_ticks() {
 }
 
 #[test]
+fn restored_events_age_anew_from_the_first_tick() {
+    let hour = Duration::from_hours(1);
+    let mut shard =
+        Replica::with_partition(Retention { max_age: MaxAge::new(2 * hour).unwrap(), ..FOR_EVER });
+    shard.append(1, 10, None).unwrap();
+    tercet_engine::mark_restored(&mut shard).unwrap();
+    shard.wait(100 * hour);
+    shard.wait(hour);
+    shard.append(1, 10, None).unwrap();
+    assert_eq!(shard.offsets(), 0..2);
+    for expected in [1..2, 2..2] {
+        shard.wait(hour);
+        assert_eq!(shard.offsets(), expected);
+    }
+}
+
+#[test]
 fn a_deleted_hub_leaves_nothing_and_a_late_intent_does_not_bring_it_back() {
     let mut shard = Replica::with_partition(Retention::default());
     shard.fulfil(settings(

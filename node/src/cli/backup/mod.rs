@@ -42,10 +42,8 @@ pub(crate) struct RestoreArgs {
     #[arg(long, value_name = "FILE", required_unless_present = "verify")]
     config: Option<PathBuf>,
     /// Only read the whole backup, and say whether it is sound
-    #[arg(long, conflicts_with_all = ["config", "keep_events"])]
+    #[arg(long, conflicts_with = "config")]
     verify: bool,
-    #[command(flatten)]
-    retention: Retention,
 }
 
 #[derive(clap::Args)]
@@ -59,16 +57,7 @@ pub(crate) struct RecoverArgs {
     #[command(flatten)]
     survivors: SurvivorArgs,
     #[command(flatten)]
-    retention: Retention,
-    #[command(flatten)]
     confirmation: Confirmation,
-}
-
-#[derive(clap::Args)]
-struct Retention {
-    /// Give every hub an unlimited retention time, so that events which have outlived theirs stay
-    #[arg(long)]
-    keep_events: bool,
 }
 
 pub(super) async fn back_up(args: BackupArgs) -> Result<()> {
@@ -93,12 +82,12 @@ pub(super) async fn restore(args: RestoreArgs) -> Result<()> {
         note(format_args!("the backup is sound: {}", describe(backup.contents())));
         return Ok(());
     };
-    NewNode::reserve(config)?.fill(&backup, args.retention).await
+    NewNode::reserve(config)?.fill(&backup).await
 }
 
 pub(super) async fn recover(args: RecoverArgs) -> Result<()> {
     let node = NewNode::reserve(args.config)?;
-    let RecoverArgs { folders, survivors, retention, confirmation, .. } = args;
+    let RecoverArgs { folders, survivors, confirmation, .. } = args;
     interruptible(async {
         let salvaged = survivors.open(&folders).await?;
         let does = "starts a new cluster without what only the lost nodes had";
@@ -106,7 +95,7 @@ pub(super) async fn recover(args: RecoverArgs) -> Result<()> {
         let (answer, answered) = tokio::sync::oneshot::channel();
         std::thread::spawn(move || _ = answer.send(confirmation.ask(does)));
         answered.await??;
-        node.fill(&salvaged, retention).await
+        node.fill(&salvaged).await
     })
     .await?;
     note("keep the lost nodes off: they cannot join this cluster, but would serve the old one");
@@ -123,7 +112,7 @@ pub(crate) async fn restore_nodes(place: &str, files: impl Iterator<Item = PathB
     let backup = Backup::open(Place::parse(place)?).await?;
     let nodes: Vec<_> = files.map(NewNode::reserve).collect::<Result<_>>()?;
     for node in nodes {
-        tercet_backup::restore(&backup, node.folder, true, &Bar::new()).await?;
+        tercet_backup::restore(&backup, node.folder, &Bar::new()).await?;
     }
     Ok(())
 }
@@ -141,14 +130,9 @@ impl NewNode {
         Ok(Self { file, is_alone: config.members.len() == 1, folder: NewFolder::reserve(config)? })
     }
 
-    async fn fill(self, source: &impl Source, Retention { keep_events }: Retention) -> Result<()> {
-        tercet_backup::restore(source, self.folder, keep_events, &Bar::new()).await?;
+    async fn fill(self, source: &impl Source) -> Result<()> {
+        tercet_backup::restore(source, self.folder, &Bar::new()).await?;
         note(format_args!("restored {}", describe(source.contents())));
-        if !keep_events {
-            note(
-                "retention goes by the present time; to keep older events, start over with --keep-events",
-            );
-        }
         let file = Text(self.file.display().to_string());
         let others = if self.is_alone { "" } else { "; a first start needs every node" };
         note(format_args!("start the node with `tercet serve --config {file}`{others}"));

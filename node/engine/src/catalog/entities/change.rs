@@ -115,6 +115,7 @@ impl Entities<'_> {
             rules,
             request,
             handshake: None,
+            is_restored: false,
         };
         self.renew_handshake(&mut row, None);
         let mut found = match topic {

@@ -9,6 +9,7 @@ use tercet_model::{Entity, EntityId, Result, Timestamp};
 
 use super::change::row_key;
 use super::{Entities, EntityRow, Found, find_by_id};
+use crate::table::TableMut;
 use crate::timers::Timer;
 use crate::{Task, keys};
 
@@ -54,6 +55,7 @@ impl Entities<'_> {
         } else if settings.expires.is_some_and(|time| time <= self.cx.now()) {
             self.delete(found).map(Some)
         } else if is_target
+            || found.row().is_restored
             || settings.targets().next().is_some()
             || subscriptions.iter().any(is_forwarding)
         {
@@ -78,7 +80,7 @@ impl Entities<'_> {
             subscription.into_iter().chain([(row_key(None, &topic.entity.path), topic)])
         {
             self.stop_idle_timer(&row);
-            row.used = self.cx.now();
+            (row.used, row.is_restored) = (self.cx.now(), false);
             match (row.retirement(), Task::Retire(row.entity.id)) {
                 // No timer may be set in the past.
                 (Some(due), task) if due <= row.used => task.begin(&mut self.cx),
@@ -88,4 +90,12 @@ impl Entities<'_> {
             key.put(self.cx.table, &row);
         }
     }
+}
+
+/// Gives every entity another chance to be used before it is deleted.
+pub(crate) fn mark_restored(table: &mut dyn TableMut) -> Result<()> {
+    for (key, row) in keys::all_entities().scan(table).collect::<Result<Vec<_>>>()? {
+        key.put(table, &EntityRow { is_restored: true, ..row });
+    }
+    Ok(())
 }

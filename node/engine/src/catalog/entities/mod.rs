@@ -14,6 +14,7 @@ use tercet_model::{
 
 pub(super) use self::change::Entities;
 pub use self::handshake::{Answer, Handshake, MANUAL_VALIDATION_TIME};
+pub(crate) use self::idle::mark_restored;
 pub(crate) use self::rules::RuleRow;
 use self::rules::RuleTotals;
 pub use self::rules::{rule, rules};
@@ -90,6 +91,10 @@ pub struct EntityRow {
     /// Present until a subscription's webhook has consented.
     #[n(6)]
     pub handshake: Option<Handshake>,
+    /// It comes from a backup, and nobody could use it since that was taken.
+    #[n(7)]
+    #[cbor(default)]
+    is_restored: bool,
 }
 
 /// An entity with the queue or topic that it belongs to.
@@ -150,10 +155,15 @@ pub fn find(table: &dyn Table, path: &EntityPath, id: Option<EntityId>) -> Resul
 
 /// Succeeds if there is a queue, topic or hub of this name to forward to.
 pub fn require_target(table: &dyn Table, name: &EntityName) -> Result<()> {
-    match keys::hubs().and(name.folded()).get(table)? {
-        Some(_) => Ok(()),
-        None => find(table, &name.clone().into(), None).map(drop),
+    let folded = name.folded();
+    if keys::hubs().and(&folded).get(table)?.is_some()
+        || keys::entity(None, &folded).get(table)?.is_some()
+    {
+        return Ok(());
     }
+    let message =
+        format!("there is no queue, topic or hub named {name}; check the name, or create it");
+    Err(Error::new(ErrorKind::EntityNotFound, message))
 }
 
 pub fn find_by_id(table: &dyn Table, id: EntityId) -> Result<Found> {

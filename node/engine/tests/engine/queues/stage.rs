@@ -56,6 +56,7 @@ impl Stage {
                     .for_each(|_: u32| self.shard.wait(Duration::from_secs(1)));
                 self.shard.wait(Duration::ZERO);
             }
+            ("restore", []) => tercet_engine::mark_restored(&mut self.shard.replica)?,
             ("failover", []) => self.shard.replica.term += 1,
             ("deliver-and-die", []) => {
                 while let [task @ Task::Forward(..)] = Task::pending(&self.shard.replica, 1)?[..] {
