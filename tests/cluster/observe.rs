@@ -111,8 +111,10 @@ async fn metrics_tell_what_has_passed_and_what_waits() {
     ] {
         assert!(series[name] > 0.0, "{name}");
     }
-    // As a browser asks that a web page has led to this machine.
-    assert_eq!(http_get(node.console(), "/metrics", "Host: page.invalid").await.unwrap().0, 401);
+    // As a browser asks that a web page has led to this machine, and as proxies on it do.
+    for header in ["Host: page.invalid", "Host: 192.0.2.1", "X-Forwarded-For: 192.0.2.1"] {
+        assert_eq!(http_get(node.console(), "/metrics", header).await.unwrap().0, 401, "{header}");
+    }
 
     // Only the thousand fullest have series.
     for hundred in 0..10 {

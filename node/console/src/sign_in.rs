@@ -12,7 +12,7 @@ use tercet_model::{AccessKey, Result};
 /// Prometheus cannot sign a token, so a policy's name and key do as a user's name and password.
 pub(crate) async fn for_metrics(requester: &Requester, headers: &HeaderMap) -> Result<()> {
     let Some(authorization) = headers.get(AUTHORIZATION).and_then(|it| it.to_str().ok()) else {
-        if !names_this_machine(headers) {
+        if !names_this_machine(headers) || is_passed_on(headers) {
             return Err(requester
                 .refuse_anonymous("sign in with the name and key of a policy that may monitor"));
         }
@@ -34,7 +34,15 @@ fn basic(authorization: &str) -> Option<AccessKey> {
 fn names_this_machine(headers: &HeaderMap) -> bool {
     let is_local = |authority: Authority| {
         let host = authority.host().trim_matches(['[', ']']);
-        host.eq_ignore_ascii_case("localhost") || host.parse::<IpAddr>().is_ok()
+        host.eq_ignore_ascii_case("localhost")
+            || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback() || ip.is_unspecified())
     };
     headers.get(HOST).is_none_or(|host| Authority::try_from(host.as_bytes()).is_ok_and(is_local))
+}
+
+/// A proxy on this machine connects from loopback, wherever its client is.
+fn is_passed_on(headers: &HeaderMap) -> bool {
+    ["forwarded", "via", "x-forwarded-for", "x-real-ip"]
+        .iter()
+        .any(|&name| headers.contains_key(name))
 }
