@@ -63,6 +63,9 @@ async fn rules_see_properties_as_they_were_typed() {
     assert_eq!(topic, json!([[3, 2]]));
 
     assert_fails(&cluster, "rule create orders/large odd --filter 'amount >'", "filter").await;
+    let quoted = r#"rule create orders/large odd --filter 'region = "eu"'"#;
+    let refusal = finish(tercet(quoted).on(&cluster).spawn()).await;
+    assert_mentions(&String::from_utf8_lossy(&refusal.stderr), "'single quotes'");
     run(&cluster, "rule create orders/large tiny --filter 'amount < 1'").await;
     run(&cluster, "rule delete orders/large $Default --yes").await;
     let rules = columns(&cluster, "rule list orders/large", &["name", "filter"]).await;

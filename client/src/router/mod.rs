@@ -182,7 +182,7 @@ async fn first_answer(seeds: &[Link], clock: &Clock, is_plain: bool) -> Result<(
         let causes = failures.iter().join("; ");
         let was_dropped = failures.iter().any(|it| it.kind() == ErrorKind::OutcomeUnknown);
         let advice = if is_plain && was_dropped {
-            ", takes plain text, and allows this address"
+            ", that this is its port for clients, and that it allows this address and plain text"
         } else {
             ""
         };

@@ -54,7 +54,9 @@ impl Identity {
     pub(crate) fn stored_in(path: &Path) -> Result<Self, OpenError> {
         let read = |name| match fs::read_to_string(path.join(name)) {
             Ok(stored) => Self::parse(&stored),
-            Err(error) => Err(format!("has no {name} that can be read: {error}")),
+            Err(error) => Err(format!(
+                "has no {name} that can be read: {error}; name the `data_dir` of a node, which holds that file"
+            )),
         };
         let stored = read(IDENTITY).or_else(|problem| read(IDENTITY_COPY).or(Err(problem)));
         let identity = require_finished(path).and(stored);

@@ -17,6 +17,15 @@ pub(super) fn size(text: &str) -> Result<u64> {
     Ok(text.parse::<ByteSize>().map_err(Error::msg)?.as_u64())
 }
 
+/// Takes no double quotes, which name a property but are typed for text.
+pub(super) fn sql(text: &str) -> Result<String> {
+    anyhow::ensure!(
+        !text.split('\'').step_by(2).any(|outside_text| outside_text.contains('"')),
+        "double quotes are ambiguous; put text in 'single quotes', and a property's name in [brackets]"
+    );
+    Ok(text.to_owned())
+}
+
 pub(super) fn size_or_unlimited(text: &str) -> Result<Switch<u64>> {
     switch(text, UNLIMITED, "a size such as 500MB", size)
 }

@@ -21,7 +21,7 @@ pub(crate) struct Args {
     #[command(flatten)]
     source: SourceArgs,
     /// Only those for which this is true, such as "DeadLetterReason = 'Timeout'"
-    #[arg(long, value_name = "SQL", allow_hyphen_values = true)]
+    #[arg(long, value_name = "SQL", value_parser = super::options::sql, allow_hyphen_values = true)]
     filter: Option<String>,
     /// Move no more than this many a second
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]

@@ -63,10 +63,10 @@ enum Action {
 pub(crate) struct RuleArgs {
     /// Take the messages for which this is true, such as "region = 'eu' AND amount > 100"
     /// [default: all]
-    #[arg(long, value_name = "SQL", allow_hyphen_values = true)]
+    #[arg(long, value_name = "SQL", value_parser = super::options::sql, allow_hyphen_values = true)]
     filter: Option<String>,
     /// Change the copy that is taken, such as "SET tier = 'gold'"
-    #[arg(long = "action", value_name = "SQL")]
+    #[arg(long = "action", value_name = "SQL", value_parser = super::options::sql)]
     sql_action: Option<String>,
     #[command(
         flatten,

@@ -172,7 +172,7 @@ async fn the_files_and_the_key_of_microsofts_emulators_work() {
         sessions = true
         [[queues]]
         name = "work.2"
-        ttl = "1h"
+        ttl = "unlimited"
         max_deliveries = 3
         [[topics]]
         name = "alerts"

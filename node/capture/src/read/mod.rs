@@ -68,9 +68,9 @@ async fn list(text: &str) -> Result<Vec<Entry>> {
         in_folder(text.into()).await
     };
     match entries.map_err(|cause| unreadable(text, cause))? {
-        none if none.is_empty() => {
-            Err(Error::invalid(format!("there are no capture files (.avro or .parquet) at {text}")))
-        }
+        none if none.is_empty() => Err(Error::invalid(format!(
+            "there are no capture files (.avro or .parquet) at {text}; check the place, or wait until the first window has closed"
+        ))),
         entries => Ok(entries),
     }
 }

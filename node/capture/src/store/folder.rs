@@ -194,9 +194,11 @@ fn read_range(file: &File, range: std::ops::Range<u64>) -> io::Result<Vec<u8>> {
 
 /// The capture files at or under `path`.
 pub(crate) fn list(path: &Path) -> Result<Vec<Entry>, Cause> {
-    // Names the cause without repeating the path, as the walk would.
-    fs::metadata(path)?;
     let mut entries = Vec::new();
+    // Capture makes a folder only for its first file.
+    if !path.try_exists()? {
+        return Ok(entries);
+    }
     for found in WalkDir::new(path).into_iter().filter_entry(|it| it.file_name() != STAGING) {
         let path = found?.into_path();
         let name = path.display().to_string();

@@ -194,7 +194,7 @@ async fn what_is_not_a_capture_file_is_refused_with_its_flaw() {
         fs::write(folder.0.path().join(name), bytes).unwrap();
         assert_holds(read_all(&folder.0.path().join(name)).await.unwrap_err(), flaw);
     }
-    assert_holds(read_all(&folder.target()).await.unwrap_err(), "No such file or directory");
+    assert_holds(read_all(&folder.target()).await.unwrap_err(), "check the place");
     fs::create_dir(folder.target()).unwrap();
     assert_holds(read_all(&folder.target()).await.unwrap_err(), "there are no capture files");
 }

@@ -140,7 +140,10 @@ fn save(table: &mut dyn TableMut, row: PolicyRow) -> Reply {
 }
 
 fn row(table: &dyn Table, path: &PolicyPath) -> Result<PolicyRow> {
-    let missing = || Error::new(ErrorKind::EntityNotFound, format!("there is no {path}"));
+    let missing = || {
+        let hint = "check its name, and whether it is on a hub, queue or topic";
+        Error::new(ErrorKind::EntityNotFound, format!("there is no {path}; {hint}"))
+    };
     keys::policy(path).get(table)?.ok_or_else(missing)
 }
 

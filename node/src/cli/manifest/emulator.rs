@@ -14,8 +14,8 @@ use super::settings::time;
 use crate::cli::options::{OFF, UNLIMITED};
 use crate::cli::output::Text;
 
-/// The defaults of the emulator's schema, which are not Azure's.
-const DEFAULT_TIME_TO_LIVE: Duration = Duration::from_hours(1);
+/// The defaults of the emulator's schema, which are not Azure's. Its time to live of an hour is left
+/// out, since that would delete messages unasked.
 const DEFAULT_MAX_DELIVERIES: u32 = 3;
 const DEFAULT_DUPLICATE_WINDOW: Duration = Duration::from_secs(20);
 
@@ -74,7 +74,7 @@ fn inbox(name: String, inbox: &Json) -> Result<Entry> {
 }
 
 fn entity(name: String, entity: &Json) -> Result<Entry> {
-    let mut settings = Table::from_iter([("ttl".to_owned(), time(DEFAULT_TIME_TO_LIVE))]);
+    let mut settings = Table::new();
     let (mut window, mut detects_duplicates) = (None, None);
     let properties = get(entity, "Properties").and_then(Json::as_object).into_iter().flatten();
     for (property, value) in properties.filter(|(_, value)| !value.is_null()) {

@@ -112,7 +112,9 @@ pub(crate) fn parse<T: DeserializeOwned>(text: &str, overrides: &[Override]) -> 
     let in_file = |error: &toml::de::Error| {
         let before = &text.as_bytes()[..error.span().map_or(0, |span| span.start)];
         let line = before.iter().filter(|&&byte| byte == b'\n').count() + 1;
-        anyhow!("line {line}: {}", error.message())
+        let message = error.message();
+        let hint = if message.ends_with("expected a string") { "; put it in quotes" } else { "" };
+        anyhow!("line {line}: {message}{hint}")
     };
     let (mut first_errors, after_file) = (vec![None; overrides.len()], text.len() + 1);
     loop {
