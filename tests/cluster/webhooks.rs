@@ -139,6 +139,31 @@ async fn an_address_that_the_configuration_does_not_list_gets_no_request_under_a
 }
 
 #[tokio::test]
+async fn a_paused_node_calls_nobody_and_keeps_the_events() {
+    let pause = |is_paused: bool| {
+        move |config: &mut toml::Table| {
+            config["webhooks"].as_table_mut().unwrap().insert("paused".into(), is_paused.into());
+        }
+    };
+    let (cluster, (endpoint, mut seen)) =
+        (one_node().await.reconfigured(pause(true)).await, flaky_endpoint().await);
+    let client = connect(&cluster).await;
+    client.create_topic("news", Settings::default()).await.unwrap();
+    subscribe(&client, "hook", &endpoint.url).await.unwrap();
+    run(&cluster, "queue create copies").await;
+    run(&cluster, "subscription create news/copy --forward-to copies").await;
+    send_all(&client, "news", vec![Message::new("event")]).await;
+    // The node has done its other tasks.
+    assert_eq!(run(&cluster, "receive copies --count 1 --follow").await, "event\n");
+    assert_eq!(seen.borrow().requests, 0);
+
+    cluster.kill_all();
+    cluster.node(1).edit_config(pause(false));
+    cluster.restart_all().await;
+    drop(in_time("the event", seen.wait_for(|seen| seen.taken.len() == 1)).await);
+}
+
+#[tokio::test]
 async fn only_the_right_to_manage_reads_the_url_and_the_headers_back() {
     let (cluster, (endpoint, _seen)) = (one_node().await, flaky_endpoint().await);
     run(&cluster, "topic create news").await;

@@ -50,6 +50,7 @@ pub struct Webhooks {
     own_url: String,
     /// For plain text, and for TLS. Most nodes never need them.
     clients: OnceCell<[Client; 2]>,
+    pub(crate) is_paused: bool,
     pub(crate) load: Arc<Load>,
 }
 
@@ -74,10 +75,21 @@ impl Endpoint {
 
 impl Webhooks {
     /// Also reaches the `allowed` networks, and trusts the authorities in `ca_file`.
-    pub fn new(allowed: Vec<IpNet>, ca_file: Option<PathBuf>, own_url: &str) -> io::Result<Self> {
+    pub fn new(
+        allowed: Vec<IpNet>,
+        ca_file: Option<PathBuf>,
+        own_url: &str,
+        is_paused: bool,
+    ) -> io::Result<Self> {
         ca_file.as_deref().map(tercet_tls::certificates).transpose()?;
         let own_url = own_url.trim_end_matches('/').to_owned();
-        Ok(Self { reach: Arc::new(Reach { allowed }), ca_file, own_url, ..Self::default() })
+        Ok(Self {
+            reach: Arc::new(Reach { allowed }),
+            ca_file,
+            own_url,
+            is_paused,
+            ..Self::default()
+        })
     }
 
     /// The URL, unless it is out of reach whatever its name resolves to.

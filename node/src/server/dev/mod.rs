@@ -49,7 +49,7 @@ pub(crate) struct Args {
     /// may do anything, and serve Azurite's ports 10000 and 10001 unless --random-ports
     #[arg(long)]
     emulator: bool,
-    /// Start a new cluster with what this backup holds; hubs keep their events however old
+    /// Start a new cluster with what this backup holds. It calls no webhooks
     #[arg(long, value_name = "DIR_OR_URL")]
     restore: Option<String>,
 }

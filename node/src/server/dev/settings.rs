@@ -122,7 +122,8 @@ fn create(folder: &Folder, args: &Args) -> Result<Vec<Reservation>> {
                 location: CAPTURE_FOLDER.into(),
                 options: BTreeMap::new(),
             }],
-            webhooks: WebhooksConfig::on_loopback(),
+            // A backup's webhooks are those of the real cluster.
+            webhooks: WebhooksConfig::on_loopback(args.restore.is_some()),
             ..Config::new(node, Folder::data_dir_name(node), cluster.clone())
         };
         config.logging.audit_file = Some(format!("node-{node}.audit.log").into());

@@ -54,6 +54,10 @@ impl Broker {
         let mut candidates = Vec::new();
         loop {
             for task in candidates.drain(..) {
+                let calls_webhook = matches!(task, Task::Push(_) | Task::Validate(_));
+                if calls_webhook && self.options.webhooks.is_paused {
+                    continue;
+                }
                 let running = &mut running[class(task)];
                 if (running.len() < MAX_TASKS || is_delivery(task)) && running.insert(task) {
                     workers.spawn(Arc::clone(self).work_off(
