@@ -134,6 +134,27 @@ async fn nodes_that_were_restored_from_different_backups_form_no_cluster() {
     assert!(!cluster.wait_for_status("a status", |_| true).await.healthy);
 }
 
+#[tokio::test]
+async fn a_node_of_an_earlier_restore_of_the_same_backup_is_refused() {
+    let cluster = three_nodes().await;
+    let place = back_up(&cluster, "backup").await;
+    let cluster = restored(&place, cluster).await;
+    cluster.wait_until_balanced().await;
+    cluster.node(1).stop_with(rustix::process::Signal::TERM);
+    let aside = cluster.dir().join("earlier");
+    fs::rename(cluster.node(1).data_dir(), &aside).unwrap();
+    fs::create_dir(cluster.node(1).data_dir()).unwrap();
+
+    let cluster = restored(&place, cluster).await;
+    cluster.wait_until_balanced().await;
+    let node = cluster.node(1);
+    node.kill();
+    fs::remove_dir_all(node.data_dir()).unwrap();
+    fs::rename(&aside, node.data_dir()).unwrap();
+    node.restart();
+    wait_until("a warning", async || node.log().contains("different clusters")).await;
+}
+
 /// `sample::fill` on three nodes, as each release backs it up.
 #[tokio::test]
 async fn a_backup_of_the_first_format_starts_a_development_cluster() {
@@ -148,4 +169,6 @@ async fn a_backup_of_the_first_format_starts_a_development_cluster() {
     let mut dev = Dev::spawn(binary(), &dir.path().join("dev"), &args);
     let consume = tercet("consume orders --connection").path(dev.ready().await.connection_string);
     assert_eq!(consume.succeeds().await, "a\nb\nc\n");
+    let config = fs::read_to_string(dir.path().join("dev/node-1.toml")).unwrap();
+    assert_mentions(&config, "paused = true");
 }

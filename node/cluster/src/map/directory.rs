@@ -5,7 +5,7 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use tercet_engine::map::Map;
+use tercet_engine::map::{Map, are_kin};
 use tercet_engine::{decode, encode};
 use tercet_model::{Error, Result};
 use tercet_store::checksum;
@@ -54,7 +54,7 @@ impl Directory {
     /// Fails if a map of this `version` and `lineage` is another cluster's.
     pub(crate) fn require_kin(&self, version: u64, lineage: u64) -> Result<()> {
         let own = self.map();
-        if version > 0 && own.version > 0 && lineage != own.lineage {
+        if version > 0 && own.version > 0 && !are_kin(lineage, own.lineage) {
             return Err(Error::invalid(
                 "the nodes belong to different clusters of the same name; start the new one with an \
                  empty data folder, and with this cluster's nodes in `cluster.nodes`",

@@ -48,6 +48,8 @@ impl Cluster {
                 new.lineage = rand::random();
             } else if new == old {
                 return Ok(());
+            } else if old.lineage <= map::RESTORED_LINEAGE {
+                new.lineage |= rand::random::<u64>() & !map::RESTORED_LINEAGE;
             }
             new.version += 1;
             match self.catalog().propose(&Command::Redraw(new.clone().into()), None, deadline).await

@@ -30,7 +30,8 @@ pub struct Map {
     /// 0 for the draft that a node makes from its configuration.
     #[n(0)]
     pub version: u64,
-    /// Random. Tells this cluster from another that was founded under the same name.
+    /// Random. Tells this cluster from another that was founded under the same name. See
+    /// [`are_kin`].
     #[n(1)]
     pub lineage: u64,
     #[n(2)]
@@ -174,6 +175,15 @@ impl Map {
 /// The catalog's map. A new cluster has none for a moment.
 pub fn stored(table: &dyn Table) -> Result<Option<Map>> {
     keys::map().get(table)
+}
+
+/// Nodes that are restored apart can agree only on a lineage that follows from the backup. It takes
+/// these bits. The first change of the map adds random ones, which tell two restores of it apart.
+pub const RESTORED_LINEAGE: u64 = u32::MAX as u64;
+
+/// Whether nodes with these lineages belong to one cluster.
+pub fn are_kin(one: u64, other: u64) -> bool {
+    one == other || one.min(other) == one.max(other) & RESTORED_LINEAGE
 }
 
 /// For the catalog of a new cluster that is restored from another's.
