@@ -63,9 +63,11 @@ pub(crate) fn run(args: Args) -> Result<()> {
     let configs = args.configs()?;
     let key = root_key(&args.dir.join(ROOT_KEY))?;
     let authority = Authority::open(&args.dir, &args.name)?;
+    let mut is_first_run = true;
     for (config, Placement { host, .. }) in configs.iter().zip(&args.nodes) {
         let folder = args.folder_of(config.node);
         let is_new = !folder.join(CONFIG).exists();
+        is_first_run &= is_new;
         let wanted = [host].into_iter().chain(&args.addresses).map(|it| &*it.0).chain(LOCAL_HOSTS);
         // Clients may still use the names of an earlier run.
         let earlier = hosts_in(&folder.join(CERTIFICATE));
@@ -106,6 +108,14 @@ pub(crate) fn run(args: Args) -> Result<()> {
     let storage = storage_connection_string([Some(&blobs), Some(&queues)], key.expose(), false);
     write_private(&args.dir.join(STORAGE_CONNECTION), &format!("{storage}\n"))?;
     write_private(&file, &format!("{connection}\n"))?;
+    if !is_first_run {
+        // The hosts may since have other settings, or another root key.
+        note(format_args!(
+            "\nCopy a new folder whole to /etc/tercet on its host. Of a renewed one, copy only \
+             {CERTIFICATE} and {PRIVATE_KEY}."
+        ));
+        return Ok(());
+    }
     note(format_args!(
         "\nCopy each folder to /etc/tercet on its host, and there run\n\n  \
          tercet serve --config /etc/tercet/{CONFIG}\n\nThen, here:\n\n  \

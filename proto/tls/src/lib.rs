@@ -110,6 +110,7 @@ fn explained(error: io::Error) -> io::Error {
         Some(rustls::Error::InvalidCertificate(CertificateError::UnknownIssuer)) => {
             "; name the file of the authority that signed the node's certificate, as CaFile=… in the connection string"
         }
+        Some(rustls::Error::InvalidMessage(_)) => "; that port does not speak TLS",
         None if matches!(error.kind(), ConnectionReset | UnexpectedEof) => {
             "; the node has no certificate, or denies this address"
         }

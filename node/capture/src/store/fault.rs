@@ -18,18 +18,30 @@ pub(super) fn explain(error: object_store::Error) -> Cause {
     let root = chain().last().unwrap_or(&error).to_string();
     let transport = chain().find_map(|error| error.downcast_ref().map(HttpError::kind));
     let cause = match (transport, answer(&root)) {
-        (None, Some(answer)) => format!("the store answered {answer}"),
+        (None, Some(answer)) => format!("the store answered {answer}{}", advice(&answer)),
         (None, None) => root,
         (Some(HttpErrorKind::Timeout), _) => "the store did not answer in time".to_owned(),
         (Some(_), _) if root == "URL scheme is not allowed" => {
-            "the store's endpoint is not HTTPS; to allow that, set allow_http".to_owned()
+            "the store's endpoint is not HTTPS; to allow that, set AWS_ALLOW_HTTP=true or \
+             AZURE_ALLOW_HTTP=true, or a capture root's option allow_http"
+                .to_owned()
         }
         (Some(HttpErrorKind::InvalidRequest), _) => {
             format!("the store's endpoint or keys are malformed: {root}")
         }
-        (Some(_), _) => format!("cannot reach the store: {root}"),
+        (Some(_), _) => format!("cannot reach the store: {root}; check its endpoint"),
     };
     cause.chars().take_while(|c| !c.is_control()).take(MAX_CAUSE_CHARS).collect::<String>().into()
+}
+
+fn advice(answer: &str) -> &'static str {
+    match answer.split(' ').next() {
+        Some("401" | "403") => "; check the keys, and what they may do",
+        _ if answer.contains("NoSuchBucket") || answer.contains("ContainerNotFound") => {
+            "; check its name, or create it"
+        }
+        _ => "",
+    }
 }
 
 /// The status of a refusal and the code in its body, such as `404 Not Found (NoSuchBucket)`.

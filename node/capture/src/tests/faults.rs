@@ -45,7 +45,8 @@ async fn a_refusal_is_told_by_its_status_and_code() {
             tokio::spawn(async move { socket.read_to_end(&mut Vec::new()).await });
         }
     });
-    let expected = "the store answered 403 Forbidden (AccessDenied)";
+    let expected =
+        "the store answered 403 Forbidden (AccessDenied); check the keys, and what they may do";
     assert_eq!(causes(address, &[HTTP]).await, [expected; 2]);
 }
 
@@ -53,7 +54,7 @@ async fn a_refusal_is_told_by_its_status_and_code() {
 async fn a_store_that_is_down_cannot_be_reached() {
     let not_listening = TcpSocket::new_v4().unwrap();
     not_listening.bind(([127, 0, 0, 1], 0).into()).unwrap();
-    let expected = "cannot reach the store: Connection refused (os error 111)";
+    let expected = "cannot reach the store: Connection refused (os error 111); check its endpoint";
     assert_eq!(causes(not_listening.local_addr().unwrap(), &[HTTP]).await, [expected; 2]);
 }
 
@@ -67,7 +68,8 @@ async fn a_store_that_hangs_times_out() {
 #[tokio::test]
 async fn plain_http_must_be_allowed() {
     let (_silent, address) = listener().await;
-    let expected = "the store's endpoint is not HTTPS; to allow that, set allow_http";
+    let expected = "the store's endpoint is not HTTPS; to allow that, set AWS_ALLOW_HTTP=true or \
+                    AZURE_ALLOW_HTTP=true, or a capture root's option allow_http";
     assert_eq!(causes(address, &[]).await, [expected; 2]);
 }
 

@@ -12,7 +12,7 @@ impl Cluster {
         // A draft must not be shown to the newcomer, which could not tell it from its own.
         self.redraw(deadline, |_| Ok(())).await?;
         let member = self.peers.introduce(peer_address).await.map_err(|cause| {
-            Error::invalid(format!("no node at {peer_address} can join this cluster: {cause}"))
+            Error::invalid(format!("no node at {peer_address} can join this cluster: {cause}; start it there, with this cluster's name and present key"))
         })?;
         let add = |map: &mut Map| {
             map.add_node(member.clone())?;

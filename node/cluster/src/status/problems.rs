@@ -67,8 +67,8 @@ fn of_node(status: &ClusterStatus, node: &NodeStatus) -> Vec<Problem> {
                 risk.unwrap_or_default()
             ),
             format!(
-                "Start it or mend its network, and it catches up by itself. If it is gone for good, \
-                 add another with `tercet node add`, then run `tercet node remove {id}`."
+                "Start it, or mend its network or configuration, and it catches up by itself. If it is \
+                 gone for good, add another with `tercet node add`, then run `tercet node remove {id}`."
             ),
         )];
     }
