@@ -140,7 +140,7 @@ impl Folder {
 fn require_one_cluster(folders: &[Folder]) -> Result<()> {
     let lineages = folders.iter().filter_map(|folder| Some(folder.map.as_ref()?.lineage));
     if folders.iter().map(|folder| &folder.identity.cluster).all_equal()
-        && lineages.tuple_combinations().all(|(one, other)| tercet_engine::map::are_kin(one, other))
+        && lineages.array_combinations().all(|[one, other]| map::are_kin(one, other))
     {
         return Ok(());
     }
