@@ -193,9 +193,9 @@ pub(crate) fn fire(cx: &mut Context<'_>) -> Result<()> {
         }
     }
     keys::timers_start().put(cx.table, &timers.first().map_or(now, |&(_, due, _)| due));
-    for (key, _, timer) in timers {
-        // One timer may cancel another.
-        if key.get(cx.table)?.is_none() {
+    for (key, due, timer) in timers {
+        // One timer may cancel another. A run's are many, and its own row tells.
+        if !matches!(timer, Timer::Run(..)) && key.get(cx.table)?.is_none() {
             continue;
         } else if !cx.budget.spend() {
             break;
@@ -214,7 +214,9 @@ pub(crate) fn fire(cx: &mut Context<'_>) -> Result<()> {
                 groups::on_reader_due(cx.table, now, group, id, cx.budget, cx.effects)
             }
             Timer::Caller(caller) => requests::on_caller_due(cx, caller),
-            Timer::Run(queue, sub_queue, last) => queues::on_run_due(cx, queue, sub_queue, last),
+            Timer::Run(queue, sub_queue, last) => {
+                queues::on_run_due(cx, queue, sub_queue, last, due)
+            }
             Timer::Session(queue, id) => queues::on_session_due(cx, queue, &id),
             Timer::Duplicates(queue, _, fingerprints) => {
                 queues::on_duplicates_due(cx, queue, &fingerprints)

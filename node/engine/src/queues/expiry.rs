@@ -1,6 +1,6 @@
 //! What time does to a run.
 
-use tercet_model::{Changes, EntityKind, Result, SequenceNumber, SubQueue};
+use tercet_model::{Changes, EntityKind, Result, SequenceNumber, SubQueue, Timestamp};
 
 use super::{Lease, Queue, QueueKey, Run, State};
 use crate::context::Context;
@@ -11,8 +11,10 @@ pub(crate) fn on_run_due(
     key: QueueKey,
     sub_queue: SubQueue,
     last: SequenceNumber,
+    due: Timestamp,
 ) -> Result<()> {
-    let run = keys::run(key, sub_queue, last).get(cx.table)?.expect("a run cancels its timer");
+    let run = keys::run(key, sub_queue, last).get(cx.table)?;
+    let Some(run) = run.filter(|run| run.due() == Some(due)) else { return Ok(()) };
     let now = cx.now();
     let advance = |queue: &mut Queue<'_>| {
         queue.remove(&run)?;
