@@ -100,7 +100,7 @@ pub struct Survivors {
 }
 
 impl Layout {
-    pub fn total_len(&self) -> u64 {
+    pub(crate) fn total_len(&self) -> u64 {
         self.lens.iter().copied().map(u64::from).sum()
     }
 

@@ -126,7 +126,7 @@ impl Run {
     }
 
     /// Whether `lock` is its lock or its receipt.
-    pub fn is_held_by(&self, lock: LockId) -> bool {
+    pub(crate) fn is_held_by(&self, lock: LockId) -> bool {
         self.state.lock().map(|it| it.id).or(self.receipt) == Some(lock)
     }
 

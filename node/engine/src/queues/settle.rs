@@ -154,7 +154,7 @@ impl Queue<'_> {
 }
 
 impl Settled {
-    pub fn require_none_lost(&self) -> Result<()> {
+    pub(crate) fn require_none_lost(&self) -> Result<()> {
         let Some((_, lost)) = self.lost.first() else { return Ok(()) };
         let message = format!(
             "the lock on message {} is lost: it has expired, or the message has been settled",

@@ -154,7 +154,7 @@ pub fn find(table: &dyn Table, path: &EntityPath, id: Option<EntityId>) -> Resul
 }
 
 /// Succeeds if there is a queue, topic or hub of this name to forward to.
-pub fn require_target(table: &dyn Table, name: &EntityName) -> Result<()> {
+pub(crate) fn require_target(table: &dyn Table, name: &EntityName) -> Result<()> {
     let folded = name.folded();
     if keys::hubs().and(&folded).get(table)?.is_some()
         || keys::entity(None, &folded).get(table)?.is_some()
