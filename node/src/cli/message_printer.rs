@@ -46,6 +46,10 @@ impl MessagePrinter {
         stop: &CancellationToken,
     ) -> Result<usize> {
         let lines = self.lines(messages)?;
+        if lines.ends.is_empty() {
+            // A write that was given up may hold standard output for good.
+            return Ok(0);
+        }
         self.progress.inc(lines.text.len() as u64);
         let printed = Arc::new(AtomicUsize::new(0));
         let writing = tokio::task::spawn_blocking({

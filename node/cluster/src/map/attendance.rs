@@ -1,6 +1,6 @@
 //! Greets the other nodes, to learn which are up and to share the latest map.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
 use std::time::Duration;
 
@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use tercet_engine::map::{Member, Presence};
 use tercet_model::NodeId;
 use tokio::time::{Instant, sleep};
+use tonic::{Code, Status};
 
 use crate::Cluster;
 use crate::peer::wire::Room;
@@ -75,14 +76,19 @@ impl Cluster {
 
     pub(super) async fn take_attendance(&self) -> Infallible {
         let greet = async |node| {
-            if let Ok(room) = self.peers.greet(node).await {
-                self.attendance.rooms.lock().insert(node, room);
-                self.attendance.note(node);
-            }
+            let room = self.peers.greet(node).await.map_err(|failure| (node, failure))?;
+            self.attendance.rooms.lock().insert(node, room);
+            self.attendance.note(node);
+            Ok::<_, (NodeId, Status)>(())
         };
-        let mut has_explained = false;
+        let (mut has_explained, mut refusing) = (false, BTreeSet::new());
         loop {
-            join_all(self.peers.nodes().into_iter().map(greet)).await;
+            let greeted = join_all(self.peers.nodes().into_iter().map(greet)).await;
+            for (node, failure) in greeted.into_iter().filter_map(Result::err) {
+                if failure.code() == Code::FailedPrecondition && refusing.insert(node) {
+                    tracing::warn!(%node, cause = failure.message(), "a node refuses this one");
+                }
+            }
             let (map, this_node) = (self.map(), self.config().this_node());
             self.peers.time.review(map.nodes.keys().eq([&this_node.id]));
             self.attendance.rooms.lock().insert(this_node.id, self.volume.space().room);

@@ -98,7 +98,7 @@ impl Change<'_> {
         self.edit_roster(roster, |roster| {
             next_offsets.iter().for_each(|&(id, _)| roster.begin_epoch(id, stamp));
         });
-        next_offsets.iter().for_each(|&(id, _)| self.begin_reader_epoch(id, None));
+        next_offsets.iter().for_each(|&(id, _)| self.end_reader_epoch(id));
         self.put(partition_count, next_offsets)
     }
 

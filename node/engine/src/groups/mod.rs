@@ -9,7 +9,7 @@
 //! - A partition has at most one owner. While it has one, only that one's epoch moves its checkpoint.
 //! - Without an owner, a partition's direct readers share an epoch. It is 0 at first, and ends when
 //!   another reader with an owner level takes the partition, or the partition is reset.
-//! - Any other epoch is the index of the entry that began it, so it is never used twice, not even by a later
+//! - Any other epoch follows from the index of the entry that began it, so it is never used twice, not even by a later
 //!   group of the same name.
 
 mod checkpoints;

@@ -17,6 +17,9 @@ use crate::{Effect, keys};
 
 /// How long a reader keeps its seats without a renewal.
 pub const READER_TIMEOUT: Duration = Duration::from_secs(6);
+/// Sets the epoch that a reset gives direct readers apart from the one that it gives an owner. No
+/// index reaches it, and JavaScript's numbers still hold the sum.
+const AFTER_RESET: u64 = 1 << 52;
 
 #[derive(Encode, Decode)]
 pub(crate) struct Reader {
@@ -124,10 +127,11 @@ impl Change<'_> {
             let mut readers = seats(self.table, group, partition)?.readers;
             if let Some(level) = owner_level {
                 readers.drain(..).try_for_each(|other| self.evict(other, level, partition))?;
-                let last = keys::takeover(group, partition).get(self.table)?;
+                let takeover = keys::takeover(group, partition);
                 // A reader that resumes keeps its epoch.
-                if last.is_none_or(|last| last.reader != Some(id)) {
-                    self.begin_reader_epoch(partition, Some(id));
+                if takeover.get(self.table)?.is_none_or(|last| last.reader != Some(id)) {
+                    takeover
+                        .put(self.table, &Takeover { reader: Some(id), epoch: self.stamp.index });
                 }
             }
             readers.push(id);
@@ -138,8 +142,8 @@ impl Change<'_> {
         Ok(())
     }
 
-    pub(super) fn begin_reader_epoch(&mut self, partition: PartitionId, reader: Option<u64>) {
-        let takeover = Takeover { reader, epoch: self.stamp.index };
+    pub(super) fn end_reader_epoch(&mut self, partition: PartitionId) {
+        let takeover = Takeover { reader: None, epoch: AFTER_RESET + self.stamp.index };
         keys::takeover(self.group, partition).put(self.table, &takeover);
     }
 

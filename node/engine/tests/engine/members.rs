@@ -130,6 +130,10 @@ fn an_owned_checkpoint_moves_back_only_by_a_reset_which_fences_the_owner() {
     assert_eq!(refusal(shard.act(1, checkpoint(0, 10, Some(old)))), ErrorKind::NotOwner);
     let owned = shard.owned(1)[0];
     assert!(owned.epoch > old && owned.checkpoint == Some(2));
+
+    // Its new epoch does not pass for that of the direct readers.
+    shard.act(1, Action::Leave(1)).unwrap();
+    assert_eq!(refusal(shard.act(1, checkpoint(0, 10, Some(owned.epoch)))), ErrorKind::NotOwner);
 }
 
 #[test]
